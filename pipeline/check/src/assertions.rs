@@ -1,0 +1,160 @@
+//! The checks that a person writes.
+
+use proofrun_model::text::{boundary, quoted};
+use proofrun_model::{
+    CheckRecord, ExpectedExit, FileChecks, Found, LinePattern, ReceiptFields, TextCheck, format_size,
+};
+
+use crate::Mask;
+use crate::diff::short_diff;
+
+const EXCERPT: usize = 200;
+
+fn record(check: impl Into<String>, passed: bool, expected: impl Into<String>, seen: impl Into<String>) -> CheckRecord {
+    CheckRecord { check: check.into(), passed, expected: expected.into(), seen: seen.into(), diff: None }
+}
+
+pub fn check_exit(expected: ExpectedExit, code: i32) -> CheckRecord {
+    let seen = match code {
+        126 => "126 (the command could not be started)".to_owned(),
+        127 => "127 (the command was not found)".to_owned(),
+        _ => code.to_string(),
+    };
+    match expected {
+        ExpectedExit::Code(expected) => record("exit", code == i32::from(expected), expected.to_string(), seen),
+        ExpectedExit::Nonzero => {
+            record("exit", !matches!(code, 0 | 126 | 127), "nonzero, from a command that ran", seen)
+        }
+    }
+}
+
+/// `subject` names what is checked: `stdout`, or `file."PATH"`.
+pub fn check_text(subject: &str, check: &TextCheck, bytes: &[u8], mask: Mask) -> CheckRecord {
+    let (name, expected) = describe(subject, check, mask);
+    let position = match check {
+        TextCheck::Equals(text) if text.as_bytes() == bytes => return record(name, true, expected, "the same"),
+        TextCheck::Equals(text) => {
+            let shown = mask(bytes);
+            let diff = Some(short_diff(&mask(text.as_bytes()), &shown));
+            return CheckRecord { diff, ..record(name, false, expected, quoted(&shown, EXCERPT)) };
+        }
+        TextCheck::Contains(text) | TextCheck::Excludes(text) => memchr::memmem::find(bytes, text.as_bytes()),
+        TextCheck::Matches(regex) => regex.find(bytes).map(|found| found.start()),
+    };
+    let passed = position.is_some() != matches!(check, TextCheck::Excludes(_));
+    let seen = match position {
+        Some(at) => format!("on line {}", 1 + memchr::memchr_iter(b'\n', &bytes[..at]).count()),
+        None if passed => "absent".to_owned(),
+        None => format!("no match in {}", quoted(&mask(bytes), EXCERPT)),
+    };
+    record(name, passed, expected, seen)
+}
+
+fn describe(subject: &str, check: &TextCheck, mask: Mask) -> (String, String) {
+    let (key, expected) = match check {
+        TextCheck::Equals(text) => ("equals", quoted(&mask(text.as_bytes()), EXCERPT)),
+        TextCheck::Contains(text) => ("contains", quoted(&mask(text.as_bytes()), EXCERPT)),
+        TextCheck::Excludes(text) => ("excludes", format!("no {}", quoted(&mask(text.as_bytes()), EXCERPT))),
+        TextCheck::Matches(regex) => ("matches", format!("/{regex}/")),
+    };
+    (format!("{subject}.{key}"), expected)
+}
+
+pub fn check_file(checks: &FileChecks, found: &Found, mask: Mask) -> Vec<CheckRecord> {
+    let subject = format!("file.\"{}\"", checks.path);
+    let seen = match found {
+        Found::Nothing => "nothing at that path".to_owned(),
+        Found::Folder => "a folder".to_owned(),
+        Found::Special => "a FIFO, socket or device".to_owned(),
+        Found::File { size, .. } => format!("a file of {}", format_size(*size)),
+    };
+    let exists = *found != Found::Nothing;
+    let expected = if checks.exists { "something at that path" } else { "nothing at that path" };
+    let mut records = vec![record(format!("{subject}.exists"), exists == checks.exists, expected, &seen)];
+    if !exists {
+        return records;
+    }
+    if let Some(least) = checks.min_size {
+        let passed = matches!(found, Found::File { size, .. } if *size >= least);
+        records.push(record(format!("{subject}.min_size"), passed, format!("a file of at least {least} bytes"), &seen));
+    }
+    records.extend(checks.text.iter().map(|check| match found {
+        Found::File { content: Some(content), .. } => check_text(&subject, check, content, mask),
+        _ => {
+            let (name, expected) = describe(&subject, check, mask);
+            let why = if matches!(found, Found::File { .. }) { ", which is past the `output` cap" } else { "" };
+            record(name, false, expected, format!("{seen}{why}"))
+        }
+    }));
+    records
+}
+
+/// Some line must match, and every line that does must name `commit` where the pattern asks for one.
+pub fn check_receipt(
+    pattern: &LinePattern,
+    streams: [&[u8]; 2],
+    commit: Option<&str>,
+    mask: Mask,
+) -> (CheckRecord, Option<ReceiptFields>) {
+    let lines = streams.iter().flat_map(|stream| stream.split(|byte| *byte == b'\n'));
+    let lines = lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+    let matches: Vec<_> = lines.filter_map(|line| pattern.anchored.captures(line)).collect();
+    let expected = format!("a whole line that matches /{}/", pattern.text);
+    let Some(first) = matches.first() else {
+        let seen = format!("no such line in {}", quoted(&mask(&streams.concat()), EXCERPT));
+        return (record("receipt", false, expected, seen), None);
+    };
+    let names: Vec<&str> = pattern.anchored.capture_names().flatten().collect();
+    let named_commit = |found: &regex::bytes::Captures| found.name("commit").map(|group| group.as_bytes().to_vec());
+    let is_other = |named: &Option<Vec<u8>>| commit.is_none() || named.as_deref() != commit.map(str::as_bytes);
+    if let Some(other) = matches.iter().map(named_commit).find(is_other).filter(|_| names.contains(&"commit")) {
+        let expected = commit.map_or("a commit, but the source has none".into(), |commit| format!("commit {commit}"));
+        return (
+            record(
+                "receipt",
+                false,
+                expected,
+                format!("commit {}", quoted(&mask(&other.unwrap_or_default()), EXCERPT)),
+            ),
+            None,
+        );
+    }
+    // A group could hold part of a secret, which the gate would no longer know for one.
+    let line = first.get_match().as_bytes();
+    if mask(line) != line {
+        return (record("receipt", false, expected, "a line that holds a secret"), None);
+    }
+    let text = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..boundary(bytes, EXCERPT)]).into_owned();
+    let fields = names.iter().filter_map(|name| Some((name.to_string(), text(first.name(name)?.as_bytes()))));
+    (record("receipt", true, expected, quoted(line, EXCERPT)), Some(fields.collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nonzero_does_not_accept_a_command_that_never_ran() {
+        let passes = |code| check_exit(ExpectedExit::Nonzero, code).passed;
+        assert_eq!([0, 1, 126, 127, 143].map(passes), [false, true, false, false, true]);
+    }
+
+    #[test]
+    fn a_receipt_matches_whole_lines_and_the_source_commit() {
+        let pattern = LinePattern::new(r"tool (?<version>\S+) \((?<commit>\w+)\)").unwrap();
+        let check = |output: &str, commit| check_receipt(&pattern, [output.as_bytes(), b""], commit, &<[u8]>::to_vec);
+        assert_eq!(check("hello\ntool 1.2 (abc)\r\n", Some("abc")).1.unwrap()["version"], "1.2");
+        assert!(!check("not tool 1.2 (abc)\n", Some("abc")).0.passed);
+        assert!(!check("tool 1.2 (abc)\n", Some("abd")).0.passed);
+        assert!(!check("tool 1.2 (abc)\ntool 1.1 (old)\n", Some("abc")).0.passed);
+        assert!(!check("tool 1.2 (abc)\n", None).0.passed);
+    }
+
+    #[test]
+    fn an_excerpt_is_masked_before_it_is_cut() {
+        let output = format!("{}SECRET", "x".repeat(EXCERPT - 3));
+        let mask = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace("SECRET", "******").into_bytes();
+        let record = check_text("stdout", &TextCheck::Contains("other".into()), output.as_bytes(), &mask);
+        assert!(!record.passed && !record.seen.contains("SEC"), "{}", record.seen);
+    }
+}

@@ -1,0 +1,12 @@
+//! Assertions and snapshots. Pure: it judges the bytes that it is handed.
+//!
+//! Checks see raw bytes, but whatever a record shows of them goes through a [`Mask`] before it is cut or compared.
+
+mod assertions;
+mod diff;
+pub mod snapshot;
+
+pub use assertions::{check_exit, check_file, check_receipt, check_text};
+
+/// Redacts secrets.
+pub type Mask<'a> = &'a dyn Fn(&[u8]) -> Vec<u8>;

@@ -1,0 +1,218 @@
+//! Snapshot files: a transcript that reads well in a diff and gives back the exact bytes.
+//!
+//! Every line of output has a prefix, so no output can imitate the structure. No line holds a carriage return or
+//! ends in a space, so neither git nor an editor can change what it means.
+
+use std::fmt::Write;
+
+use proofrun_model::CheckRecord;
+use proofrun_model::text::{escape, is_invisible, one_line};
+
+use crate::Mask;
+use crate::diff::short_diff;
+
+const HEADER: &str = "proofrun snapshot 1";
+const NO_NEWLINE: &str = "\\ no newline";
+
+/// One step's result.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Section {
+    pub exit: i32,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {problem}")]
+pub struct ParseError {
+    line: usize,
+    problem: &'static str,
+}
+
+/// Takes each step's name and command, which are there for the reader and are not compared.
+pub fn render<'a>(steps: impl IntoIterator<Item = (&'a str, String, &'a Section)>) -> String {
+    let mut text = format!("{HEADER}\n");
+    for (name, command, section) in steps {
+        let mut line = |line: &str| writeln!(text, "{}", line.trim_end()).unwrap_or(());
+        line("");
+        line(&format!("step {}", one_line(name)));
+        command.lines().for_each(|command| line(&format!("$ {}", one_line(command))));
+        line(&format!("exit {}", section.exit));
+        for (stream, bytes) in [("stdout", &section.stdout), ("stderr", &section.stderr)] {
+            if !bytes.is_empty() {
+                line(stream);
+                bytes
+                    .strip_suffix(b"\n")
+                    .unwrap_or(bytes)
+                    .split(|byte| *byte == b'\n')
+                    .for_each(|output| line(&encode(output)));
+                if !bytes.ends_with(b"\n") {
+                    line(NO_NEWLINE);
+                }
+            }
+        }
+    }
+    text
+}
+
+/// `| ` and the line as it is or, where that would not survive, `~ ` and the line with escapes.
+fn encode(line: &[u8]) -> String {
+    let hidden = |character| is_invisible(character) && character != '\t';
+    let visible = match line.utf8_chunks().last() {
+        Some(last) if last.invalid().is_empty() => line.len() - (last.valid().len() - last.valid().trim_end().len()),
+        _ => line.len(),
+    };
+    match str::from_utf8(line) {
+        Ok(text) if visible == line.len() && !text.contains(hidden) => format!("| {text}"),
+        _ => {
+            format!("~ {}{}", escape(&line[..visible], |c| hidden(c) || c == '\\'), escape(&line[visible..], |_| true))
+        }
+    }
+}
+
+fn decode(mut text: &str, bytes: &mut Vec<u8>) -> Option<()> {
+    while let Some((plain, rest)) = text.split_once('\\') {
+        bytes.extend_from_slice(plain.as_bytes());
+        let (byte, length) = match rest.as_bytes().first()? {
+            b'\\' => (b'\\', 1),
+            b'r' => (b'\r', 1),
+            b't' => (b'\t', 1),
+            b'x' => (u8::from_str_radix(rest.get(1..3)?, 16).ok()?, 3),
+            _ => return None,
+        };
+        bytes.push(byte);
+        text = &rest[length..];
+    }
+    bytes.extend_from_slice(text.as_bytes());
+    Some(())
+}
+
+/// The lines of a stored file, whatever line ends or byte-order mark it was saved with.
+fn lines(file: &str) -> std::str::Lines<'_> {
+    file.strip_prefix('\u{feff}').unwrap_or(file).lines()
+}
+
+pub fn is_snapshot(file: &[u8]) -> bool {
+    lines(&String::from_utf8_lossy(file)).next() == Some(HEADER)
+}
+
+pub fn is_same_text(stored: &[u8], rendered: &str) -> bool {
+    str::from_utf8(stored).is_ok_and(|stored| lines(stored).eq(lines(rendered)))
+}
+
+pub fn parse(file: &[u8]) -> Result<Vec<Section>, ParseError> {
+    let text = str::from_utf8(file).map_err(|error| {
+        let line = 1 + memchr::memchr_iter(b'\n', &file[..error.valid_up_to()]).count();
+        ParseError { line, problem: "it is not UTF-8" }
+    })?;
+    let mut lines = lines(text).zip(1..);
+    if lines.next().is_none_or(|(first, _)| first != HEADER) {
+        return Err(ParseError { line: 1, problem: "expected `proofrun snapshot 1`" });
+    }
+    let mut sections: Vec<Section> = Vec::new();
+    let mut stream = "";
+    for (text, line) in lines {
+        let error = |problem| ParseError { line, problem };
+        let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
+        let bytes = sections.last_mut().and_then(|section| match stream {
+            "stdout" => Some(&mut section.stdout),
+            "stderr" => Some(&mut section.stderr),
+            _ => None,
+        });
+        match (word, bytes) {
+            ("" | "step" | "$", _) if !text.starts_with(' ') || rest.trim().is_empty() => {}
+            ("exit", _) => {
+                let exit = rest.trim_end().parse().map_err(|_| error("expected a number after `exit`"))?;
+                sections.push(Section { exit, ..Section::default() });
+                stream = "";
+            }
+            ("stdout" | "stderr", _) => stream = word,
+            ("|", Some(bytes)) => bytes.extend(rest.bytes().chain([b'\n'])),
+            ("~", Some(bytes)) => {
+                decode(rest, bytes).ok_or(error("it has an unknown escape"))?;
+                bytes.push(b'\n');
+            }
+            (_, Some(bytes)) if text == NO_NEWLINE => drop(bytes.pop_if(|byte| *byte == b'\n')),
+            _ => return Err(error("it is not part of a snapshot")),
+        }
+    }
+    Ok(sections)
+}
+
+/// `stored` is `Err` with the reason where there is nothing to compare with.
+pub fn check(path: &str, stored: Result<&Section, &str>, seen: &Section, mask: Mask) -> CheckRecord {
+    let record = |passed, seen: String, diff| CheckRecord {
+        check: "snapshot".into(),
+        passed,
+        expected: path.into(),
+        seen,
+        diff,
+    };
+    let stored = match stored {
+        Ok(stored) if stored == seen => return record(true, "the same".into(), None),
+        Ok(stored) => stored,
+        Err(why) => return record(false, format!("{why}; record it with --update"), None),
+    };
+    let (mut parts, mut diff) = (Vec::new(), String::new());
+    if stored.exit != seen.exit {
+        parts.push(format!("exit {} instead of {}", seen.exit, stored.exit));
+    }
+    for (name, stored, seen) in [("stdout", &stored.stdout, &seen.stdout), ("stderr", &stored.stderr, &seen.stderr)] {
+        if stored != seen {
+            parts.push(format!("another {name}"));
+            diff += &short_diff(&mask(stored), &mask(seen)).replacen("+++ seen", &format!("+++ {name}"), 1);
+        }
+    }
+    record(
+        false,
+        format!("{}; if that is right, accept it with --update", parts.join(", ")),
+        (!diff.is_empty()).then_some(diff),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// A file that users have stored. It must always mean these bytes.
+    const FORMAT_1: &str = "proofrun snapshot 1\n\nstep show\n$ show all\nexit 3\nstdout\n| C:\\dir é\n|\n\
+        ~ a\\\\\\xff\\r\n~ end\\x20\nstderr\n| exit 0\n\\ no newline\n";
+
+    #[test]
+    fn format_1_is_written_and_read_as_it_always_was() {
+        let stdout = b"C:\\dir \xc3\xa9\n\na\\\xff\r\nend \n".to_vec();
+        let section = Section { exit: 3, stdout, stderr: b"exit 0".to_vec() };
+        assert_eq!(render([("show", "show all".into(), &section)]), FORMAT_1);
+        assert_eq!(parse(FORMAT_1.as_bytes()).unwrap(), [section]);
+    }
+
+    #[test]
+    fn a_merge_conflict_is_an_error_with_its_line() {
+        let error = parse(FORMAT_1.replace("|\n", "<<<<<<< HEAD\n").as_bytes()).unwrap_err();
+        assert_eq!(error.to_string(), "line 8: it is not part of a snapshot");
+    }
+
+    fn output() -> impl Strategy<Value = Vec<u8>> {
+        let pieces = [
+            "\n", "\r", " ", "\t", "\\", "| ", "~ ", "stderr", "exit 1", NO_NEWLINE, "é", "\u{a0}", "\u{feff}", "\\x41",
+        ];
+        let piece = prop_oneof![
+            prop::sample::select(pieces.to_vec()).prop_map(Vec::from),
+            any::<[u8; 1]>().prop_map(Vec::from)
+        ];
+        prop::collection::vec(piece, 0..12).prop_map(|pieces| pieces.concat())
+    }
+
+    proptest! {
+        #[test]
+        fn any_bytes_come_back_even_after_a_windows_editor(stdout in output(), stderr in output(), command: String) {
+            let section = Section { exit: 0, stdout, stderr };
+            let text = render([("step", command, &section)]);
+            let edited = text.lines().fold("\u{feff}".to_owned(), |all, line| all + line.trim_end() + "\r\n");
+            prop_assert!(is_same_text(edited.as_bytes(), &text));
+            prop_assert_eq!(parse(edited.as_bytes()).unwrap(), [section]);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use proofrun_publish::Target;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0    all that was selected passed
+  1    something failed: a build, a pair, a scan, a verification
+  2    wrong call or configuration
+  3    something was blocked, or nothing ran
+  130  interrupted";
+
+/// Builds a command-line program in a pinned image, runs each scenario on each fixture in a fresh sandbox,
+/// and seals the evidence in a bundle that anyone can verify.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_CODES)]
+pub struct Arguments {
+    /// Look for proofrun.toml from this folder upwards, not from the current one
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    pub start: Option<PathBuf>,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Build the subject, run the pairs, and write a proof bundle
+    #[command(after_help = EXIT_CODES)]
+    Run(Run),
+    /// Print the pairs that `run` would run
+    List(List),
+    /// Check that a bundle is whole and that its verdict is `proven`
+    Verify(Verify),
+    /// Check a bundle, scan it again, and copy it to a target
+    Publish(Publish),
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// A scenario's name, or a glob on pair ids such as 'status@*'
+    #[arg(value_name = "FILTER")]
+    pub filters: Vec<String>,
+    /// Only pairs on this fixture (a name or a glob); may be repeated
+    #[arg(long = "fixture", value_name = "NAME")]
+    pub fixtures: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// What makes the sandboxes [default: auto]
+    #[arg(long, value_parser = ["auto", "native"])]
+    pub engine: Option<String>,
+    /// How many pairs run at once [default: one for each CPU]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// The bundle's folder [default: .proofrun/proof]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Record snapshots from pairs that otherwise pass
+    #[arg(long)]
+    pub update: bool,
+    /// Print events as JSON, one on each line
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct List {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Print one JSON document
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    /// A bundle's folder, .tar or .tar.gz
+    pub bundle: PathBuf,
+    /// Also demand this commit, clean, with the subject built from it: a full name, or any revision inside its repository
+    #[arg(long, value_name = "REV")]
+    pub commit: Option<String>,
+    /// Accept any verdict
+    #[arg(long)]
+    pub integrity_only: bool,
+}
+
+#[derive(Args)]
+pub struct Publish {
+    /// A bundle's folder, .tar or .tar.gz
+    pub bundle: PathBuf,
+    /// A FILE.tar.gz or a folder
+    #[arg(long, value_name = "TARGET")]
+    pub to: Target,
+    /// Check and scan, but write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}

@@ -1,0 +1,35 @@
+//! `proofrun list`.
+
+use std::path::PathBuf;
+
+use proofrun_config::{Plan, Request};
+use proofrun_model::{Exit, Overrides, Pair};
+use proofrun_runner::Run;
+use serde_json::json;
+
+use crate::arguments::List;
+use crate::failure::Failure;
+use crate::terminal::Terminal;
+
+pub fn list(start: Option<PathBuf>, List { selection, json }: List) -> Result<Exit, Failure> {
+    let overrides = Overrides { filters: selection.filters, fixtures: selection.fixtures, ..Overrides::default() };
+    let run = Run::new(Plan::new(Request { start, out: None, overrides })?)?;
+    let (terminal, pairs) = (Terminal::new(run.gate()), run.plan().selected());
+    if json {
+        let describe = |pair: &Pair| {
+            let scenario = &pair.scenario;
+            json!({
+                "id": pair.id,
+                "scenario": scenario.name,
+                "fixture": pair.fixture,
+                "image": scenario.image,
+                "description": scenario.description,
+                "steps": scenario.steps.len(),
+            })
+        };
+        terminal.json(json!({ "pairs": pairs.map(describe).collect::<Vec<_>>() }));
+    } else {
+        terminal.line(&pairs.map(|pair| pair.id.as_str()).collect::<Vec<_>>().join("\n"));
+    }
+    Ok(Exit::Passed)
+}

@@ -1,0 +1,160 @@
+//! A run's events for people: a progress bar on a terminal, and the same plain lines everywhere.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use console::{Style, pad_str, style};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use proofrun_config::Plan;
+use proofrun_evidence::report::{Block, explain};
+use proofrun_model::text::counted;
+use proofrun_model::{BuildRecord, Event, PairEntry, PairSummary, Status, Verdict, format_duration, shell_words};
+
+use crate::terminal::{Terminal, shown};
+
+const INDENT: &str = "         ";
+
+pub struct Reporter<'a> {
+    terminal: Terminal<'a>,
+    bar: ProgressBar,
+    id_width: usize,
+    bundle: PathBuf,
+    /// The command line that runs a pair again, without its id.
+    again: Vec<String>,
+    /// A cause that blocks many pairs is spelt out once.
+    last_block: Mutex<Option<String>>,
+}
+
+impl<'a> Reporter<'a> {
+    pub fn new(terminal: Terminal<'a>, plan: &Plan, again: Vec<String>) -> Reporter<'a> {
+        let bar = ProgressBar::with_draw_target(Some(plan.selected().count() as u64), ProgressDrawTarget::hidden());
+        if std::io::stdout().is_terminal() && std::io::stderr().is_terminal() {
+            bar.set_style(
+                ProgressStyle::with_template("{spinner} {bar:30} {pos}/{len} {elapsed} {wide_msg}")
+                    .expect("a fixed template"),
+            );
+            bar.set_draw_target(ProgressDrawTarget::stderr());
+            bar.enable_steady_tick(Duration::from_millis(100));
+        }
+        let id_width = plan.pairs.iter().map(|pair| console::measure_text_width(&pair.id)).max().unwrap_or(0).min(48);
+        Reporter { terminal, bar, id_width, bundle: plan.places.out.clone(), again, last_block: Mutex::default() }
+    }
+
+    pub fn show(&self, event: &Event) {
+        let label =
+            |name: &str, text: String| format!("{} {}", style(format!("{name:<8}")).dim(), self.terminal.safe(&text));
+        let text = match event {
+            Event::Planned { pairs, selected } if pairs == selected => label("plan", counted(*pairs, "pair")),
+            Event::Planned { pairs, selected } => label("plan", format!("{selected} of {}", counted(*pairs, "pair"))),
+            Event::Note { message } => label("note", message.to_string()),
+            Event::Working { message } if self.bar.is_hidden() => label("working", message.to_string()),
+            Event::Working { message } => return self.bar.set_message(self.terminal.safe(message)),
+            Event::Engine(engine) => label("engine", format!("{}, with {} caps", engine.name, engine.caps)),
+            Event::Image { name, image } => {
+                let pin = if image.pinned { "pinned" } else { "not pinned" };
+                label("image", format!("{name}: {:.19}, {}, {pin}", image.digest.to_string(), image.platform))
+            }
+            Event::Build(build) if build.status == Status::Pass && build.cached => {
+                label("build", "unchanged, so not built again".into())
+            }
+            Event::Build(build) if build.status == Status::Pass => label(
+                "build",
+                format!("done in {}", format_duration(build.steps.iter().map(|step| step.duration_ms).sum())),
+            ),
+            Event::Build(build) => self.failed_build(build),
+            Event::Pair { entry, summary } => self.pair(entry, *summary),
+            Event::Finished { verdict, counts, open, scan, evidence_digest, duration_ms, bundle, .. } => {
+                self.bar.finish_and_clear();
+                let colour = match verdict {
+                    Verdict::Proven => Style::new().green(),
+                    Verdict::Failed => Style::new().red(),
+                    Verdict::Unproven => Style::new().yellow(),
+                };
+                let mut lines = vec![String::new()];
+                // A pair's or the build's findings were shown with it.
+                let elsewhere = scan.findings.iter().filter(|finding| !finding.path.contains('/'));
+                lines.extend(elsewhere.map(|finding| label("secret", finding.to_string())));
+                lines.push(format!(
+                    "{:<8} {counts} in {}",
+                    colour.bold().apply_to(verdict.to_string()),
+                    format_duration(*duration_ms)
+                ));
+                lines.extend((!open.is_empty()).then(|| label("because", open.join(", "))));
+                lines.extend([label("digest", evidence_digest.to_string()), label("bundle", shown(bundle))]);
+                lines.join("\n")
+            }
+        };
+        self.bar.set_message("");
+        self.bar.suspend(|| self.terminal.write(&text));
+    }
+
+    fn pair(&self, entry: &PairEntry, summary: Option<&PairSummary>) -> String {
+        self.bar.inc(u64::from(entry.status != Status::Skip));
+        let id = pad_str(&self.terminal.safe(&entry.id), self.id_width, console::Alignment::Left, None).into_owned();
+        let exit = entry.exit.map_or("-".into(), |exit| exit.to_string());
+        let time = entry.duration_ms.map_or("-".into(), format_duration);
+        let mut line = format!("{} {id}  exit {exit:<3} {time:>8}", badge(entry.status));
+        let cause = entry.cause.as_deref().unwrap_or_default();
+        match (entry.status, summary) {
+            (Status::Pass, _) => line,
+            (Status::Fail, Some(summary)) => {
+                line += &format!("  {}", entry.reason.map(|reason| reason.to_string()).unwrap_or_default());
+                let evidence = self.bundle.join(entry.path.as_deref().unwrap_or_default());
+                let separator = entry.id.starts_with('-').then(|| "--".to_owned());
+                let again: Vec<String> =
+                    self.again.iter().cloned().chain(separator).chain([entry.id.clone()]).collect();
+                let footer = format!("evidence: {}\nrun again: {}", shown(&evidence), shell_words(&again));
+                line + &self.story(cause, &explain(&summary.steps, &summary.findings), &footer)
+            }
+            _ if cause.len() <= 40 && !cause.contains('\n') => format!("{line}  {}", self.terminal.safe(cause)),
+            _ if self.is_repeated(cause) => format!("{line}  as above"),
+            _ => line + &self.story(cause, &[], ""),
+        }
+    }
+
+    fn is_repeated(&self, cause: &str) -> bool {
+        self.last_block.lock().expect("comparing does not panic").replace(cause.into()).as_deref() == Some(cause)
+    }
+
+    fn failed_build(&self, build: &BuildRecord) -> String {
+        let cause = build.cause.as_deref().unwrap_or_default();
+        self.is_repeated(cause);
+        let footer = format!("evidence: {}", shown(&self.bundle.join("build")));
+        format!("{} the build{}", badge(build.status), self.story(cause, &explain(&build.steps, &[]), &footer))
+    }
+
+    fn story(&self, cause: &str, blocks: &[Block], footer: &str) -> String {
+        let mut lines: Vec<String> = self.terminal.safe(cause).lines().map(str::to_owned).collect();
+        for block in blocks {
+            lines.push(self.terminal.styled(&format!("{}:", block.label), &Style::new().bold()));
+            for line in self.terminal.safe(&block.text).lines() {
+                let colour = match line.chars().next().filter(|_| block.is_diff) {
+                    Some('-') => Style::new().red(),
+                    Some('+') => Style::new().green(),
+                    _ => Style::new(),
+                };
+                lines.push(format!("{} {}", style("│").dim(), colour.apply_to(line)));
+            }
+        }
+        lines.extend(self.terminal.safe(footer).lines().map(str::to_owned));
+        lines.iter().map(|line| format!("\n{INDENT}{line}")).collect()
+    }
+}
+
+impl Drop for Reporter<'_> {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+fn badge(status: Status) -> String {
+    let colour = match status {
+        Status::Pass => Style::new().green(),
+        Status::Fail => Style::new().red().bold(),
+        Status::Skip => Style::new().dim(),
+        Status::Blocked => Style::new().yellow().bold(),
+    };
+    colour.apply_to(format!("{:<8}", status.to_string().to_uppercase())).to_string()
+}

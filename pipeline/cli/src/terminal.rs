@@ -1,0 +1,68 @@
+//! The only place that prints. All text passes the gate, and none of it can drive a terminal or a CI runner.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use console::{Style, style};
+use proofrun_model::text::printable;
+use proofrun_scan::Gate;
+
+pub struct Terminal<'a> {
+    gate: &'a Gate,
+}
+
+impl Terminal<'_> {
+    pub fn new(gate: &Gate) -> Terminal<'_> {
+        Terminal { gate }
+    }
+
+    /// Makes text safe to print. GitHub's runner obeys `##[` anywhere in a line and `::` at its start; Azure's, `##vso[`.
+    pub fn safe(&self, text: &str) -> String {
+        let text = printable(self.gate.mask(text.as_bytes())).replace("##[", "##\\[").replace("##vso[", "##vso\\[");
+        let defuse = |line: &str| {
+            if line.trim_start().starts_with("::") { line.replacen("::", "\\::", 1) } else { line.to_owned() }
+        };
+        text.split_inclusive('\n').map(defuse).collect()
+    }
+
+    pub fn styled(&self, text: &str, style: &Style) -> String {
+        style.apply_to(self.safe(text)).to_string()
+    }
+
+    /// For text that is safe already. A reader that has gone away is no reason to stop a run.
+    pub fn write(&self, safe: &str) {
+        let _ = writeln!(io::stdout(), "{safe}");
+    }
+
+    pub fn line(&self, text: &str) {
+        self.write(&self.safe(text));
+    }
+
+    pub fn json(&self, mut value: serde_json::Value) {
+        self.mask_strings(&mut value);
+        self.write(&value.to_string().replace("##[", "##\\u005b").replace("##vso[", "##vso\\u005b"));
+    }
+
+    fn mask_strings(&self, value: &mut serde_json::Value) {
+        match value {
+            serde_json::Value::String(text) => *text = self.gate.mask_text(text).into_owned(),
+            serde_json::Value::Array(items) => items.iter_mut().for_each(|item| self.mask_strings(item)),
+            serde_json::Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_strings(field)),
+            _ => {}
+        }
+    }
+
+    pub fn error(&self, message: &str) {
+        let _ = writeln!(io::stderr(), "{} {}", style("error:").red().bold().for_stderr(), self.safe(message));
+    }
+}
+
+/// Relative to the current folder where that is shorter.
+pub fn shown(path: &Path) -> String {
+    let relative = std::env::current_dir()
+        .ok()
+        .filter(|_| path.is_absolute())
+        .map(|current| proofrun_config::relative_to(&current, path));
+    let shorter = relative.as_deref().filter(|relative| relative.as_os_str().len() < path.as_os_str().len());
+    shorter.unwrap_or(path).display().to_string()
+}

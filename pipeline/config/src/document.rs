@@ -1,0 +1,108 @@
+//! A TOML file, and errors that point into it.
+
+use std::ops::Range;
+
+use proofrun_model::Digest;
+use proofrun_source::{Entry, Kind};
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result};
+
+/// Far above any file that a person writes, even with inline data.
+pub(crate) const MAX_SIZE: u64 = 16 << 20;
+
+pub(crate) struct Document {
+    name: String,
+    text: String,
+    digest: Digest,
+}
+
+impl Document {
+    pub fn new(name: String, size: u64, read: impl FnOnce() -> Result<Vec<u8>>) -> Result<Document> {
+        if size > MAX_SIZE {
+            return Err(Error::Invalid(format!("{name} is larger than 16 MiB; move its data into a fixture")));
+        }
+        let text =
+            String::from_utf8(read()?).map_err(|_| Error::Invalid(format!("{name} is not UTF-8; save it as UTF-8")))?;
+        // Otherwise a multi-line string would mean something else after a Windows checkout.
+        Ok(Document {
+            name,
+            digest: Digest::of(&text),
+            text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
+        })
+    }
+
+    /// Whether `entry` was hashed from the bytes that were parsed. A link is hashed by its target's name.
+    pub fn is_the_file(&self, entry: &Entry) -> bool {
+        entry.kind == Kind::Link || entry.digest == self.digest
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| {
+            let message = explain_unknown_key(error.message())
+                .unwrap_or_else(|| error.message().replace("missing field", "missing key"));
+            self.error(error.span().unwrap_or(0..0), message)
+        })
+    }
+
+    /// For a mistake that has no one place.
+    pub fn whole_error(&self, message: impl AsRef<str>) -> Error {
+        Error::Invalid(format!("{}: {}", self.name, message.as_ref()))
+    }
+
+    pub fn error(&self, span: Range<usize>, message: impl AsRef<str>) -> Error {
+        let (before, after) = self.text.split_at(self.text.floor_char_boundary(span.start));
+        let number = before.matches('\n').count() + 1;
+        let lead = before.rsplit('\n').next().unwrap_or_default();
+        let rest = after.lines().next().unwrap_or_default();
+        let place = format!("{}:{number}:{}: {}", self.name, lead.chars().count() + 1, message.as_ref().trim_end());
+        // A line is shown whole or not at all: half of a secret would get past the gate.
+        if lead.len() + rest.len() > 400 {
+            return Error::Invalid(place);
+        }
+        let indent: String = lead.chars().map(|character| if character == '\t' { '\t' } else { ' ' }).collect();
+        let marks = "^".repeat(rest[..rest.floor_char_boundary(span.len())].chars().count().max(1));
+        Error::Invalid(format!("{place}\n{number:>5} | {lead}{rest}\n      | {indent}{marks}"))
+    }
+}
+
+/// serde says ``unknown field `x`, expected one of `a`, `b` ``.
+fn explain_unknown_key(message: &str) -> Option<String> {
+    let (key, expected) = message.strip_prefix("unknown field `")?.rsplit_once("`, expected ")?;
+    Some(format!("unknown key `{key}`; {}", suggest(key, expected.split('`').skip(1).step_by(2), "keys")))
+}
+
+/// Names the nearest right word or, where none is near, the choices.
+pub(crate) fn suggest<'a>(wrong: &str, choices: impl IntoIterator<Item = &'a str>, plural: &str) -> String {
+    const MAX_LISTED: usize = 20;
+    let choices: Vec<&str> = choices.into_iter().collect();
+    let lowercase: String = wrong.to_lowercase().chars().take(100).collect();
+    let scored = choices
+        .iter()
+        .map(|choice| (strsim::normalized_damerau_levenshtein(&lowercase, &choice.to_lowercase()), choice));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        None => format!("there are no {plural}"),
+        Some((similarity, nearest)) if similarity >= 0.5 => format!("did you mean `{nearest}`?"),
+        Some(_) => {
+            let more = if choices.len() > MAX_LISTED { ", …" } else { "" };
+            format!("the {plural} are `{}`{more}", choices[..choices.len().min(MAX_LISTED)].join("`, `"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn any_text_parses_or_gives_an_error_with_a_place(text in "([a-zé=\\[\\]\"'.{}, \t]|\r?\n){0,60}") {
+            let document = Document::new("a.toml".into(), 0, || Ok(text.into_bytes())).unwrap();
+            if let Err(error) = document.parse::<crate::scenario::ScenarioFile>() {
+                prop_assert!(error.to_string().starts_with("a.toml:"));
+            }
+        }
+    }
+}

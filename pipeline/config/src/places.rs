@@ -1,0 +1,107 @@
+//! Where a project's files, its bundle and the cache are.
+
+use std::path::{Component, Path, PathBuf};
+
+use proofrun_model::{Doing, without_dots};
+use proofrun_source::Repository;
+
+use crate::project::PathsTable;
+use crate::values::Word;
+use crate::{Error, PROJECT_FILE, Result};
+
+pub(crate) const STATE_FOLDER: &str = ".proofrun";
+
+/// All absolute, with links resolved.
+pub struct Places {
+    pub project: PathBuf,
+    pub source: PathBuf,
+    pub scenarios: PathBuf,
+    pub fixtures: PathBuf,
+    pub snapshots: PathBuf,
+    /// The bundle.
+    pub out: PathBuf,
+    /// Beside the bundle: its lock, the one being staged and the previous one.
+    pub out_state: PathBuf,
+    pub cache: PathBuf,
+}
+
+impl Places {
+    pub(crate) fn new(
+        project: &Path,
+        paths: &PathsTable,
+        repository: Option<&Repository>,
+        out: Option<PathBuf>,
+    ) -> Result<Places> {
+        let place = |given: &Option<Word>, default: &Path| {
+            resolve(&project.join(given.as_ref().map_or(default, |path| Path::new(&path.0))))
+        };
+        let source = place(&paths.source, repository.map_or(project, |repository| &repository.root))?;
+        if !source.is_dir() {
+            return Err(Error::Invalid(format!(
+                "{PROJECT_FILE}: `source` is {}, which is not a folder",
+                source.display()
+            )));
+        }
+        let out = out.map_or_else(|| place(&paths.out, &Path::new(STATE_FOLDER).join("proof")), |out| resolve(&out))?;
+        let out_state = match (out.parent(), out.file_name()) {
+            (Some(parent), _) if parent.ends_with(STATE_FOLDER) => parent.to_owned(),
+            (_, name) => out.with_file_name(format!(".{}{STATE_FOLDER}", name.unwrap_or_default().display())),
+        };
+        Ok(Places {
+            project: project.into(),
+            scenarios: place(&paths.scenarios, "scenarios".as_ref())?,
+            fixtures: place(&paths.fixtures, "fixtures".as_ref())?,
+            snapshots: place(&paths.snapshots, "snapshots".as_ref())?,
+            cache: resolve(&cache_folder()?)?,
+            source,
+            out,
+            out_state,
+        })
+    }
+
+    pub fn project_file(&self) -> PathBuf {
+        self.project.join(PROJECT_FILE)
+    }
+
+    /// As the user would write it in `proofrun.toml`, so that it says nothing of the host.
+    pub fn shown(&self, path: &Path) -> String {
+        relative_to(&self.project, path).display().to_string()
+    }
+}
+
+pub(crate) fn find_project_file(start: &Path) -> Result<PathBuf> {
+    let start = start.canonicalize().doing("enter", start)?;
+    let found = start.ancestors().map(|folder| folder.join(PROJECT_FILE)).find(|file| file.is_file());
+    let advice = "create one, or name the project's folder with -C";
+    found.ok_or_else(|| {
+        Error::Invalid(format!("there is no {PROJECT_FILE} in {} or above it; {advice}", start.display()))
+    })
+}
+
+fn cache_folder() -> Result<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
+    let user_cache = || {
+        variable("XDG_CACHE_HOME")
+            .filter(|path| path.is_absolute())
+            .or_else(|| Some(std::env::home_dir()?.join(in_home)))
+    };
+    let folder = variable("PROOFRUN_CACHE").or_else(|| Some(user_cache()?.join("proofrun")));
+    folder.ok_or_else(|| Error::Invalid("there is no home folder for the cache; set PROOFRUN_CACHE".into()))
+}
+
+/// Resolves links in the part of `path` that exists.
+fn resolve(path: &Path) -> Result<PathBuf> {
+    let path = std::path::absolute(path).doing("find", path)?;
+    let existing =
+        path.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));
+    Ok(without_dots(&existing.unwrap_or(path)))
+}
+
+/// The way from one absolute path to another.
+pub fn relative_to(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    let way: PathBuf =
+        from.components().skip(shared).map(|_| Component::ParentDir).chain(to.components().skip(shared)).collect();
+    if way.as_os_str().is_empty() { ".".into() } else { way }
+}

@@ -1,0 +1,153 @@
+//! `proofrun.toml`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use proofrun_model::{Environment, ImageSource, Limits, Receipt, Subject};
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::Result;
+use crate::document::{Document, suggest};
+use crate::values::{InnerPaths, Patterns, Run, Variables, WholeLine, Word, Words, table_with_caps};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ProjectFile {
+    #[serde(default)]
+    image: BTreeMap<String, Spanned<ImageTable>>,
+    subject: Option<Spanned<SubjectTable>>,
+    run: Option<RunTable>,
+    #[serde(default)]
+    paths: PathsTable,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct PathsTable {
+    pub source: Option<Word>,
+    pub scenarios: Option<Word>,
+    pub fixtures: Option<Word>,
+    pub snapshots: Option<Word>,
+    pub out: Option<Word>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with a name of its own, as in [image.NAME]")]
+struct ImageTable {
+    tools: Option<Words>,
+    paths: Option<Words>,
+    archive: Option<Word>,
+    script: Option<Run>,
+    inputs: Option<Patterns>,
+}
+
+table_with_caps!(SubjectTable {
+    image: Option<Spanned<String>>,
+    env: Option<Variables>,
+    fetch: Option<Run>,
+    fetch_inputs: Option<Patterns>,
+    build: Run,
+    cache: Option<InnerPaths>,
+    receipt: Option<ReceiptTable>,
+});
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `run` and `pattern`")]
+struct ReceiptTable {
+    run: Run,
+    pattern: WholeLine,
+}
+
+table_with_caps!(RunTable {
+    image: Option<Spanned<String>>,
+    env: Option<Variables>,
+});
+
+pub(crate) struct Project {
+    pub images: BTreeMap<String, ImageSource>,
+    pub subject: Option<Subject>,
+    pub paths: PathsTable,
+    /// What a scenario gets unless it says otherwise.
+    pub image: Option<String>,
+    pub limits: Limits,
+    pub env: Environment,
+}
+
+impl Project {
+    pub fn read(document: &Document, folder: &Path) -> Result<Project> {
+        let file: ProjectFile = document.parse()?;
+        if file.image.is_empty() {
+            let example = "add one, for example:\n\n    [image.host]\n    tools = [\"git\", \"jq\"]";
+            return Err(document.whole_error(format!("there is no image; {example}")));
+        }
+        let images = file.image.into_iter().map(|(name, table)| Ok((name, image_source(document, table, folder)?)));
+        let images: BTreeMap<String, ImageSource> = images.collect::<Result<_>>()?;
+        let image = images.keys().next().filter(|_| images.len() == 1).cloned();
+        let mut project =
+            Project { images, subject: None, paths: file.paths, image, limits: Limits::PAIR, env: Environment::new() };
+
+        if let Some(table) = file.subject {
+            let subject = project.subject(document, table)?;
+            project.image = Some(subject.image.clone());
+            project.subject = Some(subject);
+        }
+        if let Some(run) = file.run {
+            project.limits = run.limits_over(Limits::PAIR);
+            project.image = project.image_named(document, run.image)?;
+            project.env = run.env.map(|env| env.0).unwrap_or_default();
+        }
+        Ok(project)
+    }
+
+    /// The named image, or else the default one.
+    pub fn image_named(&self, document: &Document, name: Option<Spanned<String>>) -> Result<Option<String>> {
+        let Some(name) = name else { return Ok(self.image.clone()) };
+        if !self.images.contains_key(name.get_ref()) {
+            let hint = suggest(name.get_ref(), self.images.keys().map(String::as_str), "images");
+            return Err(document.error(name.span(), format!("unknown image `{}`; {hint}", name.get_ref())));
+        }
+        Ok(Some(name.into_inner()))
+    }
+
+    fn subject(&self, document: &Document, table: Spanned<SubjectTable>) -> Result<Subject> {
+        let (span, table) = (table.span(), table.into_inner());
+        if table.fetch.is_none() && table.fetch_inputs.is_some() {
+            return Err(document.error(span, "`fetch_inputs` needs a `fetch` command"));
+        }
+        let ambiguous =
+            || document.error(span, "there are several images; name the one to build in with `image = \"NAME\"`");
+        Ok(Subject {
+            limits: table.limits_over(Limits::BUILD),
+            image: self.image_named(document, table.image)?.ok_or_else(ambiguous)?,
+            env: table.env.map(|env| env.0).unwrap_or_default(),
+            fetch: table.fetch.map(|fetch| fetch.0),
+            fetch_inputs: table.fetch_inputs.map(|inputs| inputs.0).unwrap_or_default(),
+            build: table.build.0,
+            cache: table.cache.map(|cache| cache.0).unwrap_or_default(),
+            receipt: table.receipt.map(|receipt| Receipt { run: receipt.run.0, pattern: receipt.pattern.0 }),
+        })
+    }
+}
+
+fn image_source(document: &Document, table: Spanned<ImageTable>, folder: &Path) -> Result<ImageSource> {
+    let (span, table) = (table.span(), table.into_inner());
+    if table.inputs.is_some() && table.script.is_none() {
+        return Err(document.error(span, "`inputs` belongs to a `script` image"));
+    }
+    let words = |words: Option<Words>| words.map(|words| words.0).unwrap_or_default();
+    let inputs = table.inputs.map(|inputs| inputs.0).unwrap_or_default();
+    let host = (table.tools.is_some() || table.paths.is_some()).then(|| {
+        let paths: Vec<PathBuf> = words(table.paths).iter().map(|path| folder.join(path)).collect();
+        ImageSource::Host { tools: words(table.tools), paths }
+    });
+    let archive = table.archive.map(|archive| ImageSource::Archive(folder.join(archive.0)));
+    let script = table.script.map(|script| ImageSource::Script { command: script.0, inputs });
+    match <[ImageSource; 1]>::try_from([host, archive, script].into_iter().flatten().collect::<Vec<_>>()) {
+        Ok([source]) => Ok(source),
+        Err(_) => {
+            Err(document
+                .error(span, "an image needs exactly one source: `tools` (with `paths`), `archive` or `script`"))
+        }
+    }
+}

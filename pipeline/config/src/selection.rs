@@ -1,0 +1,51 @@
+//! Filters and `--fixture`.
+
+use std::collections::BTreeSet;
+
+use globset::Glob;
+use proofrun_model::{Overrides, Pair};
+
+use crate::document::suggest;
+use crate::scenario::matching_fixtures;
+use crate::{Error, Result};
+
+/// A pair is selected if it matches any filter and any `--fixture`. Each of those must match something.
+pub(crate) fn select(pairs: &mut [Pair], overrides: &Overrides) -> Result<()> {
+    if !overrides.filters.is_empty() {
+        let mut chosen = BTreeSet::new();
+        for filter in &overrides.filters {
+            chosen.extend(matching(pairs, filter)?);
+        }
+        pairs.iter_mut().enumerate().for_each(|(index, pair)| pair.selected = chosen.contains(&index));
+    }
+    if !overrides.fixtures.is_empty() {
+        let used = pairs.iter().filter(|pair| pair.selected).filter_map(|pair| pair.fixture.clone()).collect();
+        let chosen = matching_fixtures(&overrides.fixtures, &used);
+        let chosen =
+            chosen.map_err(|problem| Error::Invalid(format!("--fixture: among the selected pairs, {problem}")))?;
+        pairs
+            .iter_mut()
+            .for_each(|pair| pair.selected &= pair.fixture.as_ref().is_some_and(|name| chosen.contains(name)));
+    }
+    Ok(())
+}
+
+fn matching(pairs: &[Pair], filter: &str) -> Result<Vec<usize>> {
+    let indices = |wanted: &dyn Fn(&str) -> bool| -> Vec<usize> {
+        (0..pairs.len()).filter(|index| wanted(&pairs[*index].id) || wanted(&pairs[*index].scenario.name)).collect()
+    };
+    // An exact name comes first, so that one with brackets in it need not be escaped.
+    let mut matched = indices(&|name| name == filter);
+    if matched.is_empty() {
+        let glob = Glob::new(filter).map_err(|error| Error::Invalid(error.to_string()))?.compile_matcher();
+        matched = indices(&|name| glob.is_match(name));
+    }
+    if matched.is_empty() {
+        let names: BTreeSet<&str> = pairs.iter().flat_map(|pair| [pair.id.as_str(), &pair.scenario.name]).collect();
+        return Err(Error::Invalid(format!(
+            "the filter `{filter}` matches no pair; {}",
+            suggest(filter, names, "names")
+        )));
+    }
+    Ok(matched)
+}

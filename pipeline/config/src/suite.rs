@@ -1,0 +1,102 @@
+//! The scenario and fixture folders, multiplied out into pairs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use proofrun_model::text::is_invisible;
+use proofrun_model::{NO_FIXTURE, Pair};
+use proofrun_source::{Entry, Kind, Tree, in_parallel};
+
+use crate::document::Document;
+use crate::project::Project;
+use crate::{Error, Places, Result, scenario};
+
+const MAX_PAIRS: usize = 1_000_000;
+
+/// The folders that hold at least one input file.
+pub(crate) fn fixture_names(fixtures: &Tree) -> BTreeSet<String> {
+    let in_folders = fixtures.entries().iter().filter(|entry| entry.path.components().count() > 1);
+    in_folders.filter_map(|entry| Some(entry.path.iter().next()?.to_str()?.to_owned())).collect()
+}
+
+/// Every pair of the suite, in order of id.
+pub(crate) fn pairs(project: &Project, places: &Places, scenarios: &Tree, fixtures: &Tree) -> Result<Vec<Pair>> {
+    let names = fixture_names(fixtures);
+    let read = |entry: &Entry| {
+        let shown = places.shown(&scenarios.root().join(&entry.path));
+        let invalid = |problem: &str| Error::Invalid(format!("{shown}: {problem}"));
+        match entry.path.extension().and_then(|extension| extension.to_str()).map(str::to_lowercase).as_deref() {
+            // Passing over any of these would let a suite go green without them.
+            Some("t") => return Err(invalid("this version cannot run cram files; move it out of the scenario folder")),
+            Some("toml") if entry.kind == Kind::Link => return Err(invalid("a scenario cannot be a link; use a copy")),
+            _ if entry.kind == Kind::Link && scenarios.root().join(&entry.path).is_dir() => {
+                return Err(invalid("a scenario folder cannot be a link; use a copy"));
+            }
+            Some("toml") if scenarios.root().join(&entry.path) != places.project_file() => {}
+            _ => return Ok(Vec::new()),
+        }
+        let name = entry
+            .path
+            .with_extension("")
+            .to_str()
+            .filter(|name| is_valid_name(name) && !name.contains('@'))
+            .map(str::to_owned);
+        let name =
+            name.ok_or_else(|| invalid("a scenario's name must be plain text with no `@` or `\\`; rename it"))?;
+        let document = Document::new(shown.clone(), entry.size, || Ok(scenarios.read(entry)?))?;
+        let (scenario, on) = scenario::read(name, &document, project, &names)?;
+        for fixture in on.iter().flatten() {
+            if fixture == NO_FIXTURE || !is_valid_name(fixture) {
+                return Err(invalid(&format!("`{fixture}` cannot be the name of a fixture; rename its folder")));
+            }
+            if fixtures.get(format!("{fixture}.toml")).is_some() {
+                return Err(invalid(&format!(
+                    "this version cannot run the fixture recipe `{fixture}.toml`; remove it"
+                )));
+            }
+        }
+        let scenario = Arc::new(scenario);
+        Ok(on.into_iter().map(|fixture| Pair::new(scenario.clone(), fixture)).collect())
+    };
+
+    let mut pairs = Vec::new();
+    for read in in_parallel(scenarios.entries(), read) {
+        pairs.extend(read?);
+    }
+    let folder = places.shown(&places.scenarios);
+    if pairs.is_empty() {
+        return Err(Error::Invalid(format!(
+            "there are no scenarios in {folder}; add a NAME.toml there that git does not ignore"
+        )));
+    }
+    if pairs.len() > MAX_PAIRS {
+        return Err(Error::Invalid(format!("{folder} gives more than {MAX_PAIRS} pairs; narrow its `fixtures` globs")));
+    }
+    pairs.sort_by(|a, b| a.id.cmp(&b.id));
+    refuse_shared_folders(&pairs)?;
+    Ok(pairs)
+}
+
+fn is_valid_name(name: &str) -> bool {
+    !name.contains(|character| is_invisible(character) || character == '\\')
+        && name.split('/').all(|part| !matches!(part, "" | "." | ".."))
+}
+
+/// Case is ignored, so that a bundle also unpacks on macOS.
+fn refuse_shared_folders(pairs: &[Pair]) -> Result<()> {
+    let mut folders: Vec<(String, &Pair)> = pairs.iter().map(|pair| (pair.folder().to_lowercase(), pair)).collect();
+    folders.sort_by_key(|(folder, _)| folder.len());
+    let mut taken: BTreeMap<&Path, &Pair> = BTreeMap::new();
+    for (folder, pair) in &folders {
+        if let Some(other) = Path::new(folder).ancestors().find_map(|folder| taken.get(folder)) {
+            let (first, second) = (&other.id, &pair.id);
+            return Err(Error::Invalid(format!(
+                "`{first}` and `{second}` would share the folder {}; rename one",
+                other.folder()
+            )));
+        }
+        taken.insert(Path::new(folder), pair);
+    }
+    Ok(())
+}

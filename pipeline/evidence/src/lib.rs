@@ -1,0 +1,30 @@
+//! Proof bundles: writing one through the gate, sealing it, and checking it again. No network is used here.
+
+mod inventory;
+mod output;
+mod publishable;
+pub mod report;
+mod seal;
+mod shelf;
+mod verify;
+
+use proofrun_model::IoFailure;
+
+pub use output::{Staging, remove_bundle, stranger_in};
+pub use publishable::Publishable;
+pub use shelf::Shelf;
+pub use verify::{Demands, Verified, verify};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] IoFailure),
+    /// The call itself is wrong. The message says what to do.
+    #[error("{0}")]
+    Refused(String),
+    /// The bundle is not what its manifest says, or not what was demanded. One line for each problem.
+    #[error("{}", .0.join("\n"))]
+    Rejected(Vec<String>),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,129 @@
+//! The output folder. A run locks it, moves the previous proof aside, stages the new one and renames once.
+
+use std::collections::HashSet;
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::thread::{self, JoinHandle};
+
+use proofrun_model::{Artifact, Doing, IoFailure, MANIFEST_FILE};
+use serde::Deserialize;
+
+use crate::{Error, Result};
+
+/// A bundle that is being written.
+pub struct Staging {
+    pub(crate) folder: PathBuf,
+    pub(crate) artifacts: Mutex<Vec<Artifact>>,
+    out: PathBuf,
+    clearing: Option<JoinHandle<()>>,
+    _lock: File,
+}
+
+impl Staging {
+    /// `state` is a folder beside `out`. `waiting` is called if another run has the output folder.
+    pub fn claim(out: &Path, state: &Path, waiting: impl Fn()) -> Result<Staging> {
+        let name = out.file_name().ok_or_else(|| refusal(out, "it is the root"))?;
+        let beside = |suffix: &str| state.join(name).with_added_extension(suffix);
+        let refuse_strangers = |folder: &Path| stranger_in(folder)?.map_or(Ok(()), |why| Err(refusal(folder, &why)));
+        // Before anything is created beside it. With a state folder there, another run may be moving things.
+        if !state.exists() {
+            refuse_strangers(out).or_else(|refused| if state.exists() { Ok(()) } else { Err(refused) })?;
+        }
+
+        fs::create_dir_all(state).doing("create", state)?;
+        if !state.join(".gitignore").exists() {
+            fs::write(state.join(".gitignore"), "*\n").doing("write to", state)?;
+        }
+        let lock = File::create(beside("lock")).doing("write to", state)?;
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            waiting();
+        }
+        lock.lock().doing("lock", out)?;
+
+        let (folder, previous, discarded) = (beside("staging"), beside("previous"), beside("discarded"));
+        refuse_strangers(out)?;
+        // What a killed run left.
+        for leftover in [&folder, &discarded] {
+            unless_missing(fs::remove_dir_all(leftover)).doing("remove", leftover)?;
+        }
+        if out.join(MANIFEST_FILE).exists() {
+            refuse_strangers(&previous)?;
+            unless_missing(fs::rename(&previous, &discarded)).doing("move", &previous)?;
+            fs::rename(out, &previous).doing("move aside", out)?;
+        } else if let Err(error) = unless_missing(fs::remove_dir(out)) {
+            return Err(refusal(
+                out,
+                &format!("it cannot be replaced ({error}); if it is a mount point, name a folder in it"),
+            ));
+        }
+        fs::create_dir(&folder).doing("create", &folder)?;
+        // If this fails, the next run tries again and says why.
+        let clearing = discarded.exists().then(|| thread::spawn(move || drop(fs::remove_dir_all(discarded))));
+        Ok(Staging { folder, artifacts: Mutex::default(), out: out.into(), clearing, _lock: lock })
+    }
+
+    pub(crate) fn put_in_place(self) -> Result<(), IoFailure> {
+        proofrun_source::sync_file_system(&self.folder)?;
+        fs::rename(&self.folder, &self.out).doing("create", &self.out)
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.folder);
+        self.clearing.take().map(JoinHandle::join);
+    }
+}
+
+fn refusal(out: &Path, why: &str) -> Error {
+    Error::Refused(format!(
+        "will not replace {}: {why}. Nothing was deleted; name a new or empty folder",
+        out.display()
+    ))
+}
+
+fn unless_missing(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+/// Why `folder` is not proofrun's to replace. `None` where it is missing, empty, or a bundle with nothing added.
+pub fn stranger_in(folder: &Path) -> Result<Option<String>, IoFailure> {
+    #[derive(Default, Deserialize)]
+    struct Listed {
+        artifacts: Vec<Artifact>,
+    }
+
+    match fs::symlink_metadata(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Ok(metadata) if !metadata.is_dir() => return Ok(Some("it is not a folder".into())),
+        other => other.doing("read", folder)?,
+    };
+    let listed =
+        fs::read(folder.join(MANIFEST_FILE)).ok().and_then(|bytes| serde_json::from_slice::<Listed>(&bytes).ok());
+    let Some(listed) = listed else {
+        let is_empty = fs::read_dir(folder).doing("list", folder)?.next().is_none();
+        return Ok((!is_empty).then(|| format!("proofrun did not make it, or its {MANIFEST_FILE} is damaged")));
+    };
+    let made: HashSet<&str> =
+        listed.artifacts.iter().map(|artifact| artifact.path.as_str()).chain([MANIFEST_FILE]).collect();
+    for entry in walkdir::WalkDir::new(folder) {
+        let entry = entry.doing("list", folder)?;
+        let path = entry.path().strip_prefix(folder).unwrap_or(entry.path());
+        // Finder writes this into any folder that is looked at.
+        let is_ours = path.to_str().is_some_and(|path| made.contains(path)) || entry.file_name() == ".DS_Store";
+        if !entry.file_type().is_dir() && !is_ours {
+            return Ok(Some(format!("it holds {}, which proofrun did not make", path.display())));
+        }
+    }
+    Ok(None)
+}
+
+/// Removes a bundle's folder, unless something in it is not proofrun's.
+pub fn remove_bundle(folder: &Path) -> Result<()> {
+    match stranger_in(folder)? {
+        Some(why) => Err(refusal(folder, &why)),
+        None => Ok(unless_missing(fs::remove_dir_all(folder)).doing("remove", folder)?),
+    }
+}

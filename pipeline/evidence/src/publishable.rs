@@ -1,0 +1,80 @@
+//! The only form in which a bundle can leave: every hash checked, and every file scanned again.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use proofrun_model::{Artifact, Digest, Doing, Finding, Manifest};
+use proofrun_scan::Gate;
+use tempfile::TempDir;
+
+use crate::inventory::each_tar_entry;
+use crate::{Demands, Error, Result, Verified, verify};
+
+pub struct Publishable {
+    verified: Verified,
+    folder: PathBuf,
+    _unpacked: Option<TempDir>,
+}
+
+impl Publishable {
+    /// Any verdict will do: a failed proof is worth showing too.
+    pub fn check(bundle: &Path, gate: &Gate) -> Result<Publishable> {
+        let verified = verify(bundle, &Demands { integrity_only: true, commit: None })?;
+        let unpacked = (!bundle.is_dir()).then(|| unpack(bundle, &verified)).transpose().doing("unpack", bundle)?;
+        let folder = unpacked.as_ref().map_or(bundle, TempDir::path).to_owned();
+        let publishable = Publishable { verified, folder, _unpacked: unpacked };
+
+        let scan = |file: &&Artifact| {
+            let content = publishable.read(file)?;
+            let findings = [file.path.as_bytes(), &content].map(|bytes| gate.inspect(bytes, usize::MAX).findings);
+            let place =
+                |found: proofrun_scan::Finding| Finding { path: file.path.clone(), rule: found.rule, line: found.line };
+            Ok(findings
+                .into_iter()
+                .flatten()
+                .take(20)
+                .map(|found| format!("the scan found {}", place(found)))
+                .collect())
+        };
+        let files: Vec<&Artifact> = publishable.files().collect();
+        let problems =
+            proofrun_source::in_parallel(&files, scan).into_iter().collect::<Result<Vec<Vec<_>>>>()?.concat();
+        if problems.is_empty() { Ok(publishable) } else { Err(Error::Rejected(problems)) }
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.verified.manifest
+    }
+
+    /// The manifest comes last, so that a copy which stops halfway does not look like a bundle.
+    pub fn files(&self) -> impl Iterator<Item = &Artifact> {
+        self.verified.manifest.artifacts.iter().chain([&self.verified.manifest_file])
+    }
+
+    /// Gives only the bytes that were checked.
+    pub fn read(&self, file: &Artifact) -> Result<Vec<u8>> {
+        let content = fs::read(self.folder.join(&file.path)).doing("read", &file.path)?;
+        match Digest::of(&content).hex() == file.sha256 {
+            true => Ok(content),
+            false => Err(Error::Rejected(vec![format!("{}: changed while it was being published", file.path)])),
+        }
+    }
+}
+
+fn unpack(tar: &Path, verified: &Verified) -> io::Result<TempDir> {
+    let folder = tempfile::tempdir()?;
+    let listed: std::collections::HashSet<&str> =
+        verified.manifest.artifacts.iter().chain([&verified.manifest_file]).map(|file| file.path.as_str()).collect();
+    each_tar_entry(tar, |name, _, content| {
+        match (name.strip_prefix(&verified.prefix).filter(|name| listed.contains(name)), content) {
+            (Some(name), Some(content)) => {
+                let place = folder.path().join(name);
+                place.parent().map_or(Ok(()), fs::create_dir_all)?;
+                io::copy(content, &mut File::create_new(place)?).map(drop)
+            }
+            _ => Ok(()),
+        }
+    })?;
+    Ok(folder)
+}

@@ -1,0 +1,62 @@
+//! `junit.xml`. What is blocked is an error there, so no CI page shows it as green.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use proofrun_model::text::{one_line, printable};
+use proofrun_model::{Finding, PairSummary, Reason, RunRecord, Status, StepRecord};
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use super::explain;
+
+pub(crate) fn junit(run: &RunRecord, failures: &[PairSummary]) -> String {
+    let time = |milliseconds: f64| Duration::from_secs_f64(milliseconds / 1000.0);
+    let mut suite = TestSuite::new("proofrun");
+    if let Some(build) = run.build.as_ref().filter(|build| build.status != Status::Pass) {
+        suite.add_test_case(TestCase::new(
+            "(build)",
+            status(build.status, build.reason, build.cause.as_deref(), &build.steps, &[]),
+        ));
+    }
+    if !run.scan.findings.is_empty() {
+        let failed = status(Status::Fail, Some(Reason::Leak), Some("the scan has findings"), &[], &run.scan.findings);
+        suite.add_test_case(TestCase::new("(scan)", failed));
+    }
+    let failures: HashMap<&str, &PairSummary> = failures.iter().map(|pair| (pair.id.as_str(), pair)).collect();
+    for pair in &run.pairs {
+        let (steps, findings) =
+            failures.get(pair.id.as_str()).map(|pair| (&pair.steps[..], &pair.findings[..])).unwrap_or_default();
+        let mut case =
+            TestCase::new(one_line(&pair.id), status(pair.status, pair.reason, pair.cause.as_deref(), steps, findings));
+        case.set_classname(one_line(pair.id.split('@').next().unwrap_or_default()));
+        case.time = pair.duration_ms.map(time);
+        suite.add_test_case(case);
+    }
+    let mut report = Report::new("proofrun");
+    report.set_time(time(run.duration_ms)).add_test_suite(suite);
+    report.to_string().expect("writing to memory cannot fail")
+}
+
+fn status(
+    status: Status,
+    reason: Option<Reason>,
+    cause: Option<&str>,
+    steps: &[StepRecord],
+    findings: &[Finding],
+) -> TestCaseStatus {
+    let mut result = match status {
+        Status::Pass => return TestCaseStatus::success(),
+        Status::Skip => TestCaseStatus::skipped(),
+        Status::Fail => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Status::Blocked => TestCaseStatus::non_success(NonSuccessKind::Error),
+    };
+    result
+        .set_type(reason.map_or(status.to_string(), |reason| reason.to_string()))
+        .set_message(printable(cause.unwrap_or_default()));
+    let story: String =
+        explain(steps, findings).iter().map(|block| format!("{}:\n{}\n\n", block.label, block.text)).collect();
+    if !story.is_empty() {
+        result.set_description(story);
+    }
+    result
+}

@@ -1,0 +1,57 @@
+//! The last stage of a run: conclude, render the reports, hash every file into the manifest, and put it in place.
+
+use std::borrow::Cow;
+
+use proofrun_model::{Conclusion, Digest, MANIFEST_FILE, MANIFEST_FORMAT, Manifest, PairSummary, RunRecord, conclude};
+use proofrun_scan::Gate;
+
+use crate::{Result, Shelf, Staging, report};
+
+impl Staging {
+    /// `failures` holds the summaries of the pairs that did not pass.
+    pub fn seal(self, gate: &Gate, run: RunRecord, failures: &[PairSummary]) -> Result<(Manifest, Conclusion)> {
+        let mut shelf = Shelf::new(&self, gate, String::new());
+        let mut run = shelf.clear_record(MANIFEST_FILE, run)?;
+        let render = |run: &RunRecord| {
+            let conclusion = conclude(run);
+            [("summary.md", report::summary(run, &conclusion, failures)), ("junit.xml", report::junit(run, failures))]
+        };
+        // What the gate finds in a report changes the verdict, and so the reports.
+        let mut reports = render(&run);
+        for (name, text) in &reports {
+            shelf.clear(name, text.as_bytes(), usize::MAX);
+        }
+        if !shelf.scan.findings.is_empty() {
+            run.scan.absorb(std::mem::take(&mut shelf.scan));
+            reports = render(&run).map(|(name, text)| (name, Cow::into_owned(gate.mask_text(&text))));
+        }
+        reports.iter().try_for_each(|(name, text)| shelf.write(name, text.as_bytes()))?;
+
+        let mut artifacts = std::mem::take(&mut *self.artifacts.lock().expect("pushing does not panic"));
+        artifacts.sort_by(|a, b| a.path.cmp(&b.path));
+        let conclusion = conclude(&run);
+        let mut manifest = Manifest {
+            format: MANIFEST_FORMAT,
+            verdict: conclusion.verdict,
+            evidence_digest: run.evidence_digest(),
+            counts: conclusion.counts,
+            run,
+            artifacts,
+            manifest_digest: Digest::ZERO,
+        };
+        let text = shelf.record_text(MANIFEST_FILE, &manifest)?;
+        manifest.manifest_digest = Digest::of(&text);
+        shelf.write(MANIFEST_FILE, &with_last_replaced(text.as_bytes(), Digest::ZERO, manifest.manifest_digest))?;
+        self.put_in_place()?;
+        Ok((manifest, conclusion))
+    }
+}
+
+/// The manifest's own digest is its last field. It is defined on bytes, so that no change of any kind goes unseen.
+pub(crate) fn with_last_replaced(bytes: &[u8], old: Digest, new: Digest) -> Vec<u8> {
+    let (old, mut bytes) = (old.to_string(), bytes.to_vec());
+    if let Some(at) = bytes.windows(old.len()).rposition(|window| window == old.as_bytes()) {
+        bytes[at..at + old.len()].copy_from_slice(new.to_string().as_bytes());
+    }
+    bytes
+}

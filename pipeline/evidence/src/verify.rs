@@ -1,0 +1,156 @@
+//! Checks a bundle against its manifest, and the manifest against itself.
+
+use std::collections::BTreeSet;
+use std::path::{Component, Path};
+
+use proofrun_model::text::one_line;
+use proofrun_model::{
+    Artifact, Digest, MANIFEST_FILE, MANIFEST_FORMAT, Manifest, PairEntry, Status, SubjectMode, Verdict, conclude,
+};
+use serde::Deserialize;
+
+use crate::inventory::{Content, Inventory, Measured};
+use crate::seal::with_last_replaced;
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub struct Demands {
+    /// Accept any verdict, as long as the bundle is whole and agrees with itself.
+    pub integrity_only: bool,
+    /// A full commit name that the proof must be bound to.
+    pub commit: Option<String>,
+}
+
+pub struct Verified {
+    pub manifest: Manifest,
+    pub(crate) manifest_file: Artifact,
+    pub(crate) prefix: String,
+}
+
+pub fn verify(bundle: &Path, demands: &Demands) -> Result<Verified> {
+    let inventory = Inventory::of(bundle)?;
+    let rejected = |problem: String| Error::Rejected(vec![format!("{MANIFEST_FILE}: {}", one_line(problem))]);
+    let (bytes, manifest_file) = match inventory.files.get(MANIFEST_FILE) {
+        Some(Ok(Measured { content: Content::Manifest(bytes), digest, size })) => {
+            (bytes, Artifact { path: MANIFEST_FILE.into(), sha256: digest.hex(), size: *size })
+        }
+        Some(Ok(_)) => return Err(rejected("it is too large to be a manifest".into())),
+        Some(Err(why)) => return Err(rejected(why.clone())),
+        None => return Err(rejected(format!("missing, so {} is not a proof bundle", bundle.display()))),
+    };
+    let manifest = parse(bytes).map_err(rejected)?;
+
+    let mut problems = file_problems(&manifest, &inventory);
+    let mut own = contradictions(&manifest, &inventory);
+    if Digest::of(with_last_replaced(bytes, manifest.manifest_digest, Digest::ZERO)) != manifest.manifest_digest {
+        own.insert(0, "changed since it was sealed".into());
+    }
+    problems.extend(own.iter().map(|problem| format!("{MANIFEST_FILE}: {problem}")));
+    if problems.is_empty() {
+        problems = unmet(&manifest, demands);
+    }
+    match problems.is_empty() {
+        true => Ok(Verified { manifest, manifest_file, prefix: inventory.prefix }),
+        false => Err(Error::Rejected(problems.iter().map(one_line).collect())),
+    }
+}
+
+fn parse(bytes: &[u8]) -> Result<Manifest, String> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+
+    let invalid = |error| format!("not a valid manifest: {error}");
+    match serde_json::from_slice::<Versioned>(bytes).map_err(invalid)?.format {
+        MANIFEST_FORMAT => serde_json::from_slice(bytes).map_err(invalid),
+        other => {
+            Err(format!("its format is {other}, and this proofrun reads format {MANIFEST_FORMAT}; upgrade proofrun"))
+        }
+    }
+}
+
+fn file_problems(manifest: &Manifest, inventory: &Inventory) -> Vec<String> {
+    let mut problems = Vec::new();
+    let mut listed = BTreeSet::from([MANIFEST_FILE]);
+    for Artifact { path, sha256, size } in &manifest.artifacts {
+        let stays_inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
+        let problem = match inventory.files.get(path) {
+            _ if !listed.insert(path) => "listed twice",
+            _ if !stays_inside => "not a path within a bundle",
+            None => "missing",
+            Some(Err(why)) => why,
+            Some(Ok(file)) if file.digest.hex() != *sha256 || file.size != *size => "changed since it was sealed",
+            Some(Ok(_)) => continue,
+        };
+        problems.push(format!("{path}: {problem}"));
+    }
+    let extra = inventory.files.keys().filter(|path| !listed.contains(path.as_str()));
+    problems.extend(extra.map(|path| format!("{path}: extra file, not in the manifest")));
+    problems
+}
+
+fn contradictions(manifest: &Manifest, inventory: &Inventory) -> Vec<String> {
+    let mut problems = Vec::new();
+    let derived = conclude(&manifest.run);
+    if derived.verdict != manifest.verdict {
+        problems.push(format!("its verdict is `{}`, but its results give `{}`", manifest.verdict, derived.verdict));
+    }
+    if derived.counts != manifest.counts {
+        problems.push(format!("its counts do not match its pairs ({})", derived.counts));
+    }
+    if manifest.run.evidence_digest() != manifest.evidence_digest {
+        problems.push("its evidence digest does not match its inputs and results".into());
+    }
+    if !manifest.run.pairs.is_sorted_by(|a, b| a.id < b.id) {
+        problems.push("its pairs are repeated or out of order".into());
+    }
+
+    let mut folders = BTreeSet::new();
+    for pair in &manifest.run.pairs {
+        let summary = pair.path.as_ref().and_then(|folder| inventory.files.get(&format!("{folder}/summary.json")));
+        let agrees = match summary {
+            Some(Ok(Measured { content: Content::Summary(own), .. })) => essence(own) == essence(pair),
+            _ => pair.path.is_none() && matches!(pair.status, Status::Skip | Status::Blocked),
+        };
+        if !agrees {
+            problems.push(format!("what it says of `{}` is not backed by that pair's summary.json", pair.id));
+        }
+        folders.extend(pair.path.as_deref().map(Path::new));
+    }
+    // Otherwise a failed pair could simply be struck from the list.
+    let is_orphan =
+        |path: &&str| path.starts_with("pairs/") && !Path::new(path).ancestors().any(|above| folders.contains(above));
+    if let Some(orphan) = manifest.artifacts.iter().map(|artifact| artifact.path.as_str()).find(is_orphan) {
+        problems.push(format!("it lists no pair for {orphan}"));
+    }
+    problems
+}
+
+fn essence(pair: &PairEntry) -> impl PartialEq + '_ {
+    (&pair.id, pair.status, pair.reason, pair.checks)
+}
+
+fn unmet(manifest: &Manifest, demands: &Demands) -> Vec<String> {
+    let (mut problems, run) = (Vec::new(), &manifest.run);
+    if !demands.integrity_only && manifest.verdict != Verdict::Proven {
+        problems.push(format!(
+            "the verdict is `{}`, not `proven`: {}",
+            manifest.verdict,
+            conclude(run).open.join(", ")
+        ));
+    }
+    let Some(wanted) = &demands.commit else { return problems };
+    match &run.source.commit {
+        None => problems.push(format!("the proof is bound to no commit, so not to {wanted}")),
+        Some(commit) if commit != wanted => problems.push(format!("the proof is of commit {commit}, not {wanted}")),
+        Some(_) if run.source.dirty != Some(false) || run.suite.dirty != Some(false) => {
+            problems.push(format!("the run had changes on top of commit {wanted}; commit them and run again"));
+        }
+        Some(_) => {}
+    }
+    if run.subject.as_ref().is_some_and(|subject| subject.mode != SubjectMode::Built || subject.digest.is_none()) {
+        problems.push(format!("the subject was not built from commit {wanted}"));
+    }
+    problems
+}

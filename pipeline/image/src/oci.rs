@@ -1,0 +1,109 @@
+//! An OCI image in the store: a manifest, a configuration and layers.
+
+use oci_spec::image::{Arch, Descriptor, ImageConfiguration, ImageIndex, ImageManifest, MediaType, Os};
+use proofrun_model::{Digest, Environment};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::{Error, Result, Store};
+
+/// The most that a manifest, an index or a configuration may hold.
+pub(crate) const MAX_DOCUMENT: u64 = 16 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Image {
+    /// Of its manifest.
+    pub digest: Digest,
+    pub platform: String,
+    pub env: Environment,
+    pub layers: Vec<Digest>,
+}
+
+pub fn host_platform() -> String {
+    format!("{}/{}", Os::Linux, Arch::default())
+}
+
+impl Image {
+    pub(crate) fn load(store: &Store, digest: Digest) -> Result<Image> {
+        let manifest: ImageManifest = document(store, digest)?;
+        let configuration: ImageConfiguration = document(store, digest_of(manifest.config())?)?;
+        let layers: Vec<Digest> = manifest.layers().iter().map(digest_of).collect::<Result<_>>()?;
+        if let Some(missing) = layers.iter().find(|layer| !store.blob(**layer).exists()) {
+            return Err(Error::Unusable(format!("the image's layer {missing} is missing")));
+        }
+        let variables = configuration.config().iter().flat_map(|config| config.env().iter().flatten());
+        let env =
+            variables.filter_map(|variable| variable.split_once('=')).map(|(name, value)| (name.into(), value.into()));
+        let platform = format!("{}/{}", configuration.os(), configuration.architecture());
+        Ok(Image { digest, platform, env: env.collect(), layers })
+    }
+}
+
+pub(crate) fn document<T: DeserializeOwned>(store: &Store, digest: Digest) -> Result<T> {
+    store.read_blob(digest, |blob| parse(blob, &digest.to_string()))
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(reader: impl std::io::Read, name: &str) -> Result<T> {
+    let parsed = serde_json::from_reader(std::io::BufReader::new(reader.take(MAX_DOCUMENT)));
+    parsed.map_err(|error| Error::Unusable(format!("the image's {name} is not valid: {error}")))
+}
+
+pub(crate) fn digest_of(descriptor: &Descriptor) -> Result<Digest> {
+    descriptor.digest().as_ref().parse().map_err(Error::Unusable)
+}
+
+pub(crate) fn is_index(media_type: &MediaType) -> bool {
+    matches!(
+        media_type.as_ref(),
+        "application/vnd.oci.image.index.v1+json" | "application/vnd.docker.distribution.manifest.list.v2+json"
+    )
+}
+
+/// The one entry of an index that is for this machine.
+pub(crate) fn for_this_platform(index: &ImageIndex) -> Result<&Descriptor> {
+    let name = |entry: &Descriptor| {
+        entry.platform().as_ref().map(|platform| format!("{}/{}", platform.os(), platform.architecture()))
+    };
+    let mut fitting: Vec<&Descriptor> =
+        index.manifests().iter().filter(|entry| name(entry).is_none_or(|name| name == host_platform())).collect();
+    fitting.dedup_by_key(|entry| entry.digest());
+    // Where there are variants of one architecture, the oldest runs everywhere.
+    let variant = |entry: &&Descriptor| entry.platform().as_ref().and_then(|platform| platform.variant().clone());
+    fitting.sort_by_key(variant);
+    match fitting[..] {
+        [only] => Ok(only),
+        [first, second, ..] if variant(&first) != variant(&second) => Ok(first),
+        [] => {
+            let others: Vec<String> = index.manifests().iter().filter_map(name).collect();
+            Err(Error::Unusable(format!("there is no image for {}, only for: {}", host_platform(), others.join(", "))))
+        }
+        _ => Err(Error::Unusable(format!("it holds {} images; save only the one that you want", fitting.len()))),
+    }
+}
+
+/// Stores an image of one uncompressed layer. Pins depend on these bytes, so they are spelt out and have no date.
+pub(crate) fn keep_single_layer(store: &Store, layer: (Digest, u64)) -> Result<Digest> {
+    let configuration = json!({
+        "architecture": Arch::default(),
+        "config": {},
+        "os": Os::Linux,
+        "rootfs": { "diff_ids": [layer.0], "type": "layers" },
+    });
+    keep_manifest(store, keep_json(store, &configuration)?, &[layer])
+}
+
+pub(crate) fn keep_manifest(store: &Store, configuration: (Digest, u64), layers: &[(Digest, u64)]) -> Result<Digest> {
+    let descriptor =
+        |kind: MediaType, (digest, size): (Digest, u64)| json!({ "digest": digest, "mediaType": kind, "size": size });
+    let manifest = json!({
+        "config": descriptor(MediaType::ImageConfig, configuration),
+        "layers": layers.iter().map(|layer| descriptor(MediaType::ImageLayer, *layer)).collect::<Vec<_>>(),
+        "mediaType": MediaType::ImageManifest,
+        "schemaVersion": 2,
+    });
+    Ok(keep_json(store, &manifest)?.0)
+}
+
+fn keep_json(store: &Store, value: &serde_json::Value) -> Result<(Digest, u64)> {
+    Ok(store.keep_blob(|out| Ok(serde_json::to_writer(out, value)?))?)
+}

@@ -1,0 +1,186 @@
+//! The caller's side: handles on a template and on its sandboxes.
+
+use std::io::{self, BufReader, IoSlice, Read, Write};
+use std::mem::MaybeUninit;
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Stdio};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+
+use crate::template::MAX_DESCRIPTORS;
+use crate::wire::{self, CellSpec, Command, Ended, Fork, Join, Probed, Reply, Request, Tag, TemplateSpec};
+use crate::{Cgroup, Error, Operation, Result, helper};
+
+/// Pid 1 answers at once unless the kernel has a process stuck, and that must not hang the run.
+const PATIENCE: Duration = Duration::from_secs(60);
+const TALK: &str = "talk to the sandbox";
+
+pub struct Template {
+    helper: Child,
+    control: Mutex<UnixStream>,
+}
+
+impl Template {
+    /// The running program's `main` must begin with [`crate::run_helper_if_asked`].
+    pub fn start(spec: &TemplateSpec) -> Result<Template> {
+        let (control, theirs) = UnixStream::pair().to("make a socket")?;
+        let mut command = std::process::Command::new("/proc/self/exe");
+        command.arg0(helper::NAME).env_clear().stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        let helper = command.spawn().to("start the sandbox helper")?;
+        drop(command);
+        // If the helper has given up already, its answer says why.
+        let _ = wire::send(&control, spec);
+        let answer = wire::receive(&control).to("start the sandbox helper");
+        let template = Template { helper, control: Mutex::new(control) };
+        expect_done(answer?).map(|()| template)
+    }
+
+    /// Returns while the sandbox is still being set up. Its first use waits for that, and reports a failure.
+    pub fn fork(&self, cell: CellSpec, cgroup: Option<&Cgroup>) -> Result<Cell> {
+        let (ours, theirs) = UnixStream::pair().to("make a socket")?;
+        ours.set_read_timeout(Some(PATIENCE)).and(ours.set_write_timeout(Some(PATIENCE))).to("make a socket")?;
+        let (join, entrances) = cgroup.map(Cgroup::entrances).transpose()?.unwrap_or((Join::WriteTasks, Vec::new()));
+        let descriptors: Vec<_> = [theirs.as_fd()].into_iter().chain(entrances.iter().map(AsFd::as_fd)).collect();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
+        let mut ancillary = SendAncillaryBuffer::new(&mut space);
+        ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
+        let mut request = vec![0];
+        wire::send(&mut request, &Fork { cell, join }).to(TALK)?;
+
+        let mut control = self.control.lock().expect("sending does not panic");
+        let mut send =
+            || rustix::net::sendmsg(&*control, &[IoSlice::new(&request)], &mut ancillary, SendFlags::NOSIGNAL);
+        let sent = rustix::io::retry_on_intr(&mut send).to("ask for a sandbox")?;
+        control.write_all(&request[sent..]).to("ask for a sandbox")?;
+        Ok(Cell { stream: BufReader::new(ours), ready: false, payload: Vec::new() })
+    }
+}
+
+impl Drop for Template {
+    /// Waits until every process of every sandbox is gone.
+    fn drop(&mut self) {
+        if let Ok(control) = self.control.get_mut() {
+            let _ = control.shutdown(Shutdown::Both);
+        }
+        let _ = self.helper.wait();
+    }
+}
+
+/// One sandbox. Dropping it kills all that is in it.
+pub struct Cell {
+    stream: BufReader<UnixStream>,
+    ready: bool,
+    payload: Vec<u8>,
+}
+
+pub enum Output<'a> {
+    Stdout(&'a [u8]),
+    Stderr(&'a [u8]),
+    Ended(Ended),
+}
+
+impl Cell {
+    pub fn wait_until_ready(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.ready, true) {
+            expect_done(self.reply()?)?;
+        }
+        Ok(())
+    }
+
+    /// Unpacks the tar that `produce` writes at the root.
+    pub fn put(&mut self, produce: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        self.request(&Request::Put)?;
+        let sent = wire::send_body(self.stream.get_ref(), produce).to("copy files into the sandbox");
+        let reply = self.reply();
+        sent.and(reply).and_then(expect_done)
+    }
+
+    pub fn start(&mut self, command: Command) -> Result<()> {
+        self.request(&Request::Start(command))
+    }
+
+    /// The running step's next output, or `None` if there is none within `wait`.
+    pub fn next(&mut self, wait: Duration) -> Result<Option<Output<'_>>> {
+        if self.stream.buffer().is_empty() {
+            match poll(&mut [PollFd::new(self.stream.get_ref(), PollFlags::IN)], Timespec::try_from(wait).ok().as_ref())
+            {
+                Ok(0) | Err(rustix::io::Errno::INTR) => return Ok(None),
+                other => other.to(TALK)?,
+            };
+        }
+        match wire::read_frame(&mut self.stream, &mut self.payload).to(TALK)? {
+            Tag::Stdout => Ok(Some(Output::Stdout(&self.payload))),
+            Tag::Stderr => Ok(Some(Output::Stderr(&self.payload))),
+            _ => match serde_json::from_slice(&self.payload).to(TALK)? {
+                Reply::Ended(ended) => Ok(Some(Output::Ended(ended))),
+                other => Err(unexpected(other)),
+            },
+        }
+    }
+
+    /// Kills every process, hands on what the running step still had to say, and counts the other processes.
+    pub fn stop(&mut self, mut rest: impl FnMut(Output)) -> Result<u32> {
+        self.request(&Request::Stop)?;
+        loop {
+            match wire::read_frame(&mut self.stream, &mut self.payload).to("stop the sandbox's processes")? {
+                Tag::Stdout => rest(Output::Stdout(&self.payload)),
+                Tag::Stderr => rest(Output::Stderr(&self.payload)),
+                _ => match serde_json::from_slice(&self.payload).to(TALK)? {
+                    Reply::Ended(ended) => rest(Output::Ended(ended)),
+                    Reply::Stopped { killed } => return Ok(killed),
+                    other => return Err(unexpected(other)),
+                },
+            }
+        }
+    }
+
+    /// What is at `path`, links followed, with the content of a file of at most `limit` bytes.
+    pub fn read(&mut self, path: &str, limit: u64) -> Result<(Probed, Option<Vec<u8>>)> {
+        self.request(&Request::Read { path: path.into(), limit })?;
+        match self.reply()? {
+            Reply::Probed(probed @ Probed::File { size }) if size <= limit => {
+                let mut content = Vec::with_capacity(size as usize);
+                wire::receive_body(&mut self.stream, |body| body.read_to_end(&mut content)).flatten().to(TALK)?;
+                Ok((probed, Some(content)))
+            }
+            Reply::Probed(probed) => Ok((probed, None)),
+            other => Err(unexpected(other)),
+        }
+    }
+
+    /// Hands `consume` a tar of `path`. It ends at the header of the file that takes it past `limit` bytes.
+    pub fn export(&mut self, path: &str, limit: u64, consume: &mut dyn FnMut(&mut dyn Read)) -> Result<()> {
+        self.request(&Request::Export { path: path.into(), limit })?;
+        wire::receive_body(&mut self.stream, |mut body| consume(&mut body)).to(TALK)?;
+        expect_done(self.reply()?)
+    }
+
+    fn request(&mut self, request: &Request) -> Result<()> {
+        self.wait_until_ready()?;
+        wire::send(self.stream.get_ref(), request).to(TALK)
+    }
+
+    fn reply(&mut self) -> Result<Reply> {
+        wire::receive(&mut self.stream).to(TALK)
+    }
+}
+
+fn expect_done(reply: Reply) -> Result<()> {
+    match reply {
+        Reply::Done => Ok(()),
+        other => Err(unexpected(other)),
+    }
+}
+
+fn unexpected(reply: Reply) -> Error {
+    match reply {
+        Reply::Failed(message) => Error::Reported(message),
+        _ => Error::System { operation: TALK.into(), cause: wire::out_of_step() },
+    }
+}

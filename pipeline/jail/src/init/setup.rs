@@ -1,0 +1,82 @@
+//! Turns a fork of the template into a fresh sandbox.
+
+use std::ffi::CString;
+use std::fs;
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use rustix::fs::{Gid, Uid};
+use rustix::mount::{self, MountFlags};
+use rustix::net::{AddressFamily, SocketType};
+use rustix::process::{self, DumpableBehavior};
+use rustix::thread::{self, CapabilitySet, UnshareFlags};
+
+use crate::sys::{self, SingleThreaded};
+use crate::wire::{CellSpec, TemplateSpec};
+use crate::{Operation, Result, set};
+
+/// Where the one writable file system is mounted, until its own `/tmp` folder covers it.
+pub(super) const SCRATCH: &str = "/tmp";
+
+pub(super) fn enter(single: SingleThreaded, template: &TemplateSpec, cell: &CellSpec, owner: (Uid, Gid)) -> Result<()> {
+    set("/proc/self/setgroups", "deny")?;
+    set("/proc/self/uid_map", format_args!("{} {} 1", template.uid, owner.0.as_raw()))?;
+    set("/proc/self/gid_map", format_args!("{} {} 1", template.uid, owner.1.as_raw()))?;
+    // Closes /proc/1 to steps, though they have the same uid.
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable).to("hide pid 1")?;
+
+    let mut namespaces = UnshareFlags::NEWNS | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS;
+    namespaces.set(UnshareFlags::NEWNET, !cell.network);
+    single.unshare(namespaces).to("make namespaces")?;
+    rustix::system::sethostname(template.hostname.as_bytes()).to("set the host name")?;
+    rustix::system::setdomainname(b"(none)").to("clear the domain name")?;
+
+    mount_proc(Path::new("/proc"))?;
+    let options = c"newinstance,ptmxmode=0666,mode=0620";
+    mount::mount("devpts", "/dev/pts", "devpts", MountFlags::NOSUID | MountFlags::NOEXEC, options)
+        .to("mount /dev/pts")?;
+    mount_scratch(cell)?;
+
+    if !cell.network {
+        let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None).to("bring up loopback")?;
+        sys::bring_up_loopback(socket.as_fd()).to("bring up loopback")?;
+        set("/proc/sys/net/ipv4/ip_unprivileged_port_start", 0)?;
+    }
+    if !cell.userns {
+        set("/proc/sys/user/max_user_namespaces", 0)?;
+    }
+    // A step loses its capabilities at exec. An empty bounding set keeps it from gaining any.
+    for capability in (0..64).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {
+        match thread::remove_capability_from_bounding_set(capability) {
+            Err(rustix::io::Errno::INVAL) => break,
+            other => other.to("drop capabilities")?,
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn mount_proc(place: &Path) -> Result<()> {
+    mount::mount("proc", place, "proc", MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC, None)
+        .to("mount /proc")
+}
+
+/// One tmpfs behind all writable folders, so that they share the disk cap.
+fn mount_scratch(cell: &CellSpec) -> Result<()> {
+    // Empty files take no blocks, so they need a cap of their own.
+    let inodes = (cell.disk / 1024).max(1024);
+    let options = CString::new(format!("size={},nr_inodes={inodes},mode=755", cell.disk)).to("mount a tmpfs")?;
+    mount::mount("tmpfs", SCRATCH, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, options.as_c_str())
+        .to("mount a tmpfs")?;
+
+    let backing = |place: &str| format!("{SCRATCH}/{}", place.replace('/', "-"));
+    for (place, content) in &cell.replaced {
+        fs::write(backing(place), content).to(format_args!("write {place}"))?;
+        mount::mount_bind(backing(place), place).to(format_args!("mount {place}"))?;
+    }
+    let others = cell.writable.iter().map(String::as_str).filter(|place| *place != SCRATCH);
+    for place in others.chain([SCRATCH]) {
+        fs::create_dir(backing(place)).to(format_args!("create {place}"))?;
+        mount::mount_bind(backing(place), place).to(format_args!("mount {place}"))?;
+    }
+    rustix::fs::chmod(SCRATCH, rustix::fs::Mode::from_raw_mode(0o1777)).to("open up /tmp")
+}

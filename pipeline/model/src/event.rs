@@ -1,0 +1,46 @@
+//! The one stream that feeds every reporter. `run --json` prints it, one event a line.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::{BuildRecord, Counts, Digest, EngineRecord, ImageRecord, PairEntry, PairSummary, ScanRecord, Verdict};
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event<'a> {
+    Planned {
+        pairs: usize,
+        selected: usize,
+    },
+    Note {
+        message: &'a str,
+    },
+    /// Something slow has begun, such as making an image.
+    Working {
+        message: &'a str,
+    },
+    Engine(&'a EngineRecord),
+    Image {
+        name: &'a str,
+        #[serde(flatten)]
+        image: &'a ImageRecord,
+    },
+    Build(&'a BuildRecord),
+    Pair {
+        #[serde(flatten)]
+        entry: &'a PairEntry,
+        /// Null for a pair that never started.
+        summary: Option<&'a PairSummary>,
+    },
+    Finished {
+        verdict: Verdict,
+        exit: u8,
+        counts: Counts,
+        open: &'a [String],
+        scan: &'a ScanRecord,
+        evidence_digest: Digest,
+        duration_ms: f64,
+        bundle: PathBuf,
+    },
+}

@@ -1,0 +1,25 @@
+//! The values that proofrun's stages hand to one another, and the formats that a bundle stores. No I/O happens here.
+
+mod digest;
+mod event;
+mod failure;
+pub mod inside;
+mod limits;
+mod manifest;
+mod outcome;
+mod pattern;
+mod project;
+mod scenario;
+pub mod text;
+mod verdict;
+
+pub use digest::{Digest, Digester, Digesting};
+pub use event::Event;
+pub use failure::{Doing, IoFailure};
+pub use limits::{Limits, format_duration, format_size, milliseconds};
+pub use manifest::*;
+pub use outcome::*;
+pub use pattern::{PathPattern, without_dots};
+pub use project::*;
+pub use scenario::*;
+pub use verdict::{Conclusion, Counts, Exit, Verdict, conclude};

@@ -1,0 +1,202 @@
+//! `proof-manifest.json`, format 1.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Counts, Digest, Digester, Finding, Reason, ReceiptFields, Status, StepRecord, Verdict};
+
+pub const MANIFEST_FILE: &str = "proof-manifest.json";
+pub const MANIFEST_FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    pub verdict: Verdict,
+    pub evidence_digest: Digest,
+    pub counts: Counts,
+    #[serde(flatten)]
+    pub run: RunRecord,
+    /// Every other file of the bundle.
+    pub artifacts: Vec<Artifact>,
+    /// The digest of this very file with these digits set to zero.
+    pub manifest_digest: Digest,
+}
+
+/// All that a run measured. The verdict, the counts and the evidence digest are derived from it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunRecord {
+    /// The version that wrote it.
+    pub proofrun: String,
+    pub started_at: jiff::Timestamp,
+    pub duration_ms: f64,
+    pub source: InputRecord,
+    /// `proofrun.toml`, scenarios, fixtures and snapshots.
+    pub suite: InputRecord,
+    pub subject: Option<SubjectRecord>,
+    pub build: Option<BuildRecord>,
+    pub images: BTreeMap<String, ImageRecord>,
+    pub engine: Option<EngineRecord>,
+    pub overrides: Overrides,
+    pub interrupted: bool,
+    /// Snapshots that `--update` wrote or removed.
+    pub snapshots_changed: Vec<String>,
+    /// Every pair of the suite, selected or not, in order of id.
+    pub pairs: Vec<PairEntry>,
+    pub scan: ScanRecord,
+}
+
+impl RunRecord {
+    /// Equal inputs and results give equal digests, whatever the time, host or engine.
+    pub fn evidence_digest(&self) -> Digest {
+        let mut digester = Digester::new("proofrun evidence 1");
+        digester.field(self.source.digest).field(self.suite.digest);
+        digester.field(self.subject.as_ref().and_then(|subject| subject.digest).unwrap_or(Digest::ZERO));
+        digester.field((self.images.len() as u64).to_le_bytes());
+        for (name, image) in &self.images {
+            digester.field(name).field(image.digest);
+        }
+        for pair in &self.pairs {
+            digester.field(&pair.id).field(pair.status.to_string()).field(pair.checks.unwrap_or(Digest::ZERO));
+        }
+        digester.finish()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InputRecord {
+    pub commit: Option<String>,
+    /// Whether the bytes differ from the commit. Null where there is none.
+    pub dirty: Option<bool>,
+    pub digest: Digest,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SubjectRecord {
+    /// Null where no build finished.
+    pub digest: Option<Digest>,
+    pub mode: SubjectMode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SubjectMode {
+    Built,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BuildRecord {
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub cause: Option<String>,
+    /// The subject and these steps come from an earlier build of the same inputs.
+    pub cached: bool,
+    pub fetch_cached: bool,
+    pub steps: Vec<StepRecord>,
+    pub receipt: Option<ReceiptFields>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ImageRecord {
+    pub digest: Digest,
+    pub platform: String,
+    pub pinned: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EngineRecord {
+    pub name: String,
+    pub caps: Caps,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Caps {
+    Cgroup,
+    Watchdog,
+}
+
+impl std::fmt::Display for Caps {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What the command line changed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Overrides {
+    pub filters: Vec<String>,
+    pub fixtures: Vec<String>,
+    pub engine: Option<String>,
+    pub jobs: Option<usize>,
+    pub update: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PairEntry {
+    pub id: String,
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub cause: Option<String>,
+    /// Of its last step.
+    pub exit: Option<i32>,
+    pub duration_ms: Option<f64>,
+    /// Its folder in the bundle. Null where it never started.
+    pub path: Option<String>,
+    /// The digest of its checks' results.
+    pub checks: Option<Digest>,
+}
+
+impl PairEntry {
+    pub fn not_run(id: &str, status: Status, cause: &str) -> PairEntry {
+        let cause = Some(cause.to_owned());
+        PairEntry {
+            id: id.into(),
+            status,
+            reason: None,
+            cause,
+            exit: None,
+            duration_ms: None,
+            path: None,
+            checks: None,
+        }
+    }
+
+    pub fn of(summary: &crate::PairSummary, path: String) -> PairEntry {
+        PairEntry {
+            id: summary.id.clone(),
+            status: summary.status,
+            reason: summary.reason,
+            cause: summary.cause.clone(),
+            exit: summary.steps.last().and_then(|step| step.exit),
+            duration_ms: Some(summary.duration_ms),
+            path: Some(path),
+            checks: Some(summary.checks_digest()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Artifact {
+    pub path: String,
+    /// Bare hex digits, as `sha256sum` prints them.
+    pub sha256: String,
+    pub size: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ScanRecord {
+    pub findings: Vec<Finding>,
+    pub redactions: u64,
+    /// Files left out of the bundle because they could not be redacted.
+    pub withheld: Vec<String>,
+}
+
+impl ScanRecord {
+    pub fn absorb(&mut self, other: ScanRecord) {
+        self.findings.extend(other.findings);
+        self.redactions += other.redactions;
+        self.withheld.extend(other.withheld);
+    }
+}

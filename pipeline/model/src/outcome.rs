@@ -1,0 +1,166 @@
+//! What became of one pair: its `summary.json`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Digester, Limits, milliseconds};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Pass,
+    Fail,
+    Skip,
+    Blocked,
+}
+
+/// Why a pair failed. Where several apply, the first in this order is reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reason {
+    Leak,
+    Memory,
+    Pids,
+    Disk,
+    Output,
+    Timeout,
+    Exit,
+    Check,
+    Snapshot,
+    Artifact,
+    Cleanup,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PairSummary {
+    pub id: String,
+    pub description: Option<String>,
+    pub status: Status,
+    pub reason: Option<Reason>,
+    /// One sentence on why it did not pass.
+    pub cause: Option<String>,
+    pub image: String,
+    pub limits: LimitsRecord,
+    pub duration_ms: f64,
+    pub steps: Vec<StepRecord>,
+    /// Relative to the pair's folder.
+    pub artifacts: Vec<String>,
+    pub findings: Vec<Finding>,
+    pub notes: Vec<String>,
+    pub cleanup: Option<Cleanup>,
+}
+
+impl PairSummary {
+    /// Hashes each check's result, and nothing that was observed.
+    pub fn checks_digest(&self) -> Digest {
+        let mut digester = Digester::new("proofrun checks 1");
+        for (index, step) in self.steps.iter().enumerate() {
+            for check in &step.checks {
+                digester.field((index as u64).to_le_bytes()).field(&check.check).field([u8::from(check.passed)]);
+            }
+        }
+        digester.finish()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LimitsRecord {
+    pub memory: u64,
+    pub cpus: Option<f64>,
+    pub pids: u32,
+    pub disk: u64,
+    pub output: u64,
+    pub timeout_ms: f64,
+}
+
+impl From<Limits> for LimitsRecord {
+    fn from(Limits { memory, cpus, pids, disk, output, timeout }: Limits) -> LimitsRecord {
+        LimitsRecord { memory, cpus, pids, disk, output, timeout_ms: milliseconds(timeout) }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepRecord {
+    pub name: String,
+    pub command: String,
+    /// Null where proofrun ended the step.
+    pub exit: Option<i32>,
+    pub duration_ms: f64,
+    pub peak_memory: Option<u64>,
+    pub stdout: StreamRecord,
+    pub stderr: StreamRecord,
+    pub checks: Vec<CheckRecord>,
+}
+
+impl StepRecord {
+    /// How messages refer to it: `step 2`, or `step 2 (status)`.
+    pub fn title(&self, number: usize) -> String {
+        if self.name == crate::UNNAMED_STEP {
+            format!("step {number}")
+        } else {
+            format!("step {number} ({})", self.name)
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StreamRecord {
+    /// Beside the summary. Null where the gate withheld it.
+    pub file: Option<String>,
+    /// The output cap cut it short.
+    pub cut: bool,
+    /// Its last lines, for a step that failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tail: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckRecord {
+    /// The key that asked for it, such as `stdout.contains`.
+    pub check: String,
+    pub passed: bool,
+    pub expected: String,
+    pub seen: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+}
+
+/// The named groups of a receipt's pattern.
+pub type ReceiptFields = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cleanup {
+    pub complete: bool,
+    /// Processes that were still alive when the pair ended.
+    pub killed: Option<u32>,
+    pub error: Option<String>,
+}
+
+/// Where the gate found something. It never holds what was found.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Finding {
+    pub path: String,
+    pub rule: String,
+    pub line: Option<u64>,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} in {}", self.rule, self.path)?;
+        self.line.map_or(Ok(()), |line| write!(f, ", line {line}"))
+    }
+}

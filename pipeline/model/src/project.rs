@@ -1,0 +1,50 @@
+//! What `proofrun.toml` declares: images, the subject and the scan policy.
+
+use std::path::PathBuf;
+
+use crate::{Command, Environment, Limits, PathPattern};
+
+#[derive(Clone, Debug)]
+pub enum ImageSource {
+    /// Host programs by name, and further host paths.
+    Host { tools: Vec<String>, paths: Vec<PathBuf> },
+    /// A root file system tar, an OCI layout or `docker save` output.
+    Archive(PathBuf),
+    /// A host command that writes such an archive to `$OUT`.
+    Script { command: Command, inputs: Vec<PathPattern> },
+}
+
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub image: String,
+    pub env: Environment,
+    pub fetch: Option<Command>,
+    /// Empty: the whole source.
+    pub fetch_inputs: Vec<PathPattern>,
+    pub build: Command,
+    /// Folders kept between builds, relative to where the commands start.
+    pub cache: Vec<String>,
+    pub receipt: Option<Receipt>,
+    pub limits: Limits,
+}
+
+#[derive(Clone, Debug)]
+pub struct Receipt {
+    pub run: Command,
+    pub pattern: LinePattern,
+}
+
+/// A regex that must match one whole line.
+#[derive(Clone, Debug)]
+pub struct LinePattern {
+    pub text: String,
+    pub anchored: regex::bytes::Regex,
+}
+
+impl LinePattern {
+    pub fn new(text: &str) -> Result<LinePattern, regex::Error> {
+        // Compiled alone first, so that an unbalanced pattern cannot break out of the anchors.
+        regex::bytes::Regex::new(text)?;
+        Ok(LinePattern { text: text.into(), anchored: regex::bytes::Regex::new(&format!(r"\A(?:{text})\z"))? })
+    }
+}

@@ -1,0 +1,53 @@
+//! What a build finds at `/src`: the frozen source, and a `.git` of one commit.
+
+use std::path::Path;
+
+use proofrun_image::Scratch;
+use proofrun_model::inside;
+use proofrun_sandbox::Sandbox;
+use proofrun_source::{Entry, TarWriter, Tree};
+
+use crate::{Context, Halt};
+
+pub(super) struct Sources<'a> {
+    tree: &'a Tree,
+    history: Tree,
+    start: &'a Path,
+    _scratch: Scratch,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(context: &Context<'a>) -> Result<Sources<'a>, Halt> {
+        let (source, scratch) = (&context.plan.source, context.store.scratch()?);
+        if let Some((repository, commit)) = source.repository.as_ref().zip(source.record.commit.as_ref()) {
+            repository.write_one_commit(commit, source.tree.root(), scratch.path())?;
+        }
+        Ok(Sources {
+            tree: &source.tree,
+            history: Tree::of_folder(scratch.path())?,
+            start: &source.start,
+            _scratch: scratch,
+        })
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.tree.entries().iter().chain(self.history.entries())
+    }
+
+    /// By its absolute path in the sandbox.
+    pub fn get(&self, place: &Path) -> Option<&Entry> {
+        let path = place.strip_prefix(inside::SOURCE).ok()?;
+        self.tree.get(path).or_else(|| self.history.get(path))
+    }
+
+    /// Folders get `now`.
+    pub fn put(&self, sandbox: &mut dyn Sandbox, now: u64, mtime: impl Fn(&Entry) -> u64) -> Result<(), Halt> {
+        Ok(sandbox.put(&mut |out| {
+            let (mut tar, root) = (TarWriter::new(out, inside::UID, now), Path::new(inside::SOURCE));
+            tar.folder(&root.join(self.start))?;
+            self.tree.write(&mut tar, root, &mtime)?;
+            self.history.write(&mut tar, root, &mtime)?;
+            tar.finish().map(drop)
+        })?)
+    }
+}

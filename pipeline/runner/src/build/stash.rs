@@ -1,0 +1,79 @@
+//! Keeps folders of a sandbox in the cache as a tar, and puts them back into another.
+
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+
+use proofrun_image::{Key, Store};
+use proofrun_model::{Doing, inside};
+use proofrun_sandbox::Sandbox;
+use proofrun_source::{Stamp, TarWriter};
+use tar::EntryType;
+
+use crate::Halt;
+use crate::export::{each_entry, place_of};
+
+/// Keeps what `wanted` picks from `folders`. The inner `Err` says what is too large.
+pub(super) fn keep(
+    store: &Store,
+    key: &Key,
+    sandbox: &mut dyn Sandbox,
+    (folders, limit): (&[String], u64),
+    mut wanted: impl FnMut(&Path, &tar::Header) -> bool,
+) -> Result<Result<Stamp, String>, Halt> {
+    let mut outcome = Ok(Ok(()));
+    let kept = store.keep_file(key, |out| {
+        let mut tar = TarWriter::new(out, inside::UID, 0);
+        for folder in folders {
+            outcome = each_entry(sandbox, folder, limit, |path, entry| {
+                let target = entry.link_name().ok().flatten().map(PathBuf::from).unwrap_or_default();
+                let target =
+                    if entry.header().entry_type() == EntryType::Link { place_of(folder, &target)? } else { target };
+                if !wanted(path, entry.header()) {
+                    return Ok(());
+                }
+                tar.mtime = entry.header().mtime().unwrap_or(0);
+                Ok(copy(&mut tar, path, &target, entry).doing("cache", path)?)
+            });
+            if !matches!(outcome, Ok(Ok(()))) {
+                return Err(io::ErrorKind::Interrupted.into());
+            }
+        }
+        tar.finish().map(drop)
+    });
+    match outcome? {
+        Ok(()) => Ok(Ok(kept.map(|()| Stamp::of([store.path(key)]))?)),
+        Err(problem) => Ok(Err(problem)),
+    }
+}
+
+fn copy(
+    tar: &mut TarWriter<impl io::Write>,
+    path: &Path,
+    target: &Path,
+    entry: &mut tar::Entry<impl io::Read>,
+) -> io::Result<()> {
+    let executable = entry.header().mode()? & 0o100 != 0;
+    match entry.header().entry_type() {
+        EntryType::Directory => tar.folder(path),
+        EntryType::Regular => tar.file(path, executable, entry.size(), entry),
+        EntryType::Symlink => tar.link(path, target),
+        EntryType::Link => tar.hard_link(path, target, executable),
+        _ => Ok(()),
+    }
+}
+
+/// With `mtime`, all that is put back gets that time instead of its own.
+pub(super) fn put_back(file: &Path, sandbox: &mut dyn Sandbox, mtime: Option<u64>) -> Result<(), Halt> {
+    let mut stash = BufReader::with_capacity(1 << 18, File::open(file).doing("read", file)?);
+    Ok(sandbox.put(&mut |out| {
+        let Some(mtime) = mtime else { return io::copy(&mut stash, out).map(drop) };
+        let mut tar = TarWriter::new(out, inside::UID, mtime);
+        for entry in tar::Archive::new(&mut stash).entries()? {
+            let mut entry = entry?;
+            let (path, target) = (entry.path()?.into_owned(), entry.link_name()?.unwrap_or_default().into_owned());
+            copy(&mut tar, &path, &target, &mut entry)?;
+        }
+        tar.finish().map(drop)
+    })?)
+}

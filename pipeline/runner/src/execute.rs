@@ -1,0 +1,110 @@
+//! Runs one process in a sandbox, under its time and output caps.
+
+use std::time::{Duration, Instant};
+
+use proofrun_model::{Limits, Reason, format_duration, format_size, milliseconds};
+use proofrun_sandbox::{Process, Sandbox, Stream};
+
+use crate::{Context, Halt};
+
+/// How soon an interrupt is noticed.
+const TICK: Duration = Duration::from_millis(50);
+/// Read past the output cap and shown to the gate, so that it sees the whole of a secret that the cap cuts in half.
+const MARGIN: usize = 16 << 10;
+/// How long to wait for that much.
+const MARGIN_WAIT: Duration = Duration::from_millis(250);
+
+pub(crate) struct Ran {
+    /// `None` where proofrun ended it.
+    pub exit: Option<i32>,
+    pub duration_ms: f64,
+    pub peak_memory: Option<u64>,
+    pub stdout: Captured,
+    pub stderr: Captured,
+    /// The cap that it reached.
+    pub breach: Option<(Reason, String)>,
+    pub interrupted: bool,
+}
+
+pub(crate) struct Captured {
+    /// Raw, and perhaps longer than the cap.
+    pub bytes: Vec<u8>,
+    cap: usize,
+    /// The process was stopped, so its last bytes may be the start of something.
+    unfinished: bool,
+}
+
+impl Captured {
+    pub fn whole(bytes: Vec<u8>) -> Captured {
+        Captured { cap: bytes.len(), bytes, unfinished: false }
+    }
+
+    fn push(&mut self, bytes: &[u8]) {
+        let room = self.cap + MARGIN - self.bytes.len();
+        self.bytes.extend_from_slice(&bytes[..bytes.len().min(room)]);
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.bytes.len() > self.cap
+    }
+
+    fn is_full(&self) -> bool {
+        self.bytes.len() == self.cap + MARGIN
+    }
+
+    /// How much may be stored.
+    pub fn keep(&self) -> usize {
+        if self.is_cut() && self.unfinished { self.bytes.len().saturating_sub(MARGIN) } else { self.cap }
+    }
+}
+
+pub(crate) fn execute(
+    context: &Context,
+    sandbox: &mut dyn Sandbox,
+    process: Process,
+    limits: Limits,
+) -> Result<Ran, Halt> {
+    let mut streams = [(); 2].map(|()| Captured { bytes: Vec::new(), cap: limits.output as usize, unfinished: false });
+    let started = Instant::now();
+    let mut deadline = started + limits.timeout;
+    sandbox.start(process)?;
+    let exit = loop {
+        let patience = deadline.saturating_duration_since(Instant::now()).min(TICK);
+        let exit =
+            sandbox.wait(patience, &mut |stream, bytes| streams[usize::from(stream == Stream::Stderr)].push(bytes))?;
+        let now = Instant::now();
+        if streams.iter().any(Captured::is_cut) {
+            deadline = deadline.min(now + MARGIN_WAIT);
+        }
+        if exit.is_some() || now >= deadline || streams.iter().any(Captured::is_full) || context.is_interrupted() {
+            break exit;
+        }
+    };
+    let duration_ms = milliseconds(started.elapsed());
+    if exit.is_none() {
+        sandbox.stop(&mut |stream, bytes| streams[usize::from(stream == Stream::Stderr)].push(bytes))?;
+    }
+    let counters = sandbox.counters()?;
+    let interrupted = exit.is_none() && context.is_interrupted();
+    let [stdout, stderr] = streams.map(|stream| Captured { unfinished: exit.is_none(), ..stream });
+
+    let breach = match () {
+        () if counters.out_of_memory => {
+            Some((Reason::Memory, format!("ran out of memory at {}", format_size(limits.memory))))
+        }
+        () if counters.out_of_pids => {
+            Some((Reason::Pids, format!("wanted more than {} processes and threads", limits.pids)))
+        }
+        () if counters.out_of_disk => Some((Reason::Disk, format!("filled the disk of {}", format_size(limits.disk)))),
+        () if stdout.is_cut() || stderr.is_cut() => {
+            Some((Reason::Output, format!("printed more than {}", format_size(limits.output))))
+        }
+        () if exit.is_none() && !interrupted => Some((
+            Reason::Timeout,
+            format!("was still running after {}", format_duration(milliseconds(limits.timeout))),
+        )),
+        () => None,
+    };
+    let breach = breach.map(|(reason, what)| (reason, format!("{what}; if it needs more, raise `{reason}`")));
+    Ok(Ran { exit, duration_ms, peak_memory: counters.peak_memory, stdout, stderr, breach, interrupted })
+}

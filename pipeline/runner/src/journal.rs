@@ -1,0 +1,118 @@
+//! Records the steps of a pair or a build in its folder of the bundle, and keeps the reason why it failed.
+
+use std::borrow::Cow;
+
+use proofrun_evidence::Shelf;
+use proofrun_evidence::report::Transcript;
+use proofrun_model::text::tail;
+use proofrun_model::{CheckRecord, Command, Reason, Status, StepRecord, StreamRecord};
+
+use crate::execute::{Captured, Ran};
+use crate::{Context, Halt, Result};
+
+pub(crate) struct Journal<'a> {
+    pub shelf: Shelf<'a>,
+    pub steps: Vec<StepRecord>,
+    transcript: Transcript,
+    failure: Option<(Reason, String)>,
+}
+
+pub(crate) struct Ending {
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub cause: Option<String>,
+}
+
+impl<'a> Journal<'a> {
+    pub fn new(context: &Context<'a>, folder: String) -> Journal<'a> {
+        let shelf = Shelf::new(context.staging, context.gate, folder);
+        Journal { shelf, steps: Vec::new(), transcript: Transcript::default(), failure: None }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some() || !self.shelf.scan.findings.is_empty()
+    }
+
+    /// Of several reasons, the gravest is kept.
+    pub fn fail(&mut self, reason: Reason, cause: String) {
+        if self.failure.as_ref().is_none_or(|(earlier, _)| reason < *earlier) {
+            self.failure = Some((reason, cause));
+        }
+    }
+
+    /// Stores a step's output, and fails the journal if the step reached a cap or failed a check.
+    pub fn step(&mut self, name: &str, command: &Command, ran: &Ran, checks: Vec<CheckRecord>) -> Result<(), Halt> {
+        let number = self.steps.len() + 1;
+        let mut clear = |text: &str| {
+            let cleared = self.shelf.clear("transcript.txt", text.as_bytes(), usize::MAX);
+            String::from_utf8_lossy(&cleared.unwrap_or_default()).into_owned()
+        };
+        let (name, command) = (clear(name), clear(&command.to_string()));
+        let stem = format!("{number:02}-{}", slug(&name));
+        let (stdout, stdout_bytes) = self.stream(format!("{stem}.stdout"), &ran.stdout)?;
+        let (stderr, stderr_bytes) = self.stream(format!("{stem}.stderr"), &ran.stderr)?;
+        let mut step = StepRecord {
+            name,
+            command,
+            exit: ran.exit,
+            duration_ms: ran.duration_ms,
+            peak_memory: ran.peak_memory,
+            stdout,
+            stderr,
+            checks,
+        };
+
+        let title = step.title(number);
+        if let Some((reason, what)) = &ran.breach {
+            self.fail(*reason, format!("{title} {what}"));
+        }
+        for check in step.checks.iter().filter(|check| !check.passed) {
+            match check.check.as_str() {
+                "exit" => {
+                    self.fail(Reason::Exit, format!("{title} exited with {}, not {}", check.seen, check.expected))
+                }
+                "snapshot" => self.fail(Reason::Snapshot, format!("{title} does not match its snapshot")),
+                other => self.fail(Reason::Check, format!("{title} failed {other}")),
+            }
+        }
+        if self.has_failed() {
+            step.stdout.tail = Some(tail(stdout_bytes.as_deref().unwrap_or_default()));
+            step.stderr.tail = Some(tail(stderr_bytes.as_deref().unwrap_or_default()));
+        }
+        self.transcript.add(number, &step, [stdout_bytes.as_deref(), stderr_bytes.as_deref()]);
+        self.steps.push(step);
+        if ran.interrupted { Err(Halt::Interrupted) } else { Ok(()) }
+    }
+
+    fn stream<'b>(&mut self, file: String, stream: &'b Captured) -> Result<(StreamRecord, Option<Cow<'b, [u8]>>)> {
+        let stored = self.shelf.store(&file, &stream.bytes, stream.keep())?;
+        Ok((StreamRecord { file: stored.is_some().then_some(file), cut: stream.is_cut(), tail: None }, stored))
+    }
+
+    pub fn store_transcript(&mut self) -> Result<()> {
+        Ok(self.shelf.store_text("transcript.txt", self.transcript.text())?)
+    }
+
+    /// A failure that was seen stands, even if the engine then `blocked` the rest.
+    pub fn ending(&self, blocked: Option<&String>) -> Ending {
+        let leak =
+            self.shelf.scan.findings.first().map(|finding| (Reason::Leak, format!("a secret came out: {finding}")));
+        match (leak.or_else(|| self.failure.clone()), blocked) {
+            (Some((Reason::Cleanup, _)) | None, Some(cause)) => {
+                Ending { status: Status::Blocked, reason: None, cause: Some(cause.clone()) }
+            }
+            (Some((reason, cause)), _) => Ending { status: Status::Fail, reason: Some(reason), cause: Some(cause) },
+            (None, None) => Ending { status: Status::Pass, reason: None, cause: None },
+        }
+    }
+}
+
+/// A step's name as part of a file name that any system accepts.
+fn slug(name: &str) -> String {
+    let words: Vec<&str> = name
+        .split(|character: char| !character.is_alphanumeric() && character != '_')
+        .filter(|word| !word.is_empty())
+        .collect();
+    let slug = words.join("-");
+    if slug.is_empty() { proofrun_model::UNNAMED_STEP.into() } else { slug[..slug.floor_char_boundary(60)].into() }
+}

@@ -1,0 +1,79 @@
+//! Fixtures, packed once before the first pair, so that an edit during the run cannot reach a sandbox.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs::File;
+use std::io::{self, BufWriter, Seek};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use proofrun_config::Plan;
+use proofrun_model::{Doing, Pair, inside};
+use proofrun_sandbox::Sandbox;
+use proofrun_source::TarWriter;
+
+use crate::Halt;
+
+const BUFFER: usize = 256 << 10;
+
+pub(crate) struct Fixtures {
+    /// A file with no name, so that nothing is left if the run is killed.
+    spool: Option<File>,
+    tars: HashMap<String, Range<u64>>,
+}
+
+impl Fixtures {
+    pub fn freeze(plan: &Plan) -> Result<Fixtures, Halt> {
+        let names: BTreeSet<&String> = plan.selected().filter_map(|pair| pair.fixture.as_ref()).collect();
+        let mut tars = HashMap::new();
+        if names.is_empty() {
+            return Ok(Fixtures { spool: None, tars });
+        }
+        let cache = &plan.places.cache;
+        let spool = tempfile::tempfile_in(cache).doing("write to", cache)?;
+        let mut out = BufWriter::with_capacity(BUFFER, &spool);
+        for name in names {
+            let mut pack = || {
+                let start = out.stream_position()?;
+                let mut tar = TarWriter::new(&mut out, inside::UID, inside::EPOCH);
+                plan.fixtures.subtree(name).write(&mut tar, Path::new(inside::WORK), |_| inside::EPOCH)?;
+                io::Result::Ok(start..tar.finish()?.stream_position()?)
+            };
+            tars.insert(name.clone(), pack().doing("pack the fixture", name)?);
+        }
+        drop(out);
+        Ok(Fixtures { spool: Some(spool), tars })
+    }
+
+    /// Fills `/work` with the pair's fixture, and its scenario's files on top.
+    pub fn put(&self, sandbox: &mut dyn Sandbox, pair: &Pair) -> Result<(), Halt> {
+        let explain = |error: proofrun_sandbox::Error| match error.to_string() {
+            message if message.contains("No space left") => {
+                format!("the pair's files do not fit; raise `disk` or `memory` ({message})")
+            }
+            message => message,
+        };
+        if let Some((spool, range)) = self.spool.as_ref().zip(pair.fixture.as_ref().map(|name| &self.tars[name])) {
+            let mut buffer = vec![0; BUFFER.min((range.end - range.start) as usize)];
+            let put = sandbox.put(&mut |out| {
+                range.clone().step_by(BUFFER).try_for_each(|offset| {
+                    let chunk = &mut buffer[..BUFFER.min((range.end - offset) as usize)];
+                    spool.read_exact_at(chunk, offset).and_then(|()| out.write_all(chunk))
+                })
+            });
+            put.map_err(explain).map_err(Halt::Blocked)?;
+        }
+        if !pair.scenario.files.is_empty() {
+            let put = sandbox.put(&mut |out| {
+                let mut tar = TarWriter::new(out, inside::UID, inside::EPOCH);
+                pair.scenario
+                    .files
+                    .iter()
+                    .try_for_each(|(path, content)| tar.bytes(inside::join(inside::WORK, path), content))?;
+                tar.finish().map(drop)
+            });
+            put.map_err(explain).map_err(Halt::Blocked)?;
+        }
+        Ok(())
+    }
+}

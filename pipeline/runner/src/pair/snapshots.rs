@@ -1,0 +1,121 @@
+//! Snapshots on disk: read as they were frozen, and written only by `--update`, from a pair that passed.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use proofrun_check::snapshot::{self, Section};
+use proofrun_model::{CheckRecord, Doing, Pair, Step};
+
+use crate::execute::Ran;
+use crate::{Context, Halt};
+
+pub(super) struct Snapshots<'a> {
+    context: &'a Context<'a>,
+    /// Within the snapshot folder.
+    name: PathBuf,
+    /// Read at the first snapshot step. `Err` says why there is nothing to compare with.
+    stored: Option<Result<Vec<Section>, String>>,
+    seen: Vec<(&'a Step, Section)>,
+}
+
+fn name_of(pair: &Pair) -> PathBuf {
+    format!("{}.snap", pair.folder()).into()
+}
+
+impl<'a> Snapshots<'a> {
+    pub fn new(context: &'a Context<'a>, pair: &Pair) -> Snapshots<'a> {
+        Snapshots { context, name: name_of(pair), stored: None, seen: Vec::new() }
+    }
+
+    fn shown(&self) -> String {
+        self.context.plan.places.shown(&self.context.plan.places.snapshots.join(&self.name))
+    }
+
+    fn read(&self) -> Result<Option<Vec<u8>>, Halt> {
+        let tree = &self.context.plan.snapshots;
+        Ok(tree.get(&self.name).map(|entry| tree.read(entry)).transpose()?)
+    }
+
+    /// Steps are matched with sections in order. Under `--update` a mismatch is no failure, and gives no check.
+    pub fn check(&mut self, step: &'a Step, exit: i32, ran: &Ran) -> Result<Option<CheckRecord>, Halt> {
+        if self.stored.is_none() {
+            let parsed = self
+                .read()?
+                .map(|file| snapshot::parse(&file).map_err(|error| format!("a damaged snapshot ({error})")));
+            self.stored = Some(parsed.unwrap_or(Err("no snapshot".into())));
+        }
+        let stored = match &self.stored {
+            Some(Err(why)) => Err(why.as_str()),
+            stored => stored.iter().flatten().flatten().nth(self.seen.len()).ok_or("no snapshot of this step"),
+        };
+        let seen = Section { exit, stdout: ran.stdout.bytes.clone(), stderr: ran.stderr.bytes.clone() };
+        let is_updating = self.context.plan.overrides.update;
+        let check = (!is_updating || stored == Ok(&seen))
+            .then(|| snapshot::check(&self.shown(), stored, &seen, &|bytes| self.context.mask(bytes)));
+        self.seen.push((step, if is_updating { seen } else { Section::default() }));
+        Ok(check)
+    }
+
+    /// Gives the file's name if it was written.
+    pub fn update(self) -> Result<Option<String>, Halt> {
+        if !self.context.plan.overrides.update || self.seen.is_empty() {
+            return Ok(None);
+        }
+        let text = snapshot::render(
+            self.seen.iter().map(|(step, section)| (step.name.as_str(), step.run.to_string(), section)),
+        );
+        if self.read()?.is_some_and(|stored| snapshot::is_same_text(&stored, &text)) {
+            return Ok(None);
+        }
+        if self.context.gate.mask_text(&text) != text {
+            return Err(Halt::Blocked(format!(
+                "{} was not written, because the scan finds a secret in it",
+                self.shown()
+            )));
+        }
+        let path = self.context.plan.places.snapshots.join(&self.name);
+        let write = || {
+            let folder = path.parent().unwrap_or(&path);
+            fs::create_dir_all(folder)?;
+            let mut file =
+                tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+            file.write_all(text.as_bytes())?;
+            file.persist(&path).map(drop).map_err(|error| error.error)
+        };
+        write().doing("write", self.shown())?;
+        Ok(Some(self.shown()))
+    }
+}
+
+/// Reports snapshots that no pair of the suite would read. `--update` removes them, once every pair has passed.
+pub(crate) fn prune_snapshots(context: &Context, all_passed: bool) -> Vec<String> {
+    let plan = context.plan;
+    let live: HashSet<PathBuf> = plan.pairs.iter().filter(|pair| pair.scenario.has_snapshot()).map(name_of).collect();
+    // Another tool's .snap files may share the folder.
+    let is_ours = |entry: &&_| plan.snapshots.read(entry).is_ok_and(|file| snapshot::is_snapshot(&file));
+    let entries = plan.snapshots.entries().iter();
+    let unused = entries
+        .filter(|entry| entry.path.extension() == Some("snap".as_ref()) && !live.contains(&entry.path))
+        .filter(is_ours);
+
+    let mut removed = Vec::new();
+    for entry in unused {
+        let path = plan.places.snapshots.join(&entry.path);
+        let shown = plan.places.shown(&path);
+        if !(plan.overrides.update && all_passed) {
+            context.note(&format!("no pair uses {shown}; a full, passing run with --update removes it"));
+        } else if let Err(error) = fs::remove_file(&path) {
+            context.note(&format!("no pair uses {shown}, but it cannot be removed: {error}"));
+        } else {
+            let mut folders = path.ancestors().skip(1).take_while(|folder| *folder != plan.places.snapshots);
+            // This stops at the first folder that is not empty.
+            let _ = folders.try_for_each(fs::remove_dir);
+            context.note(&format!("removed {shown}, which no pair uses"));
+            removed.push(shown);
+        }
+    }
+    removed
+}

@@ -1,0 +1,127 @@
+//! Engines. One only creates a sandbox, executes, moves files, reports counters and destroys.
+//!
+//! Environment, timeouts, reasons and path safety are the runner's. `Err` always means that the engine could not
+//! find out: what a program does inside, including not starting, is data.
+
+#[cfg(target_os = "linux")]
+mod native;
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use proofrun_image::{Image, Store};
+use proofrun_model::{Digest, EngineRecord, Environment, Found, Limits};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[cfg(target_os = "linux")]
+    #[error(transparent)]
+    Jail(#[from] proofrun_jail::Error),
+    #[error(transparent)]
+    Image(#[from] proofrun_image::Error),
+    /// The message names the cause and the cure.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+pub trait Engine: Send + Sync {
+    fn record(&self) -> EngineRecord;
+
+    /// The bytes of memory that sandboxes may take together, if that is known.
+    fn memory(&self) -> Option<u64>;
+
+    /// Does once what all sandboxes of this image and subject share.
+    fn prepare(&self, image: &Image, subject: Option<Subject>) -> Result<Box<dyn Prepared + '_>>;
+}
+
+/// A built subject, as a host folder to show read-only at `/opt/subject`.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub folder: &'a Path,
+    pub digest: Digest,
+}
+
+pub trait Prepared: Send + Sync {
+    /// A fresh sandbox. Fails rather than leave a cap unenforced.
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Sandbox + '_>>;
+}
+
+pub struct Spec {
+    pub limits: Limits,
+    /// Empty and writable, beside `/work`, `/home/user`, `/tmp` and `/dev/shm`.
+    pub writable: &'static [&'static str],
+    /// Reach what the host can, with its resolver.
+    pub network: bool,
+}
+
+pub struct Process {
+    pub argv: Vec<String>,
+    /// Exactly these variables.
+    pub env: Environment,
+    pub cwd: String,
+    pub stdin: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+pub type OutputSink<'a> = &'a mut dyn FnMut(Stream, &[u8]);
+
+/// Which caps a counter or a sample shows to have been reached so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counters {
+    pub out_of_memory: bool,
+    pub out_of_pids: bool,
+    pub out_of_disk: bool,
+    pub peak_memory: Option<u64>,
+}
+
+/// Dropping one ends it too, but reports nothing.
+pub trait Sandbox {
+    /// Unpacks the tar that `write` produces at `/`, as the sandbox's user. A later entry replaces an earlier one.
+    fn put(&mut self, write: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> Result<()>;
+
+    /// One process runs at a time, apart from what earlier ones left in the background.
+    /// One that is missing or cannot be started ends with 127 or 126, and says why on its stderr.
+    fn start(&mut self, process: Process) -> Result<()>;
+
+    /// Waits up to `patience` for output or the exit. The exit code comes after all output that the process wrote,
+    /// and at once, whoever still holds its pipes. Death by signal n is 128 + n.
+    fn wait(&mut self, patience: Duration, output: OutputSink) -> Result<Option<i32>>;
+
+    /// Kills every process, and counts those in the background where it can. Files stay, but nothing can start after this.
+    fn stop(&mut self, output: OutputSink) -> Result<Option<u32>>;
+
+    /// Call it after each process has ended or been stopped.
+    fn counters(&mut self) -> Result<Counters>;
+
+    /// Follows links within the sandbox. Reads only a regular file, and only one of at most `limit` bytes.
+    fn read(&mut self, path: &str, limit: u64) -> Result<Found>;
+
+    /// After `stop`: hands `read` a tar of `path` under its own name, with links as links. It is empty where there
+    /// is no such path. It may end after the header of the file that takes it past `limit` bytes.
+    fn export(&mut self, path: &str, limit: u64, read: &mut dyn FnMut(&mut dyn Read)) -> Result<()>;
+
+    /// Fails if anything of the sandbox may be left.
+    fn destroy(self: Box<Self>) -> Result<()>;
+}
+
+/// Call this first in `main`. It does not return in a process that an engine started as its helper.
+pub fn run_helper_if_asked() {
+    #[cfg(target_os = "linux")]
+    proofrun_jail::run_helper_if_asked();
+}
+
+/// `note` is told what the user should know about the choice.
+pub fn open_engine(store: &Store, note: &dyn Fn(&str)) -> Result<Box<dyn Engine>> {
+    #[cfg(target_os = "linux")]
+    return Ok(Box::new(native::Native::probe(store, note)?));
+    #[cfg(not(target_os = "linux"))]
+    return Err(Error::Unavailable("the native engine needs Linux".into()));
+}

@@ -1,0 +1,247 @@
+//! The native engine: namespaces, seccomp and cgroups, made by proofrun itself.
+
+use std::fs;
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use proofrun_image::{Image, Store, host_platform, root_file_system};
+use proofrun_jail::{
+    Cell, CellSpec, Cgroup, CgroupLimits, Cgroups, Command, Ended, Output, Probed, Template, TemplateSpec, Watch,
+};
+use proofrun_model::{Caps, EngineRecord, Found, Limits, inside};
+
+use crate::{Counters, Engine, Error, OutputSink, Prepared, Process, Result, Sandbox, Spec, Stream, Subject};
+
+pub(crate) struct Native {
+    store: Store,
+    cgroups: Option<Cgroups>,
+    online_cpus: usize,
+    /// Sandboxes that are held to some CPUs take them in turn.
+    next_cpu: AtomicUsize,
+}
+
+impl Native {
+    /// Tries the whole set-up once, because some hosts refuse only its last steps.
+    pub fn probe(store: &Store, note: &dyn Fn(&str)) -> Result<Native> {
+        let mut native = Native {
+            store: store.clone(),
+            cgroups: None,
+            online_cpus: proofrun_jail::online_cpus(),
+            next_cpu: AtomicUsize::new(0),
+        };
+        let rootfs = root_file_system(store, None)?;
+        let with_cgroups = Cgroups::acquire().map_err(Error::from).and_then(|cgroups| {
+            native.cgroups = Some(cgroups);
+            native.try_out(rootfs.clone())
+        });
+        let Err(why) = with_cgroups else { return Ok(native) };
+        native.cgroups = None;
+        native.try_out(rootfs).map_err(|error| Error::Unavailable(format!("{error}. {}", cure())))?;
+        if kernel_version() < (5, 14) {
+            let cure = "use Linux 5.14 or later, or run where cgroups are delegated";
+            return Err(Error::Unavailable(format!(
+                "the process cap cannot be enforced: there is no cgroup ({why}); {cure}"
+            )));
+        }
+        note(&format!("a watchdog holds the caps, because there is no cgroup to be had: {why}"));
+        Ok(native)
+    }
+
+    fn try_out(&self, rootfs: PathBuf) -> Result<()> {
+        let prepared = self.start_template(rootfs, None)?;
+        let mut sandbox = prepared.create(&Spec {
+            limits: Limits { cpus: Some(1.0), ..Limits::PAIR },
+            writable: &[],
+            network: false,
+        })?;
+        // The image is empty, so this gets as far as being capped and then finds no program.
+        sandbox.start(Process {
+            argv: vec!["/probe".into()],
+            env: Default::default(),
+            cwd: "/".into(),
+            stdin: String::new(),
+        })?;
+        while sandbox.wait(Duration::from_secs(1), &mut |_, _| {})?.is_none() {}
+        sandbox.counters()?;
+        sandbox.read("/probe", 0)?;
+        sandbox.destroy()
+    }
+
+    fn start_template(&self, rootfs: PathBuf, subject: Option<Subject>) -> Result<NativeImage<'_>> {
+        let read_only = subject.iter().map(|subject| (subject.folder.into(), inside::SUBJECT.into())).collect();
+        let template =
+            Template::start(&TemplateSpec { rootfs, read_only, uid: inside::UID, hostname: inside::HOSTNAME.into() })?;
+        Ok(NativeImage { engine: self, template })
+    }
+
+    /// `None` where the caller has no more CPUs than that anyway.
+    fn affinity(&self, cpus: f64) -> Result<Option<Vec<usize>>> {
+        if cpus.fract() != 0.0 {
+            let cure = "use a whole number, or run where the cpu controller is delegated";
+            return Err(Error::Unavailable(format!("`cpus = {cpus}` cannot be enforced without a cpu cgroup; {cure}")));
+        }
+        let own = rustix::thread::sched_getaffinity(None)
+            .map_err(|error| Error::Unavailable(format!("cannot list CPUs: {error}")))?;
+        let allowed: Vec<usize> = (0..rustix::thread::CpuSet::MAX_CPU).filter(|cpu| own.is_set(*cpu)).collect();
+        let first = self.next_cpu.fetch_add(cpus as usize, Ordering::Relaxed) % allowed.len();
+        Ok((allowed.len() > cpus as usize)
+            .then(|| allowed.into_iter().cycle().skip(first).take(cpus as usize).collect()))
+    }
+}
+
+fn cure() -> &'static str {
+    let setting = |name: &str| fs::read_to_string(format!("/proc/sys/{name}")).unwrap_or_default().trim().to_owned();
+    match () {
+        () if setting("kernel/apparmor_restrict_unprivileged_userns") == "1" => {
+            "AppArmor restricts user namespaces; allow them with `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
+        }
+        () if setting("kernel/unprivileged_userns_clone") == "0" => {
+            "User namespaces are off; allow them with `sudo sysctl kernel.unprivileged_userns_clone=1`"
+        }
+        () if setting("user/max_user_namespaces") == "0" => {
+            "User namespaces are off; allow them with `sudo sysctl user.max_user_namespaces=10000`"
+        }
+        () => "The native engine needs Linux 5.10 or later with user namespaces; most containers refuse them",
+    }
+}
+
+fn kernel_version() -> (u32, u32) {
+    let uname = rustix::system::uname();
+    let release = uname.release().to_string_lossy();
+    let mut numbers =
+        release.split(|character: char| !character.is_ascii_digit()).map(|number| number.parse().unwrap_or(0));
+    (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+}
+
+impl Engine for Native {
+    fn record(&self) -> EngineRecord {
+        EngineRecord { name: "native".into(), caps: if self.cgroups.is_some() { Caps::Cgroup } else { Caps::Watchdog } }
+    }
+
+    fn memory(&self) -> Option<u64> {
+        let table = fs::read_to_string("/proc/meminfo").ok()?;
+        let kibibytes: u64 = table
+            .lines()
+            .find_map(|line| line.strip_prefix("MemAvailable:"))?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()?;
+        Some((kibibytes * 1024).min(Cgroups::outer_memory_limit().unwrap_or(u64::MAX)))
+    }
+
+    fn prepare(&self, image: &Image, subject: Option<Subject>) -> Result<Box<dyn Prepared + '_>> {
+        if image.platform != host_platform() {
+            return Err(Error::Unavailable(format!(
+                "the image is for {}, and this machine is {}",
+                image.platform,
+                host_platform()
+            )));
+        }
+        Ok(Box::new(self.start_template(root_file_system(&self.store, Some(image))?, subject)?))
+    }
+}
+
+struct NativeImage<'a> {
+    engine: &'a Native,
+    template: Template,
+}
+
+impl Prepared for NativeImage<'_> {
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Sandbox + '_>> {
+        let Limits { memory, pids, disk, .. } = spec.limits;
+        let cgroups = self.engine.cgroups.as_ref();
+        // The hardware holds a cap of all its CPUs.
+        let cpus = spec.limits.cpus.filter(|cpus| *cpus < self.engine.online_cpus as f64);
+        let by_affinity = cpus.filter(|_| !cgroups.is_some_and(Cgroups::caps_cpu));
+        let host_file = |path: &str| (path.to_owned(), fs::read_to_string(path).unwrap_or_default());
+        let resolver = || {
+            vec![
+                host_file("/etc/resolv.conf"),
+                ("/etc/hosts".into(), format!("{}{}", inside::HOSTS, host_file("/etc/hosts").1)),
+            ]
+        };
+        let cell = CellSpec {
+            writable: inside::WRITABLE.iter().chain(spec.writable).map(|folder| folder.to_string()).collect(),
+            disk,
+            network: spec.network,
+            replaced: if spec.network { resolver() } else { Vec::new() },
+            userns: false,
+            affinity: by_affinity.map(|cpus| self.engine.affinity(cpus)).transpose()?.flatten(),
+            watch: cgroups.is_none().then_some(Watch { memory, pids }),
+        };
+        let cgroup = cgroups.map(|cgroups| cgroups.create(CgroupLimits { memory, pids, cpus })).transpose()?;
+        let mut cell = self.template.fork(cell, cgroup.as_ref())?;
+        cell.wait_until_ready()?;
+        Ok(Box::new(NativeSandbox { cell, cgroup, sampled: Ended::default() }))
+    }
+}
+
+/// The cell comes first, so that it is dropped before its cgroup is removed.
+struct NativeSandbox {
+    cell: Cell,
+    cgroup: Option<Cgroup>,
+    sampled: Ended,
+}
+
+fn hand_on(event: Output, output: OutputSink, sampled: &mut Ended) -> Option<i32> {
+    match event {
+        Output::Stdout(bytes) => output(Stream::Stdout, bytes),
+        Output::Stderr(bytes) => output(Stream::Stderr, bytes),
+        Output::Ended(ended) => {
+            *sampled = ended;
+            return Some(ended.code);
+        }
+    }
+    None
+}
+
+impl Sandbox for NativeSandbox {
+    fn put(&mut self, write: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        Ok(self.cell.put(write)?)
+    }
+
+    fn start(&mut self, Process { argv, env, cwd, stdin }: Process) -> Result<()> {
+        Ok(self.cell.start(Command { argv, env: env.into_iter().collect(), cwd, stdin })?)
+    }
+
+    fn wait(&mut self, patience: Duration, output: OutputSink) -> Result<Option<i32>> {
+        Ok(self.cell.next(patience)?.and_then(|event| hand_on(event, output, &mut self.sampled)))
+    }
+
+    fn stop(&mut self, output: OutputSink) -> Result<Option<u32>> {
+        Ok(Some(self.cell.stop(|event| _ = hand_on(event, output, &mut self.sampled))?))
+    }
+
+    fn counters(&mut self) -> Result<Counters> {
+        let Ended { disk_full, over_memory, over_pids, peak_memory, .. } = self.sampled;
+        let kernel = self.cgroup.as_ref().map(Cgroup::counters).transpose()?;
+        Ok(Counters {
+            out_of_memory: kernel.map_or(over_memory, |kernel| kernel.memory_kills > 0),
+            out_of_pids: kernel.map_or(over_pids, |kernel| kernel.refused_forks > 0),
+            out_of_disk: disk_full,
+            peak_memory: kernel.map_or(peak_memory, |kernel| kernel.peak_memory),
+        })
+    }
+
+    fn read(&mut self, path: &str, limit: u64) -> Result<Found> {
+        Ok(match self.cell.read(path, limit)? {
+            (Probed::Nothing, _) => Found::Nothing,
+            (Probed::Folder, _) => Found::Folder,
+            (Probed::Special, _) => Found::Special,
+            (Probed::File { size }, content) => Found::File { size, content },
+        })
+    }
+
+    fn export(&mut self, path: &str, limit: u64, read: &mut dyn FnMut(&mut dyn Read)) -> Result<()> {
+        Ok(self.cell.export(path, limit, read)?)
+    }
+
+    fn destroy(self: Box<Self>) -> Result<()> {
+        let NativeSandbox { cell, cgroup, .. } = *self;
+        drop(cell);
+        Ok(cgroup.map_or(Ok(()), |mut cgroup| cgroup.remove())?)
+    }
+}

@@ -1,0 +1,101 @@
+//! Running the user's own `git`.
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::thread;
+
+use crate::{Error, Result};
+
+/// git sets these for its hooks, where they would turn every call on the hook's repository.
+const REPOSITORY_VARIABLES: [&str; 6] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX"];
+
+#[derive(Clone, Debug)]
+pub struct Repository {
+    pub root: PathBuf,
+}
+
+impl Repository {
+    /// The repository that holds `folder`.
+    pub fn around(folder: &Path) -> Option<Repository> {
+        folder.ancestors().find_map(Repository::at)
+    }
+
+    pub(crate) fn at(folder: &Path) -> Option<Repository> {
+        let dot_git = folder.join(".git");
+        (dot_git.is_file() || dot_git.join("HEAD").exists()).then(|| Repository { root: folder.into() })
+    }
+
+    /// The commit that `revision` names, if any.
+    pub fn commit(&self, revision: &str) -> Result<Option<String>> {
+        let arguments = ["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")];
+        self.answer(&arguments)
+    }
+
+    pub(crate) fn ignores(&self, path: &Path) -> Result<bool> {
+        Ok(self.answer(&[OsStr::new("check-ignore"), OsStr::new("--"), path.as_os_str()])?.is_some())
+    }
+
+    /// For the commands that say "no" with exit code 1.
+    pub(crate) fn answer(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Option<String>> {
+        let output = self.output(arguments, &[])?;
+        if output.status.code() == Some(1) {
+            return Ok(None);
+        }
+        Ok(Some(String::from_utf8_lossy(&succeeded(arguments, output)?).trim_end().to_owned()))
+    }
+
+    pub(crate) fn run(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>> {
+        succeeded(arguments, self.output(arguments, input)?)
+    }
+
+    /// Runs a listing command on `paths`, taken literally, and splits its `-z` output.
+    pub(crate) fn list(&self, arguments: &[&str], paths: &[&Path]) -> Result<Vec<Vec<u8>>> {
+        let paths =
+            paths.iter().map(|path| if path.as_os_str().is_empty() { OsStr::new(".") } else { path.as_os_str() });
+        let words = ["--literal-pathspecs"].iter().chain(arguments).chain(&["--"]).map(OsStr::new);
+        let output = self.run(&words.chain(paths).collect::<Vec<_>>(), &[])?;
+        Ok(output.split(|byte| *byte == 0).filter(|item| !item.is_empty()).map(<[u8]>::to_vec).collect())
+    }
+
+    pub(crate) fn path_of(&self, listed: &[u8]) -> PathBuf {
+        self.root.join(OsStr::from_bytes(listed.strip_suffix(b"/").unwrap_or(listed)))
+    }
+
+    fn output(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Output> {
+        let mut command = Command::new("git");
+        command.current_dir(&self.root).args(arguments);
+        // A replacement ref would let a commit's name stand for other content.
+        command.env("GIT_NO_REPLACE_OBJECTS", "1").env("GIT_OPTIONAL_LOCKS", "0");
+        for name in REPOSITORY_VARIABLES {
+            command.env_remove(name);
+        }
+        command.stdin(if input.is_empty() { Stdio::null() } else { Stdio::piped() });
+        let finished = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().and_then(|mut child| {
+            thread::scope(|scope| {
+                if let Some(mut stdin) = child.stdin.take() {
+                    // If git stops reading, its exit code says why.
+                    scope.spawn(move || stdin.write_all(input));
+                }
+                child.wait_with_output()
+            })
+        });
+        finished.map_err(|error| failure(arguments, format!("{error}. Is git installed and on PATH?")))
+    }
+}
+
+fn succeeded(arguments: &[impl AsRef<OsStr>], output: Output) -> Result<Vec<u8>> {
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    Err(failure(arguments, String::from_utf8_lossy(&output.stderr).trim().to_owned()))
+}
+
+fn failure(arguments: &[impl AsRef<OsStr>], message: String) -> Error {
+    let mut words = arguments.iter().map(|word| word.as_ref().to_string_lossy());
+    let command = words.find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or_default();
+    Error::Git { command: command.into_owned(), message }
+}

@@ -1,0 +1,83 @@
+//! Which paths are inputs, and what the commit holds for them.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::thread;
+
+use proofrun_model::Doing;
+
+use crate::{Repository, Result};
+
+const SUBMODULE_MODE: &str = "160000";
+
+pub(crate) struct Committed {
+    pub mode: String,
+    pub blob: String,
+}
+
+/// All paths are absolute.
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub paths: Vec<PathBuf>,
+    pub committed: BTreeMap<PathBuf, Committed>,
+    pub absent_submodules: Vec<PathBuf>,
+}
+
+impl Listing {
+    /// Adds what git tracks or does not ignore under `within`, submodules and nested repositories included.
+    pub fn add_repository(&mut self, repository: &Repository, commit: Option<&str>, within: &[&Path]) -> Result<()> {
+        let (present, committed) = thread::scope(|scope| {
+            let present = scope.spawn(|| repository.list(&["ls-files", "-zco", "--exclude-standard"], within));
+            let committed = commit.map(|commit| repository.list(&["ls-tree", "-rz", commit], within));
+            (present.join().expect("a worker panicked"), committed.transpose())
+        });
+
+        let mut submodules = BTreeMap::new();
+        for row in committed?.unwrap_or_default() {
+            // MODE SP TYPE SP OBJECT TAB PATH
+            let Some(tab) = row.iter().position(|byte| *byte == b'\t') else { continue };
+            let head = String::from_utf8_lossy(&row[..tab]);
+            let [mode, _, object] = head.split(' ').collect::<Vec<_>>()[..] else { continue };
+            let (path, committed) =
+                (repository.path_of(&row[tab + 1..]), Committed { mode: mode.into(), blob: object.into() });
+            match mode {
+                SUBMODULE_MODE => submodules.insert(path, committed),
+                _ => self.committed.insert(path, committed),
+            };
+        }
+
+        for listed in present? {
+            let path = repository.path_of(&listed);
+            let could_be_folder = !self.committed.contains_key(&path) && !path.is_symlink();
+            match could_be_folder.then(|| Repository::at(&path)).flatten() {
+                Some(nested) => {
+                    // Held to the commit that the outer repository records, not to its own HEAD.
+                    let recorded = submodules.remove(&path).map(|submodule| nested.commit(&submodule.blob));
+                    self.add_repository(&nested, recorded.transpose()?.flatten().as_deref(), &[Path::new("")])?;
+                }
+                None => self.paths.push(path),
+            }
+        }
+        self.absent_submodules.extend(submodules.into_keys());
+        Ok(())
+    }
+
+    /// Adds a folder that is in no repository. Its own `.gitignore` files count, so an export equals a clone.
+    pub fn add_plain(&mut self, folder: &Path) -> Result<()> {
+        if folder.symlink_metadata().is_err() {
+            return Ok(());
+        }
+        let mut walk = ignore::WalkBuilder::new(folder);
+        walk.standard_filters(false).git_ignore(true).require_git(false);
+        for entry in walk.filter_entry(|entry| entry.file_name() != ".git").build() {
+            self.paths.push(entry.map_err(io::Error::other).doing("list", folder)?.into_path());
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn everything(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = walkdir::WalkDir::new(folder).into_iter();
+    Ok(entries.map(|entry| entry.map(walkdir::DirEntry::into_path)).collect::<Result<_, _>>().doing("list", folder)?)
+}

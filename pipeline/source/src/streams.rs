@@ -1,0 +1,27 @@
+//! Small I/O pieces that several stages share.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use proofrun_model::{Doing, IoFailure};
+
+/// Copies what is read from the first to the second.
+pub struct Tee<R, W>(pub R, pub W);
+
+impl<R: Read, W: Write> Read for Tee<R, W> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        self.1.write_all(&buffer[..count])?;
+        Ok(count)
+    }
+}
+
+/// Puts everything written to `folder`'s file system on disk: one call, where a sync for each file would cost milliseconds each.
+pub fn sync_file_system(folder: &Path) -> Result<(), IoFailure> {
+    let handle = File::open(folder).doing("sync", folder)?;
+    #[cfg(target_os = "linux")]
+    return rustix::fs::syncfs(handle).doing("sync", folder);
+    #[cfg(not(target_os = "linux"))]
+    return handle.sync_all().doing("sync", folder);
+}

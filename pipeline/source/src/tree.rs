@@ -1,0 +1,147 @@
+//! A frozen folder. Its files are hashed once, and any later read that gives other bytes is an error.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use proofrun_model::{Digest, Digester, Digesting, Doing, PathPattern};
+
+use crate::{Error, Result, TarWriter, Tee, hashing, listing};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Executable,
+    Link,
+}
+
+impl Kind {
+    pub(crate) fn git_mode(self) -> &'static str {
+        match self {
+            Kind::File => "100644",
+            Kind::Executable => "100755",
+            Kind::Link => "120000",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub path: PathBuf,
+    pub kind: Kind,
+    pub size: u64,
+    /// Of the content, or of a link's target.
+    pub digest: Digest,
+}
+
+#[derive(Clone, Debug)]
+pub struct Tree {
+    root: PathBuf,
+    /// In order of path, relative to the root.
+    entries: Vec<Entry>,
+}
+
+impl Tree {
+    pub(crate) fn new(root: PathBuf, entries: Vec<Entry>) -> Tree {
+        Tree { root, entries }
+    }
+
+    /// Every file and link in a folder, whatever git thinks of it.
+    pub fn of_folder(root: &Path) -> Result<Tree> {
+        Tree::of_paths(root, listing::everything(root)?)
+    }
+
+    /// The files that `pattern` covers, relative to the pattern's base, whatever git thinks of them.
+    pub fn matching(folder: &Path, pattern: &PathPattern) -> Result<Tree> {
+        let root = folder.join(pattern.base());
+        let root = root.canonicalize().doing("read", &root)?;
+        let mut paths = listing::everything(&root)?;
+        paths.retain(|path| path.strip_prefix(&root).is_ok_and(|below| pattern.matches_below_base(below)));
+        Tree::of_paths(&root, paths)
+    }
+
+    fn of_paths(root: &Path, paths: Vec<PathBuf>) -> Result<Tree> {
+        let entries = hashing::hash_files(paths, None)?.into_iter().map(|hashed| hashed.entry).collect();
+        Ok(Tree::new(PathBuf::new(), entries).subtree(root))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn get(&self, path: impl AsRef<Path>) -> Option<&Entry> {
+        self.below(path.as_ref()).first().filter(|entry| entry.path == path.as_ref())
+    }
+
+    /// The entries at or under `path`.
+    pub fn below(&self, path: &Path) -> &[Entry] {
+        let rest = &self.entries[self.entries.partition_point(|entry| entry.path.as_path() < path)..];
+        &rest[..rest.partition_point(|entry| entry.path.starts_with(path))]
+    }
+
+    pub fn subtree(&self, folder: impl AsRef<Path>) -> Tree {
+        let folder = folder.as_ref();
+        let rebase = |entry: &Entry| Some(Entry { path: entry.path.strip_prefix(folder).ok()?.into(), ..*entry });
+        Tree::new(self.root.join(folder), self.below(folder).iter().filter_map(rebase).collect())
+    }
+
+    /// Covers each path, mode, content and link target, and nothing else.
+    pub fn digest(&self) -> Digest {
+        Tree::digest_of(&self.entries)
+    }
+
+    pub fn digest_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Digest {
+        let mut digester = Digester::new("proofrun tree 1");
+        for entry in entries {
+            digester.field(entry.path.as_os_str().as_encoded_bytes()).field(entry.kind.git_mode()).field(entry.digest);
+        }
+        digester.finish()
+    }
+
+    pub fn read(&self, entry: &Entry) -> Result<Vec<u8>> {
+        let path = self.location(entry);
+        let bytes = match entry.kind {
+            Kind::Link => fs::read_link(&path).map(|target| target.into_os_string().into_encoded_bytes()),
+            _ => fs::read(&path),
+        };
+        let bytes = bytes.doing("read", &path)?;
+        if Digest::of(&bytes) == entry.digest { Ok(bytes) } else { Err(Error::Changed(path)) }
+    }
+
+    /// Adds every entry to an archive, under `folder`, each with the time that `mtime` gives it.
+    pub fn write<W: Write>(
+        &self,
+        archive: &mut TarWriter<W>,
+        folder: &Path,
+        mut mtime: impl FnMut(&Entry) -> u64,
+    ) -> io::Result<()> {
+        for entry in &self.entries {
+            let (from, to) = (self.location(entry), folder.join(&entry.path));
+            to.parent().map_or(Ok(()), |parent| archive.folder(parent))?;
+            let folder_time = std::mem::replace(&mut archive.mtime, mtime(entry));
+            let digest = if entry.kind == Kind::Link {
+                let target = fs::read_link(&from).doing("read", &from)?;
+                archive.link(&to, &target)?;
+                Digest::of(target.as_os_str().as_encoded_bytes())
+            } else {
+                let mut content = Tee(File::open(&from).doing("read", &from)?, Digesting::new(io::sink()));
+                archive.file(&to, entry.kind == Kind::Executable, entry.size, &mut content)?;
+                content.1.finish().0
+            };
+            archive.mtime = folder_time;
+            if digest != entry.digest {
+                return Err(io::Error::other(Error::Changed(from)));
+            }
+        }
+        Ok(())
+    }
+
+    fn location(&self, entry: &Entry) -> PathBuf {
+        // The tree of a single file has one entry with an empty path.
+        if entry.path.as_os_str().is_empty() { self.root.clone() } else { self.root.join(&entry.path) }
+    }
+}
