@@ -5,8 +5,8 @@
 
 use std::fmt::Write;
 
-use proofrun_model::CheckRecord;
 use proofrun_model::text::{escape, is_invisible, one_line};
+use proofrun_model::{CheckRecord, UNNAMED_STEP};
 
 use crate::Mask;
 use crate::diff::short_diff;
@@ -35,7 +35,7 @@ pub fn render<'a>(steps: impl IntoIterator<Item = (&'a str, String, &'a Section)
     for (name, command, section) in steps {
         let mut line = |line: &str| writeln!(text, "{}", line.trim_end()).unwrap_or(());
         line("");
-        line(&format!("step {}", one_line(name)));
+        line(&format!("step {}", one_line(if name == UNNAMED_STEP { "" } else { name })));
         command.lines().for_each(|command| line(&format!("$ {}", one_line(command))));
         line(&format!("exit {}", section.exit));
         for (stream, bytes) in [("stdout", &section.stdout), ("stderr", &section.stderr)] {

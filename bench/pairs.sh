@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Times 200 one-step pairs beside the same 200 commands under docker run, bubblewrap and bats.
+set -euo pipefail
+shopt -s inherit_errexit
+# shellcheck source=bench/common.sh
+source "$(dirname "$0")/common.sh"
+need docker bwrap bats
+
+pairs=${PAIRS:-200}
+jobs=$(nproc)
+tar=$(debian_tar)
+cd "$work"
+
+mkdir -p project/scenarios rootfs
+printf '[image.debian]\narchive = "%s"\n' "$tar" >project/proofrun.toml
+for i in $(seq "$pairs"); do
+    printf '[[step]]\nrun = "jq --version"\nstdout.contains = "jq-"\n' >"project/scenarios/case-$i.toml"
+    # shellcheck disable=SC2016
+    printf '@test "case %s" {\n  run jq --version\n  [ "$status" -eq 0 ]\n  [[ $output == *jq-* ]]\n}\n' "$i" >>cases.bats
+done
+git -C project init --quiet
+git -C project add .
+git -C project -c user.name=bench -c user.email=bench@example.com commit --quiet --message cases
+
+tar --extract --file "$tar" --directory rootfs --exclude './dev/*'
+image=$(docker import "$tar")
+remove_image() { docker rmi "$image" >/dev/null; }
+cleanups+=(remove_image)
+
+each="seq $pairs | xargs -P$jobs -I{}"
+docker_run="docker run --rm --network none --read-only --cap-drop ALL --user 1000:1000 --memory 2g --memory-swap 2g \
+    --cpus $((jobs < 2 ? jobs : 2)) --pids-limit 1024 --tmpfs /tmp:size=1g $image sh -ec 'jq --version'"
+bubblewrap="bwrap --unshare-all --die-with-parent --new-session --clearenv --ro-bind rootfs / --proc /proc --dev /dev \
+    --tmpfs /tmp sh -ec 'jq --version'"
+
+ours=$(median $((runs * 4)) "$proofrun -C project run")
+"$proofrun" verify project/.proofrun/proof --commit "$(git -C project rev-parse HEAD)" >/dev/null
+echo "$pairs pairs, $jobs CPUs, $(jq -r .engine.caps project/.proofrun/proof/proof-manifest.json) caps; times, and ratios to proofrun"
+row "proofrun" "$ours" "$ours"
+time=$(median $((runs * 2)) "$each $bubblewrap")
+row "bubblewrap, $jobs at a time: no caps or evidence" "$time" "$ours"
+time=$(median "$runs" "bats cases.bats")
+row "bats: no sandbox" "$time" "$ours"
+time=$(median 1 "$each $docker_run")
+row "docker run, $jobs at a time" "$time" "$ours"
+echo "proofrun's peak memory: $(peak_memory "$proofrun" -C project run) MB"

@@ -1,0 +1,34 @@
+//! What every engine must do. Each case runs once in each lane.
+
+/// Makes a module of tests from each function, with one test for each lane.
+macro_rules! contract {
+    ($(fn $name:ident($lane:ident) $body:block)*) => {$(
+        mod $name {
+            use super::*;
+
+            fn case($lane: &$crate::support::Lane) $body
+
+            lanes!(native, native_as_another_user);
+        }
+    )*};
+}
+
+macro_rules! lanes {
+    ($($lane:ident),*) => {$(
+        #[test]
+        fn $lane() {
+            match $crate::support::Lane::named(stringify!($lane)) {
+                Ok(lane) => case(&lane),
+                Err(missing) => $crate::support::report_missing(missing),
+            }
+        }
+    )*};
+}
+
+mod builds;
+mod caps;
+mod files;
+mod isolation;
+mod leaks;
+mod processes;
+mod snapshots;

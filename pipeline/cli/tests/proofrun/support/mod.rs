@@ -1,0 +1,70 @@
+//! Throw-away projects, the ways of running them, and what a run leaves.
+
+mod lane;
+mod outcome;
+mod project;
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+pub use lane::Lane;
+pub use outcome::{Outcome, files_in};
+pub use project::{HOST_IMAGE, Project};
+
+/// Ends a test whose prerequisite is missing. It says so, and in CI it fails.
+macro_rules! require {
+    ($available:expr, $what:expr) => {
+        if !$available {
+            return $crate::support::report_missing($what);
+        }
+    };
+}
+
+pub fn report_missing(what: &str) {
+    assert!(std::env::var_os("CI").is_none(), "this test needs {what}");
+    // Not `eprintln!`, which the test runner would swallow.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: it needs {what}", std::thread::current().name().unwrap_or_default());
+}
+
+pub fn is_installed(program: &str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|folder| folder.join(program).is_file())
+}
+
+/// A scenario of one step, followed by more of that step's keys.
+pub fn step(run: &str, rest: &str) -> String {
+    format!("[[step]]\nrun = {}\n{rest}\n", serde_json::Value::from(run))
+}
+
+/// Assembled here, so that no file of the project looks like a leak.
+pub fn made_up_token() -> String {
+    format!("{}_{}", "ghp", "Zq3xW8rT5vB1nM7kJ2hG9fD4sA6pL0oI3uYe")
+}
+
+/// A `sleep` that no other process on the machine shares, so that it can be looked for.
+pub struct Sleeper(String);
+
+impl Sleeper {
+    pub fn new() -> Sleeper {
+        let nanoseconds = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap().subsec_nanos();
+        Sleeper(format!("60.{}{nanoseconds}", std::process::id()))
+    }
+
+    pub fn command(&self) -> String {
+        format!("sleep {}", self.0)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        let wanted = format!("sleep\0{}\0", self.0).into_bytes();
+        let mut processes = std::fs::read_dir("/proc").unwrap().flatten();
+        processes.any(|process| std::fs::read(process.path().join("cmdline")).is_ok_and(|line| line == wanted))
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -1,0 +1,120 @@
+//! A project in a temporary folder.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, lchown, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{Lane, Outcome};
+
+pub const HOST_IMAGE: &str = "[image.host]\ntools = [\"git\"]\n";
+
+pub struct Project {
+    pub lane: Lane,
+    /// Holds the project, and whatever a test needs beside it.
+    around: TempDir,
+}
+
+impl Project {
+    pub fn new(lane: &Lane) -> Project {
+        let project = Project { lane: lane.clone(), around: tempfile::tempdir().unwrap() };
+        project.write("proofrun.toml", HOST_IMAGE);
+        project
+    }
+
+    /// With one scenario, named `case`.
+    pub fn with(lane: &Lane, scenario: &str) -> Project {
+        let project = Project::new(lane);
+        project.scenario("case", scenario);
+        project
+    }
+
+    /// The folder's name is as awkward as users' are.
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.beside("my prójèct").join(path)
+    }
+
+    pub fn beside(&self, path: &str) -> PathBuf {
+        self.around.path().join(path)
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> &Project {
+        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        fs::write(self.path(path), content).unwrap();
+        self
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.path(path)).unwrap()
+    }
+
+    pub fn scenario(&self, name: &str, text: &str) -> &Project {
+        self.write(&format!("scenarios/{name}.toml"), text)
+    }
+
+    /// Sets what follows the image in `proofrun.toml`.
+    pub fn configure(&self, text: &str) -> &Project {
+        self.write("proofrun.toml", format!("{HOST_IMAGE}{text}"))
+    }
+
+    pub fn chmod(&self, path: &str, mode: u32) -> &Project {
+        fs::set_permissions(self.path(path), fs::Permissions::from_mode(mode)).unwrap();
+        self
+    }
+
+    pub fn link(&self, path: &str, target: impl AsRef<Path>) -> &Project {
+        let _ = fs::remove_file(self.path(path));
+        symlink(target, self.path(path)).unwrap();
+        self
+    }
+
+    #[track_caller]
+    pub fn git(&self, arguments: &[&str]) -> String {
+        let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"];
+        let output = self.inside(self.lane.command("git")).args(identity).args(arguments).output().unwrap();
+        assert!(output.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+
+    /// Commits everything, and gives the commit.
+    pub fn commit(&self) -> String {
+        self.git(&["init", "--quiet", "--initial-branch=main"]);
+        self.git(&["add", "--all"]);
+        self.git(&["commit", "--quiet", "--allow-empty", "--message", "change"]);
+        self.git(&["rev-parse", "HEAD"])
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.inside(self.lane.proofrun());
+        command.args(arguments);
+        command
+    }
+
+    pub fn run_command(&self, arguments: &[&str]) -> Command {
+        self.command(&[&["run", "--engine", self.lane.engine], arguments].concat())
+    }
+
+    pub fn finish(&self, command: &mut Command) -> Outcome {
+        Outcome::new(command.output().unwrap(), self.path(".proofrun/proof"))
+    }
+
+    pub fn proofrun(&self, arguments: &[&str]) -> Outcome {
+        self.finish(&mut self.command(arguments))
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Outcome {
+        self.finish(&mut self.run_command(arguments))
+    }
+
+    fn inside(&self, mut command: Command) -> Command {
+        if self.lane.user.is_some() {
+            for entry in walkdir::WalkDir::new(self.around.path()).into_iter().flatten() {
+                let _ = lchown(entry.path(), self.lane.user, self.lane.user);
+            }
+        }
+        command.current_dir(self.path(""));
+        command
+    }
+}
