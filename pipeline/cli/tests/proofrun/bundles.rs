@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Stdio;
 
 use proofrun_model::{Digest, Manifest};
 use serde_json::json;
@@ -13,7 +12,10 @@ const BUNDLE: &str = ".proofrun/proof";
 const MANIFEST: &str = ".proofrun/proof/proof-manifest.json";
 
 fn sample(lane: &Lane) -> Project {
-    let project = Project::with(lane, &format!("artifacts = ['out']\n{}", step("date +%N | tee out; tool", "stdout.contains = 'tool'")));
+    let project = Project::with(
+        lane,
+        &format!("artifacts = ['out']\n{}", step("date +%N | tee out; tool", "stdout.contains = 'tool'")),
+    );
     project.scenario("other", &step("true", "")).write("tool", "#!/bin/sh\necho tool\n");
     project.configure("[subject]\nbuild = 'install -D tool $PREFIX/bin/tool'");
     project
@@ -45,16 +47,28 @@ fn the_manifest_has_the_documented_fields_and_lists_every_other_file() {
     let project = sample(&Lane::native());
     let outcome = project.run(&[]).is_proven();
     let manifest = outcome.manifest();
-    assert_eq!((&manifest["format"], &manifest["subject"]["mode"], &manifest["engine"]["name"]), (&json!(1), &json!("built"), &json!("native")));
+    assert_eq!(
+        (&manifest["format"], &manifest["subject"]["mode"], &manifest["engine"]["name"]),
+        (&json!(1), &json!("built"), &json!("native"))
+    );
     assert_eq!(manifest["counts"], json!({ "pass": 2, "fail": 0, "skip": 0, "blocked": 0 }));
     assert_eq!(manifest["images"]["host"]["pinned"], false);
     assert_eq!((&manifest["scan"]["findings"], &manifest["scan"]["redactions"]), (&json!([]), &json!(0)));
 
     let artifacts = manifest["artifacts"].as_array().unwrap();
     assert_eq!(artifacts.len() + 1, files_in(&outcome.bundle).len());
-    let sums: String = artifacts.iter().map(|file| format!("{}  {}\n", file["sha256"].as_str().unwrap(), file["path"].as_str().unwrap())).collect();
+    let sums: String = artifacts
+        .iter()
+        .map(|file| format!("{}  {}\n", file["sha256"].as_str().unwrap(), file["path"].as_str().unwrap()))
+        .collect();
     fs::write(project.beside("sums"), sums).unwrap();
-    let checked = project.lane.command("sha256sum").args(["--quiet", "-c"]).arg(project.beside("sums")).current_dir(&outcome.bundle).status();
+    let checked = project
+        .lane
+        .command("sha256sum")
+        .args(["--quiet", "-c"])
+        .arg(project.beside("sums"))
+        .current_dir(&outcome.bundle)
+        .status();
     assert!(checked.unwrap().success());
 }
 
@@ -63,7 +77,8 @@ fn verify_names_any_file_that_is_changed_or_missing() {
     let project = proven();
     verify(&project, &[]).exits(0).says("hashes alone");
     for file in files_in(&project.path(BUNDLE)) {
-        let (name, original) = (file.strip_prefix(project.path(BUNDLE)).unwrap().to_str().unwrap(), fs::read(&file).unwrap());
+        let (name, original) =
+            (file.strip_prefix(project.path(BUNDLE)).unwrap().to_str().unwrap(), fs::read(&file).unwrap());
         let mut changed = original.clone();
         changed.last_mut().map(|last| *last = b' ').unwrap_or_else(|| changed.push(b' '));
         fs::write(&file, changed).unwrap();
@@ -181,9 +196,9 @@ fn out_never_replaces_what_proofrun_did_not_make() {
 #[test]
 fn runs_that_start_together_take_turns() {
     let project = sample(&Lane::native());
-    let children: Vec<_> = (0..6).map(|_| project.run_command(&[]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()).collect();
+    let children: Vec<_> = (0..6).map(|_| project.start(&[])).collect();
     for child in children {
-        Outcome::new(child.wait_with_output().unwrap(), project.path(BUNDLE)).exits(0);
+        project.wait_for(child).exits(0);
     }
     verify(&project, &[]).exits(0);
 }
@@ -200,7 +215,10 @@ fn what_is_published_verifies_and_publishing_twice_is_harmless() {
         publish("../out/proof.tar.gz", "../out/folder");
         publish("../out/folder", "../out/again.tgz");
     }
-    assert_eq!(fs::read(project.beside("out/proof.tar.gz")).unwrap(), fs::read(project.beside("out/again.tgz")).unwrap());
+    assert_eq!(
+        fs::read(project.beside("out/proof.tar.gz")).unwrap(),
+        fs::read(project.beside("out/again.tgz")).unwrap()
+    );
     assert_eq!(fs::read_dir(project.beside("out")).unwrap().count(), 3);
 
     let mut packed = fs::read(project.beside("out/proof.tar.gz")).unwrap();
@@ -225,6 +243,13 @@ fn publish_refuses_a_tampered_or_leaking_bundle_and_a_foreign_target() {
         let summary = manifest.artifacts.iter_mut().find(|file| file.path == "summary.md").unwrap();
         (summary.sha256, summary.size) = (Digest::of(&token).hex(), token.len() as u64);
     });
-    assert!(!project.proofrun(&["publish", BUNDLE, "--to", "sent"]).exits(1).says("github-token in summary.md").printed.contains(&token));
+    assert!(
+        !project
+            .proofrun(&["publish", BUNDLE, "--to", "sent"])
+            .exits(1)
+            .says("github-token in summary.md")
+            .printed
+            .contains(&token)
+    );
     assert!(!project.path("sent").exists());
 }

@@ -12,8 +12,12 @@ use crate::support::{Lane, Project, files_in, is_installed, made_up_token, step}
 /// A root file system tar with a shell: the one layer of a host image, taken from the store.
 pub fn root_tar() -> Vec<u8> {
     let project = Project::with(&Lane::native(), &step("true", ""));
-    let digest = project.write("proofrun.toml", "[image.a]\ntools = []").run(&[]).is_proven().manifest()["images"]["a"]["digest"].clone();
-    let blob = |digest: &Value| fs::read(project.lane.cache().join("blobs").join(digest.as_str().unwrap().replace(':', "/"))).unwrap();
+    let digest = project.write("proofrun.toml", "[image.a]\ntools = []").run(&[]).is_proven().manifest()["images"]["a"]
+        ["digest"]
+        .clone();
+    let blob = |digest: &Value| {
+        fs::read(project.lane.cache().join("blobs").join(digest.as_str().unwrap().replace(':', "/"))).unwrap()
+    };
     blob(&serde_json::from_slice::<Value>(&blob(&digest)).unwrap()["layers"][0]["digest"])
 }
 
@@ -71,7 +75,12 @@ const LAYERED_OUTPUT: &str = "upper\nyes /opt/subject/bin:/usr/bin:/bin\n";
 fn layered(folder: &Path) -> String {
     let lower = tar_of(&[("data/gone", 0o644, b""), ("data/kept", 0o644, b"lower\n"), ("data/root-only", 0o600, b"")]);
     let upper = tar_of(&[("data/.wh.gone", 0, b""), ("data/kept", 0o644, b"upper\n")]);
-    write_layout(folder, &[root_tar(), lower, upper], ARCHITECTURE, json!({ "Env": ["FROM_IMAGE=yes", "PATH=/usr/bin:/bin"] }))
+    write_layout(
+        folder,
+        &[root_tar(), lower, upper],
+        ARCHITECTURE,
+        json!({ "Env": ["FROM_IMAGE=yes", "PATH=/usr/bin:/bin"] }),
+    )
 }
 
 #[test]
@@ -79,7 +88,10 @@ fn an_oci_layout_runs_under_its_own_digest_with_whiteouts_applied() {
     let project = with_image("archive = '../layout'", &step(LAYERED, ""));
     let digest = layered(&project.beside("layout"));
     let outcome = project.run(&[]).is_proven();
-    assert_eq!((outcome.first_stdout().as_str(), &outcome.manifest()["images"]["it"]["digest"]), (LAYERED_OUTPUT, &json!(digest)));
+    assert_eq!(
+        (outcome.first_stdout().as_str(), &outcome.manifest()["images"]["it"]["digest"]),
+        (LAYERED_OUTPUT, &json!(digest))
+    );
 }
 
 #[test]
@@ -106,12 +118,16 @@ fn a_root_tar_is_named_by_content_and_a_warm_run_does_not_read_it_again() {
     assert_eq!(digest(project.run(&[]).says("making the image")), plain);
 }
 
+/// Users' pins depend on it.
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn the_digest_of_a_root_tar_never_changes() {
-    require!(ARCHITECTURE == "amd64", "an amd64 machine");
     let project = with_image("archive = '../root.tar'", "[[step]]\nrun = ['/none']\nexit = 127");
     fs::write(project.beside("root.tar"), tar_of(&[("file", 0o644, b"content")])).unwrap();
-    assert_eq!(project.run(&[]).manifest()["images"]["it"]["digest"], "sha256:TBD");
+    assert_eq!(
+        project.run(&[]).manifest()["images"]["it"]["digest"],
+        "sha256:2f19eaf2d91b128cb0bafe77dcaebe80f0b42160f786aeb9847781157adfc900"
+    );
 }
 
 #[test]
@@ -130,7 +146,14 @@ fn a_script_runs_again_only_when_it_or_its_inputs_change() {
 #[test]
 fn an_image_that_cannot_be_had_blocks_its_pairs_and_says_why() {
     let token = made_up_token();
-    let blocked = |source: &str, cause: &str| with_image(source, &step("true", "")).write("text", "not a tar").run(&[]).is_blocked_by(cause).never_shows(&token).code;
+    let blocked = |source: &str, cause: &str| {
+        with_image(source, &step("true", ""))
+            .write("text", "not a tar")
+            .run(&[])
+            .is_blocked_by(cause)
+            .never_shows(&token)
+            .code
+    };
     blocked("tools = ['no-such-tool']", "`no-such-tool` is not on this machine's PATH");
     blocked("paths = ['/no/such/path']", "/no/such/path");
     blocked("archive = 'missing.tar'", "missing.tar");
@@ -143,7 +166,8 @@ fn an_image_that_cannot_be_had_blocks_its_pairs_and_says_why() {
     project.run(&[]).is_blocked_by("linux/s390x");
     fs::remove_dir_all(project.beside("layout")).unwrap();
     write_layout(&project.beside("layout"), &[tar_of(&[("b", 0o644, b"")])], ARCHITECTURE, json!({}));
-    let layer = files_in(&project.beside("layout/blobs")).into_iter().find(|blob| fs::read(blob).unwrap()[0] == 0x1f).unwrap();
+    let layer =
+        files_in(&project.beside("layout/blobs")).into_iter().find(|blob| fs::read(blob).unwrap()[0] == 0x1f).unwrap();
     fs::write(layer, "corrupt").unwrap();
     project.run(&[]).is_blocked_by("is corrupt");
 }
@@ -151,15 +175,23 @@ fn an_image_that_cannot_be_had_blocks_its_pairs_and_says_why() {
 #[test]
 fn a_blocked_image_does_not_block_the_pairs_of_another() {
     let project = Project::with(&Lane::native(), &format!("image = 'host'\n{}", step("true", "")));
-    project.configure("[image.broken]\nscript = 'false'").scenario("other", &format!("image = 'broken'\n{}", step("true", "")));
-    assert_eq!(project.run(&[]).exits(3).manifest()["counts"], json!({ "pass": 1, "fail": 0, "skip": 0, "blocked": 1 }));
+    project
+        .configure("[image.broken]\nscript = 'false'")
+        .scenario("other", &format!("image = 'broken'\n{}", step("true", "")));
+    assert_eq!(
+        project.run(&[]).exits(3).manifest()["counts"],
+        json!({ "pass": 1, "fail": 0, "skip": 0, "blocked": 1 })
+    );
 }
 
 #[test]
 fn a_host_image_follows_the_hosts_files_and_holds_only_what_is_named() {
-    let project = with_image("tools = ['bin/greet']\npaths = ['data']", &step("greet; cat /opt/host/*/*/*/data/*; ! command -v git", ""));
+    let project = with_image("tools = ['bin/greet']\npaths = ['data']", "");
+    // A path that the sandbox's own /tmp would hide is moved under /opt/host.
+    let data = project.path("data").display().to_string();
+    project
+        .scenario("case", &step(&format!("greet; cd '/opt/host{data}' || cd '{data}'; cat *; ! command -v git"), ""));
     project.write("bin/greet", "#!/usr/bin/env sh\necho hello\n").chmod("bin/greet", 0o755).write("data/a", "a\n");
-    require!(project.path("").starts_with("/tmp") && project.path("").components().count() == 4, "temporary folders in /tmp");
     assert_eq!(project.run(&[]).is_proven().first_stdout(), "hello\na\n");
     project.write("bin/greet", "#!/usr/bin/env sh\necho howdy\n");
     assert_eq!(project.run(&[]).is_proven().first_stdout(), "howdy\na\n");

@@ -55,7 +55,9 @@ fn a_project_in_a_subfolder_builds_from_its_folder_with_all_the_source_or_only_i
     fs::remove_file(project.path("proofrun.toml")).unwrap();
     project.write("shared/library", "").write("tools/cli/scenarios/case.toml", step("cat /opt/subject/seen", ""));
     let subject = "[subject]\nbuild = '(pwd; ls /src; git status --porcelain; git rev-parse HEAD) > $PREFIX/seen'\n";
-    for (paths, expected) in [("", "/src/tools/cli\nshared\ntools\n"), ("[paths]\nsource = '.'", "/src\nproofrun.toml\nscenarios\n")] {
+    for (paths, expected) in
+        [("", "/src/tools/cli\nshared\ntools\n"), ("[paths]\nsource = '.'", "/src\nproofrun.toml\nscenarios\n")]
+    {
         let head = project.write("tools/cli/proofrun.toml", format!("{HOST_IMAGE}{subject}{paths}")).commit();
         let outcome = project.run(&["-C", "tools/cli", "--out", ".proofrun/proof"]).is_proven();
         assert_eq!(outcome.first_stdout(), format!("{expected}{head}\n"));
@@ -70,7 +72,15 @@ fn a_submodule_is_source_and_is_held_to_the_recorded_commit() {
     project.git(&["submodule", "--quiet", "add", library.path("").to_str().unwrap(), "library"]);
     project.commit();
     assert_eq!(source(&project)["dirty"], false);
-    project.write("library/src/main", "two").git(&["-C", "library", "commit", "--quiet", "--all", "--message", "ahead"]);
+    project.write("library/src/main", "two").git(&[
+        "-C",
+        "library",
+        "commit",
+        "--quiet",
+        "--all",
+        "--message",
+        "ahead",
+    ]);
     assert_eq!(source(&project)["dirty"], true);
 }
 

@@ -13,8 +13,14 @@ fn is_refused(project: &Project, arguments: &[&str], expected: &str) {
 #[test]
 fn a_mistake_in_a_scenario_is_shown_with_its_file_line_and_cure() {
     let cases = [
-        ("[[step]]\nrun = 'true'\nstdot.contains = 'a'", "scenarios/case.toml:3:1: unknown key `stdot`; did you mean `stdout`?"),
-        ("[[step]]\nrun = 'true'\nstdout.contain = 'a'", "case.toml:3:8: unknown key `contain`; did you mean `contains`?"),
+        (
+            "[[step]]\nrun = 'true'\nstdot.contains = 'a'",
+            "scenarios/case.toml:3:1: unknown key `stdot`; did you mean `stdout`?",
+        ),
+        (
+            "[[step]]\nrun = 'true'\nstdout.contain = 'a'",
+            "case.toml:3:8: unknown key `contain`; did you mean `contains`?",
+        ),
         ("[[steps]]\nrun = 'true'", "did you mean `step`?"),
         ("description = 'nothing'", "case.toml: there are no steps"),
         ("", "there are no steps"),
@@ -49,7 +55,10 @@ fn a_mistake_in_the_project_file_is_shown_likewise() {
         ("[image.a]\ntools = []\n[image.b]\ntools = []".into(), "there are several images"),
         (format!("{HOST_IMAGE}[run]\nmemmory = '1GiB'"), "did you mean `memory`?"),
         (format!("{HOST_IMAGE}[subject]\nfetch = 'true'"), "missing key `build`"),
-        (format!("{HOST_IMAGE}[subject]\nbuild = 'a'\nfetch = 'b'\nfetch_inputs = ['Cargo.lock']"), "no file of the source matches"),
+        (
+            format!("{HOST_IMAGE}[subject]\nbuild = 'a'\nfetch = 'b'\nfetch_inputs = ['Cargo.lock']"),
+            "no file of the source matches",
+        ),
         (format!("{HOST_IMAGE}[paths]\nsource = 'nowhere'"), "is not a folder"),
         (format!("{HOST_IMAGE}[paths]\nout = '.'"), "give those a folder of their own"),
     ];
@@ -77,7 +86,12 @@ fn an_error_never_repeats_a_secret() {
     let project = Project::with(&Lane::native(), &format!("[[step]]\nrnu = 'login {token}'"));
     project.run(&[]).exits(2).says("REDACTED").never_shows(&token);
     project.run(&[&format!("--token={token}"), "--jobs", &token]).exits(2).never_shows(&token);
-    project.scenario("case", &step("true", "")).scenario(&token, &step("true", "")).run(&[]).exits(2).never_shows(&token);
+    project
+        .scenario("case", &step("true", ""))
+        .scenario(&token, &step("true", ""))
+        .run(&[])
+        .exits(2)
+        .never_shows(&token);
 }
 
 fn matrix() -> Project {
@@ -106,7 +120,8 @@ fn list_shows_the_matrix_and_filters_narrow_it() {
 fn json_events_tell_the_whole_run() {
     let outcome = matrix().run(&["--json", "status"]).exits(0);
     let events: Vec<Value> = outcome.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let statuses: Vec<&Value> = events.iter().filter(|event| event["event"] == "pair").map(|event| &event["status"]).collect();
+    let statuses: Vec<&Value> =
+        events.iter().filter(|event| event["event"] == "pair").map(|event| &event["status"]).collect();
     assert_eq!(statuses, ["skip", "pass", "pass", "pass"]);
     assert_eq!((&events[0]["event"], &events[events.len() - 1]["verdict"]), (&"planned".into(), &"unproven".into()));
 }
@@ -114,10 +129,22 @@ fn json_events_tell_the_whole_run() {
 #[test]
 fn a_failure_shows_all_that_is_needed_to_act_on_it() {
     let project = Project::new(&Lane::native());
-    project.scenario("it's odd", &step("echo one; echo three; echo oops >&2", "name = 'count'\nstdout.equals = \"one\\ntwo\\n\""));
+    project.scenario(
+        "it's odd",
+        &step("echo one; echo three; echo oops >&2", "name = 'count'\nstdout.equals = \"one\\ntwo\\n\""),
+    );
     let mut outcome = project.run(&[]).fails_for("check");
     let again = "run again: proofrun run --engine native \"it's odd\"";
-    for part in ["FAIL     it's odd  exit 0", "step 1 (count)", "│ echo one;", "│ -two", "│ +three", "│ oops", ".proofrun/proof/pairs/it's odd/_", again] {
+    for part in [
+        "FAIL     it's odd  exit 0",
+        "step 1 (count)",
+        "│ echo one;",
+        "│ -two",
+        "│ +three",
+        "│ oops",
+        ".proofrun/proof/pairs/it's odd/_",
+        again,
+    ] {
         outcome = outcome.says(part);
     }
 }
@@ -125,6 +152,7 @@ fn a_failure_shows_all_that_is_needed_to_act_on_it() {
 #[test]
 fn files_saved_on_windows_mean_the_same() {
     let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    let scenario = "files = { a = '''\nx\ny\n''' }\n[[step]]\nrun = '''\ncat a\ntrue\n'''\nstdout.equals = \"x\\ny\\n\"\n";
+    let scenario =
+        "files = { a = '''\nx\ny\n''' }\n[[step]]\nrun = '''\ncat a\ntrue\n'''\nstdout.equals = \"x\\ny\\n\"\n";
     Project::with(&Lane::native(), &windows(scenario)).write("proofrun.toml", windows(HOST_IMAGE)).run(&[]).is_proven();
 }

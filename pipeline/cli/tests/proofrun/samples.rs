@@ -35,5 +35,8 @@ fn the_quick_start_is_proven_and_fails_when_its_program_is_broken() {
 fn the_debian_sample_is_proven() {
     require!(is_installed("mmdebstrap") && rustix::process::geteuid().is_root(), "mmdebstrap, and root to run it");
     let project = copy_of_samples(&Lane::native());
-    assert_eq!(project.run(&["-C", "fixtures/debian-tools", "--out", ".proofrun/proof"]).is_proven().manifest()["counts"]["pass"], 21);
+    assert_eq!(
+        project.run(&["-C", "fixtures/debian-tools", "--out", ".proofrun/proof"]).is_proven().manifest()["counts"]["pass"],
+        21
+    );
 }

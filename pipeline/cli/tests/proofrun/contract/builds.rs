@@ -16,7 +16,10 @@ fn with_subject(lane: &Lane, build: &str, rest: &str) -> Project {
 #[track_caller]
 fn build_failed(outcome: Outcome, cause: &str) -> Outcome {
     let outcome = outcome.exits(1).has_verdict("failed").says(cause);
-    assert_eq!((&outcome.manifest()["build"]["status"], &outcome.manifest()["counts"]["pass"]), (&"fail".into(), &0.into()));
+    assert_eq!(
+        (&outcome.manifest()["build"]["status"], &outcome.manifest()["counts"]["pass"]),
+        (&"fail".into(), &0.into())
+    );
     outcome
 }
 

@@ -15,7 +15,8 @@ const WAYS: [(&str, &str); 7] = [
 
 fn leak_in_every_way(project: &Project, preamble: &str) {
     for (name, script) in WAYS {
-        let steps = step(&format!("mkdir out; touch out/file; {script}"), "snapshot = true\nstdout.excludes = 'unrelated'");
+        let steps =
+            step(&format!("mkdir out; touch out/file; {script}"), "snapshot = true\nstdout.excludes = 'unrelated'");
         project.scenario(name, &format!("artifacts = ['out']\n{preamble}\n{steps}"));
     }
 }

@@ -1,11 +1,10 @@
 use std::fs::File;
 use std::io::Read;
-use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
-use crate::support::{Outcome, Project, Sleeper, step, wait_until};
+use crate::support::{Project, Sleeper, step, wait_until};
 
 contract! {
     fn a_step_ends_when_its_process_does_and_the_background_dies_with_the_pair(lane) {
@@ -125,13 +124,13 @@ contract! {
         let (project, sleeper) = (Project::with(lane, &step("true", "")), Sleeper::new());
         project.run(&[]).is_proven();
         project.scenario("slow", &step(&format!("echo begun; {}", sleeper.command()), "timeout = '2m'")).scenario("waiting", &step("true", ""));
-        let child = project.run_command(&["--jobs", "1"]).stdout(Stdio::piped()).spawn().unwrap();
+        let child = project.start(&["--jobs", "1"]);
         wait_until("the step runs", || sleeper.is_alive());
         assert!(!project.path(".proofrun/proof").exists(), "the old proof looks current");
 
         let pid = child.id();
         kill_process(Pid::from_child(&child), Signal::INT).unwrap();
-        let outcome = Outcome::new(child.wait_with_output().unwrap(), project.path(".proofrun/proof")).exits(130).has_verdict("unproven");
+        let outcome = project.wait_for(child).exits(130).has_verdict("unproven");
         assert!(!sleeper.is_alive());
         assert_eq!(outcome.manifest()["counts"], serde_json::json!({ "pass": 1, "fail": 0, "skip": 0, "blocked": 2 }));
         assert_eq!(cgroups_of(pid), 0);
@@ -141,7 +140,7 @@ contract! {
     fn after_kill_9_the_next_run_works_and_clears_away_what_was_left(lane) {
         let sleeper = Sleeper::new();
         let project = Project::with(lane, &step(&sleeper.command(), "timeout = '2m'"));
-        let mut child = project.run_command(&[]).stdout(Stdio::null()).spawn().unwrap();
+        let mut child = project.start(&[]);
         wait_until("the step runs", || sleeper.is_alive());
         child.kill().unwrap();
         child.wait().unwrap();

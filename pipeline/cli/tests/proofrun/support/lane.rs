@@ -27,7 +27,9 @@ impl Lane {
     pub fn named(name: &str) -> Result<Lane, &'static str> {
         match name {
             "native" => Ok(Lane::native()),
-            "native_as_another_user" if rustix::process::geteuid().is_root() => Ok(Lane { user: Some(ORDINARY_USER), ..Lane::native() }),
+            "native_as_another_user" if rustix::process::geteuid().is_root() => {
+                Ok(Lane { user: Some(ORDINARY_USER), ..Lane::native() })
+            }
             "native_as_another_user" => Err("root, to become another user"),
             other => panic!("there is no lane {other}"),
         }
@@ -70,7 +72,8 @@ fn shared_folder() -> &'static Path {
         fs::create_dir_all(&folder).unwrap();
         let turn = fs::File::open(&parent).unwrap();
         turn.lock().unwrap();
-        for earlier in fs::read_dir(&parent).unwrap().map(|entry| entry.unwrap().path()).filter(|path| *path != folder) {
+        for earlier in fs::read_dir(&parent).unwrap().map(|entry| entry.unwrap().path()).filter(|path| *path != folder)
+        {
             Command::new("chmod").args(["-R", "u+rwX"]).arg(&earlier).status().unwrap();
             fs::remove_dir_all(earlier).unwrap();
         }

@@ -23,7 +23,8 @@ macro_rules! require {
 pub fn report_missing(what: &str) {
     assert!(std::env::var_os("CI").is_none(), "this test needs {what}");
     // Not `eprintln!`, which the test runner would swallow.
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: it needs {what}", std::thread::current().name().unwrap_or_default());
+    let _ =
+        writeln!(std::io::stderr(), "SKIPPED {}: it needs {what}", std::thread::current().name().unwrap_or_default());
 }
 
 pub fn is_installed(program: &str) -> bool {

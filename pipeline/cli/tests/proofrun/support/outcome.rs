@@ -3,8 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Output;
+use std::sync::Arc;
 
 use serde_json::Value;
+use tempfile::TempDir;
 
 pub struct Outcome {
     pub code: Option<i32>,
@@ -12,6 +14,7 @@ pub struct Outcome {
     /// Both streams.
     pub printed: String,
     pub bundle: PathBuf,
+    _project: Arc<TempDir>,
 }
 
 pub fn files_in(folder: &Path) -> Vec<PathBuf> {
@@ -20,9 +23,9 @@ pub fn files_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 impl Outcome {
-    pub fn new(output: Output, bundle: PathBuf) -> Outcome {
+    pub fn new(output: Output, bundle: PathBuf, _project: Arc<TempDir>) -> Outcome {
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Outcome { code: output.status.code(), printed: format!("{stdout}{stderr}"), stdout, bundle }
+        Outcome { code: output.status.code(), printed: format!("{stdout}{stderr}"), stdout, bundle, _project }
     }
 
     #[track_caller]
@@ -68,7 +71,8 @@ impl Outcome {
 
     #[track_caller]
     pub fn file(&self, path: &str) -> String {
-        let bytes = fs::read(self.bundle.join(path)).unwrap_or_else(|error| panic!("{path}: {error}\n{}", self.printed));
+        let bytes =
+            fs::read(self.bundle.join(path)).unwrap_or_else(|error| panic!("{path}: {error}\n{}", self.printed));
         String::from_utf8_lossy(&bytes).into_owned()
     }
 

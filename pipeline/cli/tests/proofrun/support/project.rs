@@ -3,7 +3,8 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 
 use tempfile::TempDir;
 
@@ -14,12 +15,12 @@ pub const HOST_IMAGE: &str = "[image.host]\ntools = [\"git\"]\n";
 pub struct Project {
     pub lane: Lane,
     /// Holds the project, and whatever a test needs beside it.
-    around: TempDir,
+    around: Arc<TempDir>,
 }
 
 impl Project {
     pub fn new(lane: &Lane) -> Project {
-        let project = Project { lane: lane.clone(), around: tempfile::tempdir().unwrap() };
+        let project = Project { lane: lane.clone(), around: Arc::new(tempfile::tempdir().unwrap()) };
         project.write("proofrun.toml", HOST_IMAGE);
         project
     }
@@ -72,7 +73,8 @@ impl Project {
 
     #[track_caller]
     pub fn git(&self, arguments: &[&str]) -> String {
-        let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"];
+        let identity =
+            ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"];
         let output = self.inside(self.lane.command("git")).args(identity).args(arguments).output().unwrap();
         assert!(output.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
@@ -97,7 +99,15 @@ impl Project {
     }
 
     pub fn finish(&self, command: &mut Command) -> Outcome {
-        Outcome::new(command.output().unwrap(), self.path(".proofrun/proof"))
+        self.wait_for(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    pub fn start(&self, arguments: &[&str]) -> Child {
+        self.run_command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    pub fn wait_for(&self, child: Child) -> Outcome {
+        Outcome::new(child.wait_with_output().unwrap(), self.path(".proofrun/proof"), self.around.clone())
     }
 
     pub fn proofrun(&self, arguments: &[&str]) -> Outcome {
