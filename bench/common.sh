@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034 # The scripts that source this use its variables.
 # Shared by the benchmarks: a release build, a scratch folder, and timing side by side.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)

@@ -24,7 +24,7 @@ fn sample(lane: &Lane) -> Project {
 fn proven() -> Project {
     let project = sample(&Lane::native());
     project.commit();
-    project.run(&[]).is_proven();
+    project.run(&[]).proves();
     project
 }
 
@@ -45,7 +45,7 @@ fn forge(project: &Project, edit: impl FnOnce(&mut Manifest)) {
 #[test]
 fn the_manifest_has_the_documented_fields_and_lists_every_other_file() {
     let project = sample(&Lane::native());
-    let outcome = project.run(&[]).is_proven();
+    let outcome = project.run(&[]).proves();
     let manifest = outcome.manifest();
     assert_eq!(
         (&manifest["format"], &manifest["subject"]["mode"], &manifest["engine"]["name"]),
@@ -148,7 +148,7 @@ fn verify_refuses_a_filtered_run_another_commit_and_dirty_source() {
     verify(&project, &["--commit", &first]).exits(0);
     verify(&project, &["--commit", "HEAD"]).exits(1).says(&format!("the proof is of commit {first}"));
 
-    project.write("new", "changed").run(&[]).is_proven();
+    project.write("new", "changed").run(&[]).proves();
     verify(&project, &["--commit", "HEAD"]).exits(1).says("had changes");
     project.run(&["case"]).exits(0).has_verdict("unproven").says("SKIP     other");
     verify(&project, &[]).exits(1).says("1 pair did not run");
@@ -160,7 +160,7 @@ fn another_folder_user_and_time_zone_give_the_same_digest() {
     let digest = |lane: &Lane, zone: &str| {
         let project = sample(lane);
         project.commit();
-        project.finish(project.run_command(&[]).env("TZ", zone)).is_proven().manifest()["evidence_digest"].clone()
+        project.finish(project.run_command(&[]).env("TZ", zone)).proves().manifest()["evidence_digest"].clone()
     };
     let first = digest(&Lane::native(), "Pacific/Auckland");
     assert_eq!(digest(&Lane::native(), "America/Lima"), first);

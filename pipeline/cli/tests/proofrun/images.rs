@@ -12,9 +12,9 @@ use crate::support::{Lane, Project, files_in, is_installed, made_up_token, step}
 /// A root file system tar with a shell: the one layer of a host image, taken from the store.
 pub fn root_tar() -> Vec<u8> {
     let project = Project::with(&Lane::native(), &step("true", ""));
-    let digest = project.write("proofrun.toml", "[image.a]\ntools = []").run(&[]).is_proven().manifest()["images"]["a"]
-        ["digest"]
-        .clone();
+    let digest =
+        project.write("proofrun.toml", "[image.a]\ntools = []").run(&[]).proves().manifest()["images"]["a"]["digest"]
+            .clone();
     let blob = |digest: &Value| {
         fs::read(project.lane.cache().join("blobs").join(digest.as_str().unwrap().replace(':', "/"))).unwrap()
     };
@@ -87,7 +87,7 @@ fn layered(folder: &Path) -> String {
 fn an_oci_layout_runs_under_its_own_digest_with_whiteouts_applied() {
     let project = with_image("archive = '../layout'", &step(LAYERED, ""));
     let digest = layered(&project.beside("layout"));
-    let outcome = project.run(&[]).is_proven();
+    let outcome = project.run(&[]).proves();
     assert_eq!(
         (outcome.first_stdout().as_str(), &outcome.manifest()["images"]["it"]["digest"]),
         (LAYERED_OUTPUT, &json!(digest))
@@ -103,14 +103,14 @@ fn archives_written_by_skopeo_run() {
         let mut skopeo = project.lane.command("skopeo");
         skopeo.args(["--insecure-policy", "copy", "--quiet", "oci:layout", &format!("{format}:image.tar")]);
         assert!(skopeo.current_dir(project.beside("")).status().unwrap().success());
-        assert_eq!(project.run(&[]).is_proven().first_stdout(), LAYERED_OUTPUT);
+        assert_eq!(project.run(&[]).proves().first_stdout(), LAYERED_OUTPUT);
     }
 }
 
 #[test]
 fn a_root_tar_is_named_by_content_and_a_warm_run_does_not_read_it_again() {
     let project = with_image("archive = '../root.tar'", &step("true", ""));
-    let digest = |outcome: crate::support::Outcome| outcome.is_proven().manifest()["images"]["it"]["digest"].clone();
+    let digest = |outcome: crate::support::Outcome| outcome.proves().manifest()["images"]["it"]["digest"].clone();
     fs::write(project.beside("root.tar"), root_tar()).unwrap();
     let plain = digest(project.run(&[]).says("making the image"));
     assert!(!project.run(&[]).printed.contains("making the image"));
@@ -135,7 +135,7 @@ fn a_script_runs_again_only_when_it_or_its_inputs_change() {
     let project = with_image("script = 'sh make.sh'\ninputs = ['lists/*.txt']", &step("true", ""));
     fs::write(project.beside("root.tar"), root_tar()).unwrap();
     project.write("make.sh", "echo >> ../runs; cp ../root.tar \"$OUT\"").write("lists/a.txt", "a");
-    let runs = || project.run(&[]).is_proven().code.map(|_| fs::read(project.beside("runs")).unwrap().len());
+    let runs = || project.run(&[]).proves().code.map(|_| fs::read(project.beside("runs")).unwrap().len());
     assert_eq!([runs(), runs()], [Some(1); 2]);
     project.write("lists/a.txt", "b");
     assert_eq!(runs(), Some(2));
@@ -150,7 +150,7 @@ fn an_image_that_cannot_be_had_blocks_its_pairs_and_says_why() {
         with_image(source, &step("true", ""))
             .write("text", "not a tar")
             .run(&[])
-            .is_blocked_by(cause)
+            .blocks_on(cause)
             .never_shows(&token)
             .code
     };
@@ -163,13 +163,13 @@ fn an_image_that_cannot_be_had_blocks_its_pairs_and_says_why() {
 
     let project = with_image("archive = '../layout'", &step("true", ""));
     write_layout(&project.beside("layout"), &[tar_of(&[("a", 0o644, b"")])], "s390x", json!({}));
-    project.run(&[]).is_blocked_by("linux/s390x");
+    project.run(&[]).blocks_on("linux/s390x");
     fs::remove_dir_all(project.beside("layout")).unwrap();
     write_layout(&project.beside("layout"), &[tar_of(&[("b", 0o644, b"")])], ARCHITECTURE, json!({}));
     let layer =
         files_in(&project.beside("layout/blobs")).into_iter().find(|blob| fs::read(blob).unwrap()[0] == 0x1f).unwrap();
     fs::write(layer, "corrupt").unwrap();
-    project.run(&[]).is_blocked_by("is corrupt");
+    project.run(&[]).blocks_on("is corrupt");
 }
 
 #[test]
@@ -192,16 +192,16 @@ fn a_host_image_follows_the_hosts_files_and_holds_only_what_is_named() {
     project
         .scenario("case", &step(&format!("greet; cd '/opt/host{data}' || cd '{data}'; cat *; ! command -v git"), ""));
     project.write("bin/greet", "#!/usr/bin/env sh\necho hello\n").chmod("bin/greet", 0o755).write("data/a", "a\n");
-    assert_eq!(project.run(&[]).is_proven().first_stdout(), "hello\na\n");
+    assert_eq!(project.run(&[]).proves().first_stdout(), "hello\na\n");
     project.write("bin/greet", "#!/usr/bin/env sh\necho howdy\n");
-    assert_eq!(project.run(&[]).is_proven().first_stdout(), "howdy\na\n");
+    assert_eq!(project.run(&[]).proves().first_stdout(), "howdy\na\n");
     project.write("data/b", "b\n");
-    assert_eq!(project.run(&[]).is_proven().first_stdout(), "howdy\na\nb\n");
+    assert_eq!(project.run(&[]).proves().first_stdout(), "howdy\na\nb\n");
 }
 
 #[test]
 fn the_hosts_python_brings_its_standard_library() {
     require!(is_installed("python3"), "python3");
     let script = "python3 -c 'import json, zlib; print(json.dumps(zlib.crc32(b\"a\")))'";
-    with_image("tools = ['python3']", &step(script, "stdout.equals = \"3904355907\\n\"")).run(&[]).is_proven();
+    with_image("tools = ['python3']", &step(script, "stdout.equals = \"3904355907\\n\"")).run(&[]).proves();
 }

@@ -13,7 +13,7 @@ fn committed() -> Project {
 }
 
 fn source(project: &Project) -> Value {
-    project.run(&[]).is_proven().manifest()["source"].clone()
+    project.run(&[]).proves().manifest()["source"].clone()
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn a_project_in_a_subfolder_builds_from_its_folder_with_all_the_source_or_only_i
         [("", "/src/tools/cli\nshared\ntools\n"), ("[paths]\nsource = '.'", "/src\nproofrun.toml\nscenarios\n")]
     {
         let head = project.write("tools/cli/proofrun.toml", format!("{HOST_IMAGE}{subject}{paths}")).commit();
-        let outcome = project.run(&["-C", "tools/cli", "--out", ".proofrun/proof"]).is_proven();
+        let outcome = project.run(&["-C", "tools/cli", "--out", ".proofrun/proof"]).proves();
         assert_eq!(outcome.first_stdout(), format!("{expected}{head}\n"));
         assert_eq!(outcome.manifest()["source"]["dirty"], false);
     }

@@ -154,5 +154,5 @@ fn files_saved_on_windows_mean_the_same() {
     let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let scenario =
         "files = { a = '''\nx\ny\n''' }\n[[step]]\nrun = '''\ncat a\ntrue\n'''\nstdout.equals = \"x\\ny\\n\"\n";
-    Project::with(&Lane::native(), &windows(scenario)).write("proofrun.toml", windows(HOST_IMAGE)).run(&[]).is_proven();
+    Project::with(&Lane::native(), &windows(scenario)).write("proofrun.toml", windows(HOST_IMAGE)).run(&[]).proves();
 }

@@ -23,7 +23,7 @@ pub fn copy_of_samples(lane: &Lane) -> Project {
 fn the_quick_start_is_proven_and_fails_when_its_program_is_broken() {
     let project = copy_of_samples(&Lane::native());
     let run = || project.run(&["-C", "fixtures/quickstart", "--out", ".proofrun/proof"]);
-    assert_eq!(run().is_proven().manifest()["counts"]["pass"], 11);
+    assert_eq!(run().proves().manifest()["counts"]["pass"], 11);
     project.proofrun(&["verify", ".proofrun/proof", "--commit", "HEAD"]).exits(0);
 
     let main = "fixtures/quickstart/src/main.rs";
@@ -36,7 +36,7 @@ fn the_debian_sample_is_proven() {
     require!(is_installed("mmdebstrap") && rustix::process::geteuid().is_root(), "mmdebstrap, and root to run it");
     let project = copy_of_samples(&Lane::native());
     assert_eq!(
-        project.run(&["-C", "fixtures/debian-tools", "--out", ".proofrun/proof"]).is_proven().manifest()["counts"]["pass"],
+        project.run(&["-C", "fixtures/debian-tools", "--out", ".proofrun/proof"]).proves().manifest()["counts"]["pass"],
         21
     );
 }

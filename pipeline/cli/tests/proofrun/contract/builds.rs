@@ -30,12 +30,12 @@ contract! {
         // No other test's project has this source.
         project.write("unique", project.path("").to_str().unwrap());
         for cached in [false, true] {
-            let outcome = project.run(&[]).is_proven();
+            let outcome = project.run(&[]).proves();
             assert_eq!(outcome.first_stdout(), "one\n");
             assert_eq!(outcome.manifest()["build"]["cached"], cached);
             assert_eq!(outcome.file("build/01-build.stdout"), "compiling\n");
         }
-        assert_eq!(project.write("tool.sh", "#!/bin/sh\necho two\n").run(&[]).is_proven().first_stdout(), "two\n");
+        assert_eq!(project.write("tool.sh", "#!/bin/sh\necho two\n").run(&[]).proves().first_stdout(), "two\n");
     }
 
     fn a_failed_build_leaves_a_bundle_that_says_why(lane) {
@@ -57,7 +57,7 @@ contract! {
         let project = Project::with(lane, &step("cat /opt/subject/link", "exit = 1"));
         fs::write(project.beside("private"), "content of the host").unwrap();
         project.configure(&format!("[subject]\nbuild = \"ln -s '{}' $PREFIX/link\"", project.beside("private").display()));
-        project.run(&[]).is_proven().never_shows("content of the host");
+        project.run(&[]).proves().never_shows("content of the host");
         build_failed(with_subject(lane, &format!("{INSTALL}; mkfifo $PREFIX/pipe"), "").run(&[]), "not a file");
         build_failed(with_subject(lane, "truncate -s 1T $PREFIX/huge", "").run(&[]), "apparent size");
     }
@@ -69,7 +69,7 @@ contract! {
         let project = with_subject(lane, make, "cache = ['target']");
         let build = |note: &str| {
             // A new note each time, or the whole build would come from the cache.
-            let outcome = project.write("note", format!("{note} {}", project.path("").display())).run(&[]).is_proven();
+            let outcome = project.write("note", format!("{note} {}", project.path("").display())).run(&[]).proves();
             (outcome.first_stdout(), outcome.file("build/01-build.stdout"))
         };
         project.write(".gitignore", "target\n");
@@ -88,7 +88,7 @@ contract! {
         project.write(".gitignore", "*.env\n").write("secret.env", "").commit();
         project.git(&["remote", "add", "origin", "https://example.com/private.git"]);
         let head = project.write("second", "").commit();
-        let seen = project.run(&[]).is_proven().file("build/01-build.stdout");
+        let seen = project.run(&[]).proves().file("build/01-build.stdout");
         assert!(seen.starts_with(&format!("{head}\n[core]")) && !seen.contains("example.com"), "{seen}");
     }
 
@@ -96,7 +96,7 @@ contract! {
         let receipt = "receipt = { run = 'tool', pattern = 'tool (?<version>\\S+) \\((?<commit>[0-9a-f]{40})\\)' }";
         let project = with_subject(lane, &format!("sed -i \"s/COMMIT/$(git rev-parse HEAD)/\" tool.sh; {INSTALL}"), receipt);
         let head = project.write("tool.sh", "#!/bin/sh\necho 'tool 1.2 (COMMIT)'\n").commit();
-        assert_eq!(project.run(&[]).is_proven().manifest()["build"]["receipt"], serde_json::json!({ "commit": head, "version": "1.2" }));
+        assert_eq!(project.run(&[]).proves().manifest()["build"]["receipt"], serde_json::json!({ "commit": head, "version": "1.2" }));
 
         project.write("tool.sh", format!("#!/bin/sh\necho 'tool 1.2 ({head})'\n")).commit();
         build_failed(project.run(&[]), "receipt");
@@ -117,7 +117,7 @@ contract! {
             build = 'if {download}; then exit 9; fi; cat /deps/library vendor/file patched main > $PREFIX/all'"
         );
         project.write("proofrun.toml", subject).write("deps.lock", "1").write("main", "first\n").write("patched", "old\n");
-        let built = || project.finish(project.run_command(&[]).env("HTTPS_PROXY", "via-proxy")).is_proven().first_stdout();
+        let built = || project.finish(project.run_command(&[]).env("HTTPS_PROXY", "via-proxy")).proves().first_stdout();
         assert_eq!(built(), "download 1\nvendored via-proxy\nold\npatched\nfirst\n");
         project.write("main", "second\n");
         assert_eq!(built(), "download 1\nvendored via-proxy\nold\npatched\nsecond\n");

@@ -12,14 +12,14 @@ contract! {
 
     fn output_that_was_cut_never_passes(lane) {
         let scenario = |bytes: u32| format!("output = 1000\n{}", step(&format!("yes | head -c {bytes} >&2"), ""));
-        Project::with(lane, &scenario(1000)).run(&[]).is_proven();
+        Project::with(lane, &scenario(1000)).run(&[]).proves();
         Project::with(lane, &scenario(1001)).run(&[]).fails_for("output");
     }
 
     fn memory_is_the_reason_although_the_step_exits_0(lane) {
         let hog = step("dd if=/dev/zero of=/dev/null bs=256M count=1 || true; true", "");
         Project::with(lane, &format!("memory = '32MiB'\n{hog}")).run(&[]).fails_for("memory");
-        let outcome = Project::with(lane, &format!("memory = '512MiB'\n{hog}")).run(&[]).is_proven();
+        let outcome = Project::with(lane, &format!("memory = '512MiB'\n{hog}")).run(&[]).proves();
         let peak = outcome.summary()["steps"][0]["peak_memory"].as_u64();
         assert!(peak.is_none_or(|peak| (256 << 20..512 << 20).contains(&peak)) && (peak.is_some() || lane.engine != "native"), "{peak:?}");
     }
@@ -36,7 +36,7 @@ contract! {
 
     fn too_many_processes_fail_the_pair(lane) {
         let forks = |count: u32| format!("pids = 24\n{}", step(&format!("for i in $(seq {count}); do sleep 20 & done; echo all"), ""));
-        Project::with(lane, &forks(10)).run(&[]).is_proven();
+        Project::with(lane, &forks(10)).run(&[]).proves();
         let outcome = Project::with(lane, &forks(200)).run(&[]).fails_for("pids");
         assert_eq!(outcome.first_stdout(), "", "the cap did not hold");
     }
@@ -53,7 +53,7 @@ contract! {
     fn the_cpu_cap_holds(lane) {
         // `times` gives the CPU time of the shell's children on its second line.
         let spin = "for i in 1 2; do timeout 1 sh -c 'while :; do :; done' & done; wait; times";
-        let outcome = Project::with(lane, &format!("cpus = 1\n{}", step(spin, ""))).run(&[]).is_proven();
+        let outcome = Project::with(lane, &format!("cpus = 1\n{}", step(spin, ""))).run(&[]).proves();
         let times = outcome.first_stdout();
         let seconds = |time: &str| time.trim_start_matches("0m").trim_end_matches('s').parse::<f64>().unwrap();
         let used: f64 = times.lines().nth(1).unwrap().split(' ').map(seconds).sum();
@@ -63,9 +63,9 @@ contract! {
     fn a_cap_that_cannot_be_enforced_blocks_the_pair(lane) {
         let outcome = Project::with(lane, &format!("cpus = 0.5\n{}", step("true", ""))).run(&[]);
         match outcome.manifest()["engine"]["caps"].as_str().unwrap() {
-            "watchdog" => outcome.is_blocked_by("cannot be enforced"),
-            _ if outcome.code == Some(3) => outcome.is_blocked_by("without a cpu cgroup"),
-            _ => outcome.is_proven(),
+            "watchdog" => outcome.blocks_on("cannot be enforced"),
+            _ if outcome.code == Some(3) => outcome.blocks_on("without a cpu cgroup"),
+            _ => outcome.proves(),
         };
     }
 }

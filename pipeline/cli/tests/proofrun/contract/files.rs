@@ -10,11 +10,11 @@ contract! {
         project.write("fixtures/tree/run.sh", "#!/bin/sh\necho ran\n").chmod("fixtures/tree/run.sh", 0o775);
         project.write("fixtures/tree/.hidden", "").chmod("fixtures/tree/.hidden", 0o600).write("fixtures/tree/deep/file", "linked\n");
         project.link("fixtures/tree/near", "deep/file").link("fixtures/tree/dangling", "../no//where");
-        let outcome = project.run(&[]).is_proven();
+        let outcome = project.run(&[]).proves();
         let expected = "ran\nrun.sh 755 user\n.hidden 644 user\ndeep 755 user\ndeep/file\n../no//where\nlinked\n";
         assert_eq!(outcome.file("pairs/case/tree/01-step.stdout"), expected);
 
-        let digest = || project.run(&[]).is_proven().manifest()["evidence_digest"].to_string();
+        let digest = || project.run(&[]).proves().manifest()["evidence_digest"].to_string();
         let first = digest();
         project.chmod("fixtures/tree/run.sh", 0o700);
         assert_eq!(digest(), first, "git does not tell these two modes apart");
@@ -27,13 +27,13 @@ contract! {
     fn a_fixture_file_that_git_ignores_is_left_out_and_named(lane) {
         let project = Project::with(lane, &format!("fixtures = ['tree']\n{}", step("ls", "stdout.equals = \"kept\\n\"")));
         project.write(".gitignore", "*.log\n").write("fixtures/tree/kept", "").write("fixtures/tree/debug.log", "").commit();
-        project.run(&[]).is_proven().says("git ignores").says("fixtures/tree/debug.log");
+        project.run(&[]).proves().says("git ignores").says("fixtures/tree/debug.log");
     }
 
     fn inline_files_replace_the_fixtures_and_never_follow_its_links(lane) {
         let files = "fixtures = ['tree']\nfiles = { link = 'inline', 'new/deep.txt' = 'deep' }\n";
         let project = Project::with(lane, &format!("{files}{}", step("cat target link new/deep.txt", "stdout.equals = 'fixtureinlinedeep'")));
-        project.write("fixtures/tree/target", "fixture").link("fixtures/tree/link", "target").run(&[]).is_proven();
+        project.write("fixtures/tree/target", "fixture").link("fixtures/tree/link", "target").run(&[]).proves();
     }
 
     fn each_kind_of_check_can_pass_and_can_fail(lane) {
@@ -46,7 +46,7 @@ contract! {
             "file.out.exists = true",
             "file.'/work/absent'.exists = false",
         ];
-        Project::with(lane, &step(script, &holding.join("\n"))).run(&[]).is_proven();
+        Project::with(lane, &step(script, &holding.join("\n"))).run(&[]).proves();
 
         let broken = [
             "stdout.equals = 'hello world'",
@@ -80,7 +80,7 @@ contract! {
 
     fn an_artifact_whose_name_is_not_text_still_verifies(lane) {
         let project = Project::with(lane, &format!("artifacts = ['*']\n{}", step("touch \"$(printf 'a\\nb\\377')\"", "")));
-        assert_eq!(project.run(&[]).is_proven().summary()["artifacts"][0], "artifacts/a%0ab%ff");
+        assert_eq!(project.run(&[]).proves().summary()["artifacts"][0], "artifacts/a%0ab%ff");
         project.proofrun(&["verify", ".proofrun/proof"]).exits(0);
     }
 
@@ -108,7 +108,7 @@ contract! {
 
     fn a_closed_folder_is_cleaned_up_and_the_bundle_is_the_callers(lane) {
         let project = Project::with(lane, &format!("artifacts = ['d']\n{}", step("mkdir d; touch d/f; chmod 000 d", "")));
-        let outcome = project.run(&[]).is_proven();
+        let outcome = project.run(&[]).proves();
         assert_eq!(outcome.summary()["cleanup"]["complete"], true);
         assert!(walkdir::WalkDir::new(&outcome.bundle).into_iter().all(|entry| entry.unwrap().metadata().unwrap().uid() == lane.uid()));
     }

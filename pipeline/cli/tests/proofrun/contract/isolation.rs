@@ -5,7 +5,7 @@ use crate::support::{Project, is_installed, step};
 contract! {
     fn the_inside_is_as_documented(lane) {
         let script = "id -u; id -un; id -gn; uname -n; umask; pwd; find /work $HOME /tmp -mindepth 1; grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status";
-        let outcome = Project::with(lane, &step(script, "")).run(&[]).is_proven();
+        let outcome = Project::with(lane, &step(script, "")).run(&[]).proves();
         let none = ["Inh", "Prm", "Eff", "Bnd", "Amb"].map(|set| format!("Cap{set}:\t0000000000000000\n")).concat();
         assert_eq!(outcome.first_stdout(), format!("1000\nuser\nuser\nproofrun\n0022\n/work\n{none}NoNewPrivs:\t1\nSeccomp:\t2\n"));
     }
@@ -13,7 +13,7 @@ contract! {
     fn the_environment_is_the_fixed_one_and_what_is_declared(lane) {
         let project = Project::with(lane, "env = { B = 'scenario' }\n[[step]]\nrun = ['env']\n");
         project.configure("[run]\nenv = { A = 'run', B = 'run' }");
-        let outcome = project.finish(project.run_command(&[]).env("HOST_VARIABLE", "1").env("TZ", "Asia/Tokyo")).is_proven();
+        let outcome = project.finish(project.run_command(&[]).env("HOST_VARIABLE", "1").env("TZ", "Asia/Tokyo")).proves();
         let printed = outcome.first_stdout();
         let mut variables: Vec<&str> = printed.lines().filter(|line| !line.starts_with("GIT_")).collect();
         variables.sort();
@@ -23,7 +23,7 @@ contract! {
 
     fn git_gives_the_same_commit_everywhere(lane) {
         let script = "git init -q; git commit -q --allow-empty -m first; git branch --show-current; git log --format='%an %ad'";
-        let outcome = Project::with(lane, &step(script, "")).run(&[]).is_proven();
+        let outcome = Project::with(lane, &step(script, "")).run(&[]).proves();
         assert_eq!(outcome.first_stdout(), "main\nproofrun Sat Jan 1 00:00:00 2000 +0000\n");
     }
 
@@ -34,14 +34,14 @@ contract! {
             project.path("proofrun.toml").display()
         );
         project.scenario("case", &step(&script, "stdout.excludes = ['host-value', '--engine']\nstdout.matches = '^0 1 2 3$'"));
-        project.finish(project.run_command(&[]).env("HOST_VARIABLE", "host-value")).is_proven();
+        project.finish(project.run_command(&[]).env("HOST_VARIABLE", "host-value")).proves();
     }
 
     fn the_image_and_the_kernel_are_read_only(lane) {
         let script = "for file in /new /usr/bin/new /etc/passwd /opt/subject/new /proc/sys/kernel/hostname /proc/sys/vm/swappiness; do
             if (: >> $file) 2>/dev/null; then echo $file; fi
         done";
-        Project::with(lane, &step(script, "stdout.equals = ''")).run(&[]).is_proven();
+        Project::with(lane, &step(script, "stdout.equals = ''")).run(&[]).proves();
     }
 
     fn no_pair_sees_what_another_did(lane) {
@@ -51,7 +51,7 @@ contract! {
         for index in 0..4 {
             project.scenario(&format!("case-{index}"), &format!("fixtures = ['one']\n{}", step(script, "")));
         }
-        project.run(&[]).is_proven();
+        project.run(&[]).proves();
         assert_eq!(project.read("fixtures/one/file"), "fresh\n");
     }
 
@@ -61,12 +61,12 @@ contract! {
         let connect = format!("bash -c ': < /dev/tcp/127.0.0.1/{}'", listener.local_addr().unwrap().port());
         // A refusal, where a loopback that is down would give "unreachable".
         let steps = step(&connect, "exit = 1\nstderr.contains = 'refused'") + &step("tail -n +2 /proc/net/route", "stdout.equals = ''");
-        Project::with(lane, &steps).write("proofrun.toml", "[image.host]\ntools = ['bash']").run(&[]).is_proven();
+        Project::with(lane, &steps).write("proofrun.toml", "[image.host]\ntools = ['bash']").run(&[]).proves();
     }
 
     fn user_namespaces_are_refused(lane) {
         require!(is_installed("unshare"), "unshare");
         let project = Project::with(lane, &step("unshare --user true", "exit = 1"));
-        project.write("proofrun.toml", "[image.host]\ntools = ['unshare']").run(&[]).is_proven();
+        project.write("proofrun.toml", "[image.host]\ntools = ['unshare']").run(&[]).proves();
     }
 }

@@ -46,7 +46,7 @@ contract! {
 
     fn a_canary_that_stays_inside_passes(lane) {
         let scenario = format!("canaries = ['TOKEN']\n{}", step("test ${#TOKEN} -ge 30", ""));
-        Project::with(lane, &scenario).run(&[]).is_proven();
+        Project::with(lane, &scenario).run(&[]).proves();
     }
 
     fn neither_half_of_a_secret_that_the_output_cap_cuts_is_stored(lane) {

@@ -10,7 +10,7 @@ contract! {
     fn a_step_ends_when_its_process_does_and_the_background_dies_with_the_pair(lane) {
         for launcher in ["", "setsid "] {
             let sleeper = Sleeper::new();
-            let outcome = Project::with(lane, &step(&format!("{launcher}{} & echo hi", sleeper.command()), "")).run(&[]).is_proven();
+            let outcome = Project::with(lane, &step(&format!("{launcher}{} & echo hi", sleeper.command()), "")).run(&[]).proves();
             assert_eq!(outcome.first_stdout(), "hi\n");
             assert!(outcome.first_duration_ms() < 1900.0, "it waited for the child");
             assert!(!sleeper.is_alive());
@@ -20,7 +20,7 @@ contract! {
     fn a_background_process_lives_and_may_print_until_the_pair_ends(lane) {
         let server = "(while :; do echo noise; echo noise >&2; echo tick >> ticks; sleep 0.05; done) & echo started";
         let later = step("sleep 2.5; rm ticks; sleep 0.5; test -s ticks; echo later", "stdout.equals = \"later\\n\"\nstderr.equals = ''");
-        Project::with(lane, &(step(server, "") + &later)).run(&[]).is_proven();
+        Project::with(lane, &(step(server, "") + &later)).run(&[]).proves();
     }
 
     fn a_timeout_keeps_the_output_and_leaves_nothing(lane) {
@@ -48,7 +48,7 @@ contract! {
             step("true", &mebibyte),
             step("cat /dev/stdin > /dev/stderr", "stdin = 'é'\nstderr.equals = 'é'"),
         ];
-        let outcome = Project::with(lane, &steps.concat()).run(&[]).is_proven();
+        let outcome = Project::with(lane, &steps.concat()).run(&[]).proves();
         assert_eq!(outcome.file("pairs/case/_/03-step.stdout").len(), 1 << 20);
     }
 
@@ -62,17 +62,17 @@ contract! {
         let proofrun = project.run_command(&[]);
         let mut shell = lane.command("sh");
         shell.args(["-c", "trap '' HUP QUIT USR1; exec \"$@\"", "sh"]).arg(proofrun.get_program()).args(proofrun.get_args());
-        project.finish(shell.current_dir(project.path(""))).is_proven();
+        project.finish(shell.current_dir(project.path(""))).proves();
     }
 
     fn a_step_is_not_pid_1_and_cannot_end_the_sandbox(lane) {
         let steps = step("kill -TERM $$", "exit = 143\nstderr.equals = ''") + &step("kill -9 1 || true", "") + &step("echo alive", "stdout.contains = 'alive'");
-        Project::with(lane, &steps).run(&[]).is_proven();
+        Project::with(lane, &steps).run(&[]).proves();
     }
 
     fn a_step_sees_no_terminal_even_when_proofrun_has_one(lane) {
         let project = Project::with(lane, &step("test -t 0 || test -t 1 || test -t 2 || (: > /dev/tty) 2>/dev/null", "exit = 'nonzero'"));
-        assert!(!project.run(&[]).is_proven().printed.contains('\x1b'));
+        assert!(!project.run(&[]).proves().printed.contains('\x1b'));
 
         let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
         grantpt(&master).and(unlockpt(&master)).unwrap();
@@ -117,12 +117,12 @@ contract! {
             stdout.equals = "/work/a b\né.txt\n"
             file."é.txt".exists = true
         "#;
-        Project::with(lane, scenario).run(&[]).is_proven();
+        Project::with(lane, scenario).run(&[]).proves();
     }
 
     fn an_interrupt_leaves_no_process_and_no_proof(lane) {
         let (project, sleeper) = (Project::with(lane, &step("true", "")), Sleeper::new());
-        project.run(&[]).is_proven();
+        project.run(&[]).proves();
         project.scenario("slow", &step(&format!("echo begun; {}", sleeper.command()), "timeout = '2m'")).scenario("waiting", &step("true", ""));
         let child = project.start(&["--jobs", "1"]);
         wait_until("the step runs", || sleeper.is_alive());
@@ -148,7 +148,7 @@ contract! {
         assert!(!project.path(".proofrun/proof").exists());
 
         project.scenario("case", &step("true", ""));
-        wait_until("a run has removed its cgroups", || project.run(&[]).is_proven().code == Some(0) && cgroups_of(child.id()) == 0);
+        wait_until("a run has removed its cgroups", || project.run(&[]).proves().code == Some(0) && cgroups_of(child.id()) == 0);
         assert!(!project.path(".proofrun/proof.staging").exists());
     }
 }

@@ -6,7 +6,7 @@ const SNAPSHOT: &str = "snapshots/case/_.snap";
 
 fn recorded(project: &Project, script: &str) -> String {
     project.scenario("case", &step(script, "snapshot = true")).run(&["--update"]).exits(0).has_verdict("unproven");
-    project.run(&[]).is_proven();
+    project.run(&[]).proves();
     project.read(SNAPSHOT)
 }
 
@@ -25,7 +25,7 @@ contract! {
         fs::remove_file(project.path(SNAPSHOT)).unwrap();
         project.git(&["checkout", "--", "."]);
         assert!(project.read(SNAPSHOT).contains("\r\n"));
-        assert_eq!(project.run(&["--update"]).is_proven().manifest()["source"]["dirty"], false);
+        assert_eq!(project.run(&["--update"]).proves().manifest()["source"]["dirty"], false);
         project.scenario("case", &step("printf 'a\\nb\\n'", "snapshot = true")).run(&[]).fails_for("snapshot");
     }
 
@@ -35,7 +35,7 @@ contract! {
         let arrange = |shift: usize| (0..outputs.len()).for_each(|index| _ = project.write(&format!("fixtures/{index}/format"), outputs[(index + shift) % outputs.len()]));
         arrange(0);
         project.run(&["--update"]).exits(0);
-        project.run(&[]).is_proven();
+        project.run(&[]).proves();
         let files: std::collections::HashSet<_> = files_in(&project.path("snapshots")).iter().map(|file| fs::read(file).unwrap()).collect();
         assert_eq!(files.len(), outputs.len());
         arrange(1);
@@ -64,7 +64,7 @@ contract! {
         recorded(&project, "echo a");
         let written = || fs::metadata(project.path(SNAPSHOT)).unwrap().modified().unwrap();
         let before = written();
-        project.run(&["--update"]).is_proven();
+        project.run(&["--update"]).proves();
         assert_eq!(written(), before);
     }
 
@@ -82,7 +82,7 @@ contract! {
         project.write("snapshots/foreign.snap", "another tool's");
         let count = || files_in(&project.path("snapshots")).len();
 
-        project.run(&[]).is_proven().says("no pair uses snapshots/gone/_.snap");
+        project.run(&[]).proves().says("no pair uses snapshots/gone/_.snap");
         project.run(&["--update", "case"]).exits(0);
         project.scenario("other", &step("kill -SEGV $$", "snapshot = true")).run(&["--update"]).exits(1);
         assert_eq!(count(), 4);

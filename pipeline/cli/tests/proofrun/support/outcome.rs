@@ -47,7 +47,7 @@ impl Outcome {
     }
 
     #[track_caller]
-    pub fn is_proven(self) -> Outcome {
+    pub fn proves(self) -> Outcome {
         self.exits(0).has_verdict("proven")
     }
 
@@ -62,7 +62,7 @@ impl Outcome {
     }
 
     #[track_caller]
-    pub fn is_blocked_by(self, cause: &str) -> Outcome {
+    pub fn blocks_on(self, cause: &str) -> Outcome {
         let outcome = self.exits(3).has_verdict("unproven").says("BLOCKED");
         let recorded = outcome.manifest()["pairs"][0]["cause"].to_string();
         assert!(recorded.contains(cause), "expected {cause:?} in {recorded}");
