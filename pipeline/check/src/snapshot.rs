@@ -87,9 +87,9 @@ fn decode(mut text: &str, bytes: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
-/// The lines of a stored file, whatever line ends or byte-order mark it was saved with.
-fn lines(file: &str) -> std::str::Lines<'_> {
-    file.strip_prefix('\u{feff}').unwrap_or(file).lines()
+/// The lines of a stored file, whatever line ends, trailing spaces or byte-order mark it was saved with.
+fn lines(file: &str) -> impl Iterator<Item = &str> {
+    file.strip_prefix('\u{feff}').unwrap_or(file).lines().map(str::trim_end)
 }
 
 pub fn is_snapshot(file: &[u8]) -> bool {
@@ -120,9 +120,9 @@ pub fn parse(file: &[u8]) -> Result<Vec<Section>, ParseError> {
             _ => None,
         });
         match (word, bytes) {
-            ("" | "step" | "$", _) if !text.starts_with(' ') || rest.trim().is_empty() => {}
+            ("" | "step" | "$", _) if !text.starts_with(' ') => {}
             ("exit", _) => {
-                let exit = rest.trim_end().parse().map_err(|_| error("expected a number after `exit`"))?;
+                let exit = rest.parse().map_err(|_| error("expected a number after `exit`"))?;
                 sections.push(Section { exit, ..Section::default() });
                 stream = "";
             }

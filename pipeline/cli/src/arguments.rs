@@ -3,7 +3,9 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
+use proofrun_model::EngineChoice;
 use proofrun_publish::Target;
 
 const EXIT_CODES: &str = "\
@@ -37,6 +39,10 @@ pub enum Command {
     Verify(Verify),
     /// Check a bundle, scan it again, and copy it to a target
     Publish(Publish),
+    /// Pin images in proofrun.lock to what their sources give now
+    Lock(Lock),
+    /// Say what would stop a run, and how to mend it. Changes nothing
+    Doctor(Doctor),
 }
 
 #[derive(Args)]
@@ -54,8 +60,8 @@ pub struct Run {
     #[command(flatten)]
     pub selection: Selection,
     /// What makes the sandboxes [default: auto]
-    #[arg(long, value_parser = ["auto", "native"])]
-    pub engine: Option<String>,
+    #[arg(long, value_parser = engine())]
+    pub engine: Option<EngineChoice>,
     /// How many pairs run at once [default: one for each CPU]
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
@@ -65,6 +71,21 @@ pub struct Run {
     /// Record snapshots from pairs that otherwise pass
     #[arg(long)]
     pub update: bool,
+    /// The release lane: a clean commit, pinned images, kernel-enforced caps, and nothing from an earlier build
+    #[arg(long, conflicts_with_all = ["update", "candidate"])]
+    pub strict: bool,
+    /// Run a registry image in place of a declared one; may be repeated
+    #[arg(long = "image", value_name = "NAME=REF", value_parser = name_and_reference)]
+    pub images: Vec<(String, String)>,
+    /// Build the subject from this commit, not from the working tree
+    #[arg(long, value_name = "REV")]
+    pub rev: Option<String>,
+    /// Build the subject from a clone of this remote. Without --rev, it must be at the same commit as HEAD here
+    #[arg(long, value_name = "URL")]
+    pub from: Option<String>,
+    /// Test this ready $PREFIX, bound to no commit, and build nothing
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["rev", "from"])]
+    pub candidate: Option<PathBuf>,
     /// Print events as JSON, one on each line
     #[arg(long)]
     pub json: bool,
@@ -101,4 +122,37 @@ pub struct Publish {
     /// Check and scan, but write nothing
     #[arg(long)]
     pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct Lock {
+    /// The images to pin [default: all]
+    #[arg(value_name = "NAME")]
+    pub names: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// The engine that a run would ask for [default: auto]
+    #[arg(long, value_parser = engine())]
+    pub engine: Option<EngineChoice>,
+    /// The bundle's folder [default: .proofrun/proof]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Check for `run --strict`
+    #[arg(long)]
+    pub strict: bool,
+    /// Print one JSON document
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn engine() -> impl TypedValueParser<Value = EngineChoice> {
+    PossibleValuesParser::new(["auto", "native", "docker"]).try_map(|name| serde_json::from_value(name.into()))
+}
+
+fn name_and_reference(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, reference)| (name.into(), reference.into()))
+        .ok_or("expected NAME=REF, such as rust=rust:1.95")
 }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use console::{Style, pad_str, style};
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use proofrun_config::Plan;
 use proofrun_evidence::report::{Block, explain};
 use proofrun_model::text::counted;
@@ -18,7 +18,9 @@ const INDENT: &str = "         ";
 
 pub struct Reporter<'a> {
     terminal: Terminal<'a>,
+    bars: MultiProgress,
     bar: ProgressBar,
+    download: Mutex<Option<ProgressBar>>,
     id_width: usize,
     bundle: PathBuf,
     /// The command line that runs a pair again, without its id.
@@ -29,17 +31,43 @@ pub struct Reporter<'a> {
 
 impl<'a> Reporter<'a> {
     pub fn new(terminal: Terminal<'a>, plan: &Plan, again: Vec<String>) -> Reporter<'a> {
-        let bar = ProgressBar::with_draw_target(Some(plan.selected().count() as u64), ProgressDrawTarget::hidden());
-        if std::io::stdout().is_terminal() && std::io::stderr().is_terminal() {
-            bar.set_style(
-                ProgressStyle::with_template("{spinner} {bar:30} {pos}/{len} {elapsed} {wide_msg}")
-                    .expect("a fixed template"),
-            );
-            bar.set_draw_target(ProgressDrawTarget::stderr());
+        let mut reporter = Reporter::without_pairs(terminal);
+        reporter.bar.set_length(plan.selected().count() as u64);
+        reporter.bar.set_style(bar_style("{spinner} {bar:30} {pos}/{len} {elapsed} {wide_msg}"));
+        reporter.id_width =
+            plan.pairs.iter().map(|pair| console::measure_text_width(&pair.id)).max().unwrap_or(0).min(48);
+        (reporter.bundle, reporter.again) = (plan.places.out.clone(), again);
+        reporter
+    }
+
+    pub fn without_pairs(terminal: Terminal<'a>) -> Reporter<'a> {
+        let is_watched = std::io::stdout().is_terminal() && std::io::stderr().is_terminal();
+        let bars = MultiProgress::with_draw_target(if is_watched {
+            ProgressDrawTarget::stderr()
+        } else {
+            ProgressDrawTarget::hidden()
+        });
+        let bar = bars.add(ProgressBar::no_length().with_style(bar_style("{spinner} {elapsed} {wide_msg}")));
+        if is_watched {
             bar.enable_steady_tick(Duration::from_millis(100));
         }
-        let id_width = plan.pairs.iter().map(|pair| console::measure_text_width(&pair.id)).max().unwrap_or(0).min(48);
-        Reporter { terminal, bar, id_width, bundle: plan.places.out.clone(), again, last_block: Mutex::default() }
+        Reporter {
+            terminal,
+            bars,
+            bar,
+            download: Mutex::default(),
+            id_width: 0,
+            bundle: PathBuf::new(),
+            again: Vec::new(),
+            last_block: Mutex::default(),
+        }
+    }
+
+    fn show_download(&self, done: u64, total: u64) {
+        let mut download = self.download.lock().expect("drawing does not panic");
+        let style = || bar_style("  {bar:30} {bytes}/{total_bytes} {bytes_per_sec}");
+        download.get_or_insert_with(|| self.bars.add(ProgressBar::new(total).with_style(style()))).set_position(done);
+        download.take_if(|_| done >= total).inspect(|finished| finished.finish_and_clear());
     }
 
     pub fn show(&self, event: &Event) {
@@ -51,7 +79,8 @@ impl<'a> Reporter<'a> {
             Event::Note { message } => label("note", message.to_string()),
             Event::Working { message } if self.bar.is_hidden() => label("working", message.to_string()),
             Event::Working { message } => return self.bar.set_message(self.terminal.safe(message)),
-            Event::Engine(engine) => label("engine", format!("{}, with {} caps", engine.name, engine.caps)),
+            Event::Progress { done, total } => return self.show_download(*done, *total),
+            Event::Engine(engine) => label("engine", engine.to_string()),
             Event::Image { name, image } => {
                 let pin = if image.pinned { "pinned" } else { "not pinned" };
                 label("image", format!("{name}: {:.19}, {}, {pin}", image.digest.to_string(), image.platform))
@@ -87,7 +116,7 @@ impl<'a> Reporter<'a> {
             }
         };
         self.bar.set_message("");
-        self.bar.suspend(|| self.terminal.write(&text));
+        self.bars.suspend(|| self.terminal.write(&text));
     }
 
     fn pair(&self, entry: &PairEntry, summary: Option<&PairSummary>) -> String {
@@ -147,6 +176,10 @@ impl Drop for Reporter<'_> {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }
+}
+
+fn bar_style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("a fixed template")
 }
 
 fn badge(status: Status) -> String {

@@ -2,10 +2,17 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::{Style, style};
 use proofrun_model::text::printable;
 use proofrun_scan::Gate;
+
+static OUTPUT_LOST: AtomicBool = AtomicBool::new(false);
+
+pub fn has_lost_output() -> bool {
+    OUTPUT_LOST.load(Ordering::Relaxed)
+}
 
 pub struct Terminal<'a> {
     gate: &'a Gate,
@@ -31,7 +38,9 @@ impl Terminal<'_> {
 
     /// For text that is safe already. A reader that has gone away is no reason to stop a run.
     pub fn write(&self, safe: &str) {
-        let _ = writeln!(io::stdout(), "{safe}");
+        if writeln!(io::stdout(), "{safe}").is_err_and(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+            OUTPUT_LOST.store(true, Ordering::Relaxed);
+        }
     }
 
     pub fn line(&self, text: &str) {

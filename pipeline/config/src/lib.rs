@@ -1,16 +1,24 @@
 //! Turns flags and a project's files into one immutable [`Plan`], before anything has a side effect.
 
 mod document;
+mod lock;
+mod origin;
 mod places;
 mod plan;
 mod project;
+mod requirements;
 mod scenario;
 mod selection;
+mod setup;
 mod suite;
 mod values;
 
+pub use lock::Lock;
+pub use origin::{Origin, Source, without_login};
 pub use places::{Places, relative_to};
-pub use plan::{Plan, Request, Source};
+pub use plan::{Plan, Request};
+pub use requirements::Requirements;
+pub use setup::Setup;
 
 pub const PROJECT_FILE: &str = "proofrun.toml";
 
@@ -19,6 +27,8 @@ pub enum Error {
     /// A mistake in a file or on the command line. The message says where, and what to do.
     #[error("{0}")]
     Invalid(String),
+    #[error("there is no {PROJECT_FILE} in {} or above it; create one, or name the project's folder with -C", .0.display())]
+    NoProject(std::path::PathBuf),
     #[error(transparent)]
     Source(#[from] proofrun_source::Error),
     #[error(transparent)]

@@ -9,7 +9,7 @@ use crate::project::PathsTable;
 use crate::values::Word;
 use crate::{Error, PROJECT_FILE, Result};
 
-pub(crate) const STATE_FOLDER: &str = ".proofrun";
+const STATE_FOLDER: &str = ".proofrun";
 
 /// All absolute, with links resolved.
 pub struct Places {
@@ -47,7 +47,7 @@ impl Places {
             (Some(parent), _) if parent.ends_with(STATE_FOLDER) => parent.to_owned(),
             (_, name) => out.with_file_name(format!(".{}{STATE_FOLDER}", name.unwrap_or_default().display())),
         };
-        Ok(Places {
+        let places = Places {
             project: project.into(),
             scenarios: place(&paths.scenarios, "scenarios".as_ref())?,
             fixtures: place(&paths.fixtures, "fixtures".as_ref())?,
@@ -56,7 +56,32 @@ impl Places {
             source,
             out,
             out_state,
-        })
+        };
+        let inputs = [&places.project, &places.source, &places.scenarios, &places.fixtures, &places.snapshots];
+        let written = places.written();
+        match inputs.iter().find(|input| written[1..].iter().any(|written| input.starts_with(written))) {
+            Some(input) => Err(Error::Invalid(format!(
+                "{} is inside the output or cache folder; give those a folder of their own",
+                input.display()
+            ))),
+            None => Ok(places),
+        }
+    }
+
+    /// Where proofrun writes, and so where no input is.
+    pub fn written(&self) -> [PathBuf; 4] {
+        [self.project.join(STATE_FOLDER), self.out.clone(), self.out_state.clone(), self.cache.clone()]
+    }
+
+    pub fn lock_file(&self) -> PathBuf {
+        self.project.join(crate::lock::LOCK_FILE)
+    }
+
+    /// The first few, for a message.
+    pub fn listed(&self, paths: &[PathBuf]) -> String {
+        const SHOWN: usize = 5;
+        let names: Vec<String> = paths.iter().take(SHOWN).map(|path| self.shown(path)).collect();
+        format!("{}{}", names.join(", "), if paths.len() > SHOWN { ", …" } else { "" })
     }
 
     pub fn project_file(&self) -> PathBuf {
@@ -72,10 +97,7 @@ impl Places {
 pub(crate) fn find_project_file(start: &Path) -> Result<PathBuf> {
     let start = start.canonicalize().doing("enter", start)?;
     let found = start.ancestors().map(|folder| folder.join(PROJECT_FILE)).find(|file| file.is_file());
-    let advice = "create one, or name the project's folder with -C";
-    found.ok_or_else(|| {
-        Error::Invalid(format!("there is no {PROJECT_FILE} in {} or above it; {advice}", start.display()))
-    })
+    found.ok_or(Error::NoProject(start))
 }
 
 fn cache_folder() -> Result<PathBuf> {

@@ -1,17 +1,14 @@
 //! The plan: everything that a run needs to know, read once.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use proofrun_model::text::counted;
-use proofrun_model::{Digester, Doing, ImageSource, InputRecord, Overrides, Pair, PathPattern, Subject, without_dots};
-use proofrun_source::{Entry, Frozen, Repository, Tree};
+use proofrun_model::{Digester, ImageSource, InputRecord, Overrides, Pair, Subject};
+use proofrun_source::{Frozen, Tree};
 
-use crate::document::Document;
-use crate::places::{Places, STATE_FOLDER, find_project_file};
-use crate::project::Project;
-use crate::{Error, PROJECT_FILE, Result, selection, suite};
+use crate::document::suggest;
+use crate::{Error, Lock, Origin, PROJECT_FILE, Places, Requirements, Result, Setup, Source, selection, suite};
 
 /// What the command line asked for.
 #[derive(Default)]
@@ -19,120 +16,115 @@ pub struct Request {
     /// Where the search for `proofrun.toml` starts. Default: the current folder.
     pub start: Option<PathBuf>,
     pub out: Option<PathBuf>,
+    pub candidate: Option<PathBuf>,
     pub overrides: Overrides,
 }
 
 pub struct Plan {
     pub places: Places,
+    /// As declared. `overrides` may name others to run instead.
     pub images: BTreeMap<String, ImageSource>,
+    pub lock: Lock,
     pub subject: Option<Subject>,
+    pub origin: Origin,
     /// Every pair of the suite, in order of id.
     pub pairs: Vec<Pair>,
-    pub source: Source,
+    /// Its `changed` also holds the suite's changes.
+    pub working_tree: Source,
     pub suite: InputRecord,
     pub fixtures: Tree,
     pub snapshots: Tree,
+    pub requirements: Requirements,
     pub overrides: Overrides,
     /// What the user should know, though nothing is wrong.
     pub notes: Vec<String>,
 }
 
-pub struct Source {
-    pub tree: Tree,
-    pub record: InputRecord,
-    pub repository: Option<Repository>,
-    /// Where build commands start, relative to the tree: the project's folder, if the tree holds it.
-    pub start: PathBuf,
-}
-
 impl Plan {
-    pub fn new(request: Request) -> Result<Plan> {
-        let file = find_project_file(request.start.as_deref().unwrap_or(Path::new(".")))?;
-        let folder = file.parent().expect("a file has a folder");
-        let size = fs::metadata(&file).doing("read", &file)?.len();
-        let document = Document::new(PROJECT_FILE.into(), size, || Ok(fs::read(&file).doing("read", &file)?))?;
-        let project = Project::read(&document, folder)?;
-        let repository = Frozen::repository_of(&file)?;
-        let places = Places::new(folder, &project.paths, repository.as_ref(), request.out)?;
-
-        let suite_places = [&*file, &places.scenarios, &places.fixtures, &places.snapshots];
+    pub fn new(Request { start, out, candidate, mut overrides }: Request) -> Result<Plan> {
+        let Setup { places, lock, project, document, repository } = Setup::read(start.as_deref(), out)?;
+        let (file, lock_file) = (places.project_file(), places.lock_file());
+        let suite_places = [&*file, &lock_file, &places.scenarios, &places.fixtures, &places.snapshots];
         let all_places = [&[&*places.source], &suite_places[..]].concat();
-        let written = [folder.join(STATE_FOLDER), places.out.clone(), places.out_state.clone(), places.cache.clone()];
-        if let Some(inside) =
-            all_places.iter().find(|place| written[1..].iter().any(|written| place.starts_with(written)))
-        {
-            let problem = "is inside the output or cache folder; give those a folder of their own";
-            return Err(Error::Invalid(format!("{} {problem}", inside.display())));
-        }
-        let frozen = Frozen::new(repository, &all_places, &written)?;
-        let suite_trees = suite_places.map(|place| frozen.tree(place));
-        if !suite_trees[0].entries().first().is_some_and(|entry| document.is_the_file(entry)) {
-            return Err(proofrun_source::Error::Changed(file).into());
-        }
-        let mut suite_digest = Digester::new("proofrun suite 1");
-        for tree in &suite_trees {
-            suite_digest.field(tree.digest());
-        }
-        let [_, scenarios, fixtures, snapshots] = suite_trees;
-        let mut pairs = suite::pairs(&project, &places, &scenarios, &fixtures)?;
-        selection::select(&mut pairs, &request.overrides)?;
+        let frozen = Frozen::new(repository, &all_places, &places.written())?;
 
-        let record = |within: &[&Path], digest| InputRecord {
-            commit: frozen.commit.clone(),
-            dirty: frozen.commit.as_ref().map(|_| !frozen.differing(within).is_empty()),
-            digest,
-        };
-        let tree = frozen.tree(&places.source);
-        let source = Source {
-            record: record(&all_places, tree.digest()),
-            tree,
-            repository: frozen.repository.clone(),
-            start: folder.strip_prefix(&places.source).unwrap_or(Path::new("")).into(),
-        };
-        for pattern in project.subject.iter().flat_map(|subject| &subject.fetch_inputs) {
-            if source.matching(pattern).next().is_none() {
-                let problem = format!(
-                    "`fetch_inputs`: no file of the source matches `{}`; does git ignore it?",
-                    pattern.as_str()
-                );
-                return Err(document.whole_error(problem));
+        let suite_trees = suite_places.map(|place| frozen.tree(place));
+        match suite_trees[0].entries().first() {
+            None => {
+                return Err(document
+                    .whole_error("a .gitignore beside it ignores it, so a clone would lack it; change that rule"));
             }
+            Some(entry) if !document.is_the_file(entry) => return Err(proofrun_source::Error::Changed(file).into()),
+            Some(_) => {}
         }
+        let mut digest = Digester::new("proofrun suite 1");
+        suite_trees.iter().for_each(|tree| _ = digest.field(tree.digest()));
+        let dirty = frozen.commit.as_ref().map(|_| !frozen.differing(&suite_places).is_empty());
+        let suite = InputRecord { commit: frozen.commit.clone(), dirty, digest: Some(digest.finish()) };
+        let [_, _, scenarios, fixtures, snapshots] = suite_trees;
+        let mut pairs = suite::pairs(&project, &places, &scenarios, &fixtures)?;
+        selection::select(&mut pairs, &overrides)?;
+
+        let working_tree = Source {
+            tree: frozen.tree(&places.source),
+            repository: frozen.repository.clone(),
+            commit: frozen.commit.clone(),
+            changed: frozen.differing(&all_places),
+            start: places.project.strip_prefix(&places.source).unwrap_or(Path::new("")).into(),
+        };
+        let origin = Origin::new(&mut overrides, candidate.as_deref(), &working_tree, project.subject.is_some())?;
+        let fetch_inputs = project
+            .subject
+            .iter()
+            .flat_map(|subject| &subject.fetch_inputs)
+            .filter(|_| matches!(origin, Origin::WorkingTree));
+        if let Some(pattern) = fetch_inputs.into_iter().find(|pattern| working_tree.matching(pattern).next().is_none())
+        {
+            let problem =
+                format!("`fetch_inputs`: no file of the source matches `{}`; does git ignore it?", pattern.as_str());
+            return Err(document.whole_error(problem));
+        }
+        for (name, reference) in &overrides.images {
+            if !project.images.contains_key(name) {
+                let hint = suggest(name, project.images.keys().map(String::as_str), "images");
+                return Err(Error::Invalid(format!("--image: {PROJECT_FILE} has no image `{name}`; {hint}")));
+            }
+            proofrun_model::digest_in(reference).map_err(|problem| Error::Invalid(format!("--image: {problem}")))?;
+        }
+
+        let (ignored, absent) = (frozen.ignored(&suite_places[2..]), &frozen.absent_submodules);
         let notes = [
-            listed(&places, "git ignores, left out as in a fresh clone", &frozen.ignored(&suite_places[1..])?),
-            listed(&places, "is a submodule, left out because it is not checked out", &frozen.absent_submodules),
+            (!ignored.is_empty()).then(|| {
+                format!(
+                    "left out, as in a fresh clone, {} that git ignores: {}",
+                    counted(ignored.len(), "file"),
+                    places.listed(&ignored)
+                )
+            }),
+            (!absent.is_empty()).then(|| {
+                format!("left out {}, not checked out: {}", counted(absent.len(), "submodule"), places.listed(absent))
+            }),
         ];
+        let (images, subject, requirements) = (project.images, project.subject, project.requirements);
+        let notes = notes.into_iter().flatten().collect();
         Ok(Plan {
-            suite: record(&suite_places, suite_digest.finish()),
-            images: project.images,
-            subject: project.subject,
-            overrides: request.overrides,
-            notes: notes.into_iter().flatten().collect(),
             places,
+            images,
+            lock,
+            subject,
+            origin,
             pairs,
-            source,
+            working_tree,
+            suite,
             fixtures,
             snapshots,
+            requirements,
+            overrides,
+            notes,
         })
     }
 
     pub fn selected(&self) -> impl Iterator<Item = &Pair> {
         self.pairs.iter().filter(|pair| pair.selected)
     }
-}
-
-impl Source {
-    /// The files that a pattern covers, which is relative to where commands start.
-    pub fn matching<'a>(&'a self, pattern: &'a PathPattern) -> impl Iterator<Item = &'a Entry> {
-        let base = without_dots(&self.start.join(pattern.base()));
-        let entries = self.tree.below(&base).iter();
-        entries.filter(move |entry| entry.path.strip_prefix(&base).is_ok_and(|below| pattern.matches_below_base(below)))
-    }
-}
-
-fn listed(places: &Places, why: &str, paths: &[PathBuf]) -> Option<String> {
-    const SHOWN: usize = 5;
-    let names: Vec<String> = paths.iter().take(SHOWN).map(|path| places.shown(path)).collect();
-    let more = if paths.len() > SHOWN { ", …" } else { "" };
-    (!paths.is_empty()).then(|| format!("{} that {why}: {}{more}", counted(paths.len(), "path"), names.join(", ")))
 }

@@ -9,7 +9,8 @@ use toml::Spanned;
 
 use crate::Result;
 use crate::document::{Document, suggest};
-use crate::values::{InnerPaths, Patterns, Run, Variables, WholeLine, Word, Words, table_with_caps};
+use crate::requirements::{DoctorTable, Requirements};
+use crate::values::{InnerPaths, Patterns, Reference, Run, Variables, WholeLine, Word, Words, table_with_caps};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,6 +21,8 @@ struct ProjectFile {
     run: Option<RunTable>,
     #[serde(default)]
     paths: PathsTable,
+    #[serde(default)]
+    doctor: DoctorTable,
 }
 
 #[derive(Default, Deserialize)]
@@ -35,6 +38,9 @@ pub(crate) struct PathsTable {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table with a name of its own, as in [image.NAME]")]
 struct ImageTable {
+    #[serde(rename = "ref")]
+    reference: Option<Reference>,
+    dockerfile: Option<Word>,
     tools: Option<Words>,
     paths: Option<Words>,
     archive: Option<Word>,
@@ -50,6 +56,8 @@ table_with_caps!(SubjectTable {
     build: Run,
     cache: Option<InnerPaths>,
     receipt: Option<ReceiptTable>,
+    #[serde(default)]
+    userns: bool,
 });
 
 #[derive(Deserialize)]
@@ -62,16 +70,20 @@ struct ReceiptTable {
 table_with_caps!(RunTable {
     image: Option<Spanned<String>>,
     env: Option<Variables>,
+    #[serde(default)]
+    userns: bool,
 });
 
 pub(crate) struct Project {
     pub images: BTreeMap<String, ImageSource>,
     pub subject: Option<Subject>,
     pub paths: PathsTable,
+    pub requirements: Requirements,
     /// What a scenario gets unless it says otherwise.
     pub image: Option<String>,
     pub limits: Limits,
     pub env: Environment,
+    pub userns: bool,
 }
 
 impl Project {
@@ -84,8 +96,16 @@ impl Project {
         let images = file.image.into_iter().map(|(name, table)| Ok((name, image_source(document, table, folder)?)));
         let images: BTreeMap<String, ImageSource> = images.collect::<Result<_>>()?;
         let image = images.keys().next().filter(|_| images.len() == 1).cloned();
-        let mut project =
-            Project { images, subject: None, paths: file.paths, image, limits: Limits::PAIR, env: Environment::new() };
+        let mut project = Project {
+            images,
+            subject: None,
+            paths: file.paths,
+            image,
+            limits: Limits::PAIR,
+            env: Environment::new(),
+            userns: false,
+            requirements: Requirements::read(document, file.doctor)?,
+        };
 
         if let Some(table) = file.subject {
             let subject = project.subject(document, table)?;
@@ -95,6 +115,7 @@ impl Project {
         if let Some(run) = file.run {
             project.limits = run.limits_over(Limits::PAIR);
             project.image = project.image_named(document, run.image)?;
+            project.userns = run.userns;
             project.env = run.env.map(|env| env.0).unwrap_or_default();
         }
         Ok(project)
@@ -124,6 +145,7 @@ impl Project {
             fetch: table.fetch.map(|fetch| fetch.0),
             fetch_inputs: table.fetch_inputs.map(|inputs| inputs.0).unwrap_or_default(),
             build: table.build.0,
+            userns: table.userns,
             cache: table.cache.map(|cache| cache.0).unwrap_or_default(),
             receipt: table.receipt.map(|receipt| Receipt { run: receipt.run.0, pattern: receipt.pattern.0 }),
         })
@@ -132,8 +154,8 @@ impl Project {
 
 fn image_source(document: &Document, table: Spanned<ImageTable>, folder: &Path) -> Result<ImageSource> {
     let (span, table) = (table.span(), table.into_inner());
-    if table.inputs.is_some() && table.script.is_none() {
-        return Err(document.error(span, "`inputs` belongs to a `script` image"));
+    if table.inputs.is_some() && table.script.is_none() && table.dockerfile.is_none() {
+        return Err(document.error(span, "`inputs` belongs to a `script` or `dockerfile` image"));
     }
     let words = |words: Option<Words>| words.map(|words| words.0).unwrap_or_default();
     let inputs = table.inputs.map(|inputs| inputs.0).unwrap_or_default();
@@ -142,12 +164,17 @@ fn image_source(document: &Document, table: Spanned<ImageTable>, folder: &Path) 
         ImageSource::Host { tools: words(table.tools), paths }
     });
     let archive = table.archive.map(|archive| ImageSource::Archive(folder.join(archive.0)));
+    let reference = table.reference.map(|reference| ImageSource::Reference(reference.0));
+    let dockerfile =
+        table.dockerfile.map(|path| ImageSource::Dockerfile { path: folder.join(path.0), inputs: inputs.clone() });
     let script = table.script.map(|script| ImageSource::Script { command: script.0, inputs });
-    match <[ImageSource; 1]>::try_from([host, archive, script].into_iter().flatten().collect::<Vec<_>>()) {
+    match <[ImageSource; 1]>::try_from(
+        [reference, dockerfile, host, archive, script].into_iter().flatten().collect::<Vec<_>>(),
+    ) {
         Ok([source]) => Ok(source),
-        Err(_) => {
-            Err(document
-                .error(span, "an image needs exactly one source: `tools` (with `paths`), `archive` or `script`"))
-        }
+        Err(_) => Err(document.error(
+            span,
+            "an image needs exactly one source: `ref`, `dockerfile`, `tools` (with `paths`), `archive` or `script`",
+        )),
     }
 }

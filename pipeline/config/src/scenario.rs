@@ -20,6 +20,7 @@ table_with_caps!(ScenarioFile {
     artifacts: Option<Spanned<Patterns>>,
     image: Option<Spanned<String>>,
     env: Option<Variables>,
+    userns: Option<bool>,
     #[serde(default)]
     step: Vec<StepTable>,
 });
@@ -41,6 +42,7 @@ struct StepTable {
     stderr: TextTable,
     #[serde(default)]
     file: BTreeMap<String, Spanned<FileTable>>,
+    receipt: Option<WholeLine>,
     #[serde(default)]
     snapshot: bool,
 }
@@ -90,6 +92,7 @@ pub(crate) fn read(
         description: file.description,
         image: project.image_named(document, file.image)?.ok_or_else(ambiguous)?,
         limits,
+        userns: file.userns.unwrap_or(project.userns),
         env,
         files: file.files.map(|files| files.0).unwrap_or_default(),
         canaries: file.canaries.map(|names| names.into_inner().0).unwrap_or_default(),
@@ -145,6 +148,7 @@ fn step(document: &Document, table: StepTable, limits: Limits) -> Result<Step> {
         stdout: table.stdout.into_checks(),
         stderr: table.stderr.into_checks(),
         files: table.file.into_iter().map(|(path, table)| file_checks(document, path, table)).collect::<Result<_>>()?,
+        receipt: table.receipt.map(|pattern| pattern.0),
         snapshot: table.snapshot,
     })
 }
@@ -158,6 +162,12 @@ fn file_checks(document: &Document, path: String, table: Spanned<FileTable>) -> 
     }
     if exists == Some(false) && (min_size.is_some() || !text.is_empty()) {
         return Err(document.error(span, "a file that must not exist can have no other check"));
+    }
+    // Nothing is ever at such a path, so the check could not fail.
+    if exists == Some(false) && (path.starts_with("~/") || path.contains(['*', '$'])) {
+        return Err(
+            document.error(span, "a checked path is literal, with no `~`, `$` or `*`; the home folder is /home/user")
+        );
     }
     Ok(FileChecks { path, exists: exists.unwrap_or(true), min_size: min_size.map(|size| size.0), text })
 }

@@ -16,7 +16,10 @@ const MAX_PAIRS: usize = 1_000_000;
 
 /// The folders that hold at least one input file.
 pub(crate) fn fixture_names(fixtures: &Tree) -> BTreeSet<String> {
-    let in_folders = fixtures.entries().iter().filter(|entry| entry.path.components().count() > 1);
+    // A link to a folder counts, so that a glob cannot pass over it unnoticed.
+    let is_folder_link = |entry: &Entry| entry.kind == Kind::Link && !fixtures.root().join(&entry.path).is_file();
+    let in_folders =
+        fixtures.entries().iter().filter(|entry| entry.path.components().count() > 1 || is_folder_link(entry));
     in_folders.filter_map(|entry| Some(entry.path.iter().next()?.to_str()?.to_owned())).collect()
 }
 
@@ -49,6 +52,11 @@ pub(crate) fn pairs(project: &Project, places: &Places, scenarios: &Tree, fixtur
         for fixture in on.iter().flatten() {
             if fixture == NO_FIXTURE || !is_valid_name(fixture) {
                 return Err(invalid(&format!("`{fixture}` cannot be the name of a fixture; rename its folder")));
+            }
+            if fixtures.get(fixture).is_some() {
+                return Err(invalid(&format!(
+                    "the fixture `{fixture}` is a link; make it a folder, or move `fixtures` under [paths]"
+                )));
             }
             if fixtures.get(format!("{fixture}.toml")).is_some() {
                 return Err(invalid(&format!(

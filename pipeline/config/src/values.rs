@@ -104,7 +104,7 @@ value!(Word(String) = word);
 value!(Words(Vec<String>) = |value| items(value, word));
 value!(Needles(Vec<String>) = needles);
 value!(Size(u64) = size);
-value!(MemoryCap(u64) = |value| at_least(4 << 20, size(value)?));
+value!(MemoryCap(u64) = |value| at_least(8 << 20, size(value)?));
 value!(DiskCap(u64) = |value| at_least(64 << 10, size(value)?));
 value!(OutputCap(u64) = |value| at_least(1, size(value)?));
 value!(VariableNames(Vec<String>) = |value| items(value, |name| variable_name(string(name)?)));
@@ -115,6 +115,13 @@ value!(WholeLine(LinePattern) = |value| LinePattern::new(&string(value)?).map_er
 value!(Regexes(Vec<Regex>) = |value| {
     let compile = |pattern: &String| RegexBuilder::new(pattern).multi_line(true).build().map_err(regex_error);
     needles(value)?.iter().map(compile).collect()
+});
+
+value!(Reference(String) = |value| string(value).and_then(|text| proofrun_model::digest_in(&text).map(|_| text)));
+
+value!(Version(Vec<u64>) = |value| match string(value)?.trim_start_matches(">=").trim() {
+    "*" => Ok(Vec::new()),
+    text => text.split('.').map(str::parse).collect::<Result<_, _>>().map_err(|_| "expected the least version, such as \"2.30\", or \"*\" for any".into()),
 });
 
 value!(

@@ -83,6 +83,16 @@ impl Inventory {
     }
 }
 
+/// Goes by the first entry alone, as `publish` writes it, so that a large archive of another kind is not read.
+pub fn is_packed_bundle(path: &Path) -> bool {
+    let mut first = String::new();
+    let _ = each_tar_entry(path, |name, _, _| {
+        first = name;
+        Err(io::ErrorKind::Interrupted.into())
+    });
+    ["proof/build/", "proof/junit.xml"].iter().any(|start| first.starts_with(start))
+}
+
 /// Visits all but folders. The content is `None` for what is not a regular file.
 pub(crate) fn each_tar_entry(
     path: &Path,

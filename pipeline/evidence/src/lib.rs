@@ -10,6 +10,7 @@ mod verify;
 
 use proofrun_model::IoFailure;
 
+pub use inventory::is_packed_bundle;
 pub use output::{Staging, remove_bundle, stranger_in};
 pub use publishable::Publishable;
 pub use shelf::Shelf;

@@ -22,8 +22,8 @@ pub struct Staging {
 }
 
 impl Staging {
-    /// `state` is a folder beside `out`. `waiting` is called if another run has the output folder.
-    pub fn claim(out: &Path, state: &Path, waiting: impl Fn()) -> Result<Staging> {
+    /// `state` is a folder beside `out`. While another run has the output folder, `keep_waiting` is asked again and again.
+    pub fn claim(out: &Path, state: &Path, mut keep_waiting: impl FnMut() -> bool) -> Result<Option<Staging>> {
         let name = out.file_name().ok_or_else(|| refusal(out, "it is the root"))?;
         let beside = |suffix: &str| state.join(name).with_added_extension(suffix);
         let refuse_strangers = |folder: &Path| stranger_in(folder)?.map_or(Ok(()), |why| Err(refusal(folder, &why)));
@@ -37,8 +37,11 @@ impl Staging {
             fs::write(state.join(".gitignore"), "*\n").doing("write to", state)?;
         }
         let lock = File::create(beside("lock")).doing("write to", state)?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            waiting();
+        while let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            if !keep_waiting() {
+                return Ok(None);
+            }
+            thread::sleep(std::time::Duration::from_millis(20));
         }
         lock.lock().doing("lock", out)?;
 
@@ -61,7 +64,7 @@ impl Staging {
         fs::create_dir(&folder).doing("create", &folder)?;
         // If this fails, the next run tries again and says why.
         let clearing = discarded.exists().then(|| thread::spawn(move || drop(fs::remove_dir_all(discarded))));
-        Ok(Staging { folder, artifacts: Mutex::default(), out: out.into(), clearing, _lock: lock })
+        Ok(Some(Staging { folder, artifacts: Mutex::default(), out: out.into(), clearing, _lock: lock }))
     }
 
     pub(crate) fn put_in_place(self) -> Result<(), IoFailure> {

@@ -43,6 +43,14 @@ impl Publishable {
         if problems.is_empty() { Ok(publishable) } else { Err(Error::Rejected(problems)) }
     }
 
+    /// Whether `path` is inside the bundle's own folder.
+    pub fn holds(&self, path: &Path) -> bool {
+        let above = std::path::absolute(path)
+            .ok()
+            .and_then(|path| path.ancestors().skip(1).find_map(|above| above.canonicalize().ok()));
+        above.zip(self.folder.canonicalize().ok()).is_some_and(|(above, folder)| above.starts_with(folder))
+    }
+
     pub fn manifest(&self) -> &Manifest {
         &self.verified.manifest
     }

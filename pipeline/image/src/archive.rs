@@ -80,7 +80,7 @@ fn import_layout(store: &Store, members: &Members) -> Result<Digest> {
     };
     let mut index: ImageIndex = members.document("index.json")?;
     for _ in 0..MAX_INDEX_DEPTH {
-        let entry = oci::for_this_platform(&index)?;
+        let entry = oci::for_platform(&index, &oci::host_platform())?;
         let digest = keep(entry)?;
         if !oci::is_index(entry.media_type()) {
             let manifest: ImageManifest = oci::document(store, digest)?;

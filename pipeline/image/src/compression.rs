@@ -1,8 +1,14 @@
 //! Layers and archives may be gzip or zstd streams, whatever their names or media types say.
 
 use std::io::{self, Read};
+use std::sync::mpsc;
 
-use crate::{Error, Result};
+use proofrun_model::Digest;
+
+use crate::{Error, Result, Store};
+
+pub(crate) const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+const CHUNK: u64 = 1 << 20;
 
 pub(crate) fn decompress<'a>(mut stream: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
     let unreadable = |error: io::Error| Error::Unusable(format!("cannot read the archive: {error}"));
@@ -11,10 +17,47 @@ pub(crate) fn decompress<'a>(mut stream: impl Read + 'a) -> Result<Box<dyn Read 
     let stream = io::Cursor::new(magic.clone()).chain(stream);
     match magic[..] {
         [0x1f, 0x8b, ..] => Ok(Box::new(flate2::read::MultiGzDecoder::new(stream))),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Ok(Box::new(zstd::Decoder::new(stream).map_err(unreadable)?)),
+        _ if magic.starts_with(&ZSTD_MAGIC) => Ok(Box::new(zstd::Decoder::new(stream).map_err(unreadable)?)),
         [0xfd, b'7', b'z', b'X', b'Z', 0] | [b'B', b'Z', b'h', _, b'1', b'A'] => {
             Err(Error::Unusable("the archive is compressed with xz or bzip2; use gzip, zstd or a plain tar".into()))
         }
         _ => Ok(Box::new(stream)),
+    }
+}
+
+/// Hands `read` a layer's tar, which another thread checks and decompresses meanwhile.
+pub(crate) fn read_ahead(store: &Store, layer: Digest, read: impl FnOnce(&mut dyn Read) -> Result<()>) -> Result<()> {
+    let (sender, chunks) = mpsc::sync_channel::<Vec<u8>>(8);
+    std::thread::scope(|scope| {
+        let decompressing = scope.spawn(move || {
+            store.read_blob(layer, |blob| {
+                let mut tar = decompress(blob)?;
+                loop {
+                    let mut chunk = Vec::with_capacity(CHUNK as usize);
+                    let read = tar.by_ref().take(CHUNK).read_to_end(&mut chunk);
+                    if read.map_err(|error| Error::Unusable(format!("a layer is damaged: {error}")))? == 0
+                        || sender.send(chunk).is_err()
+                    {
+                        return Ok(());
+                    }
+                }
+            })
+        });
+        let read = read(&mut Chunks { chunks, current: io::Cursor::default() });
+        decompressing.join().expect("a worker panicked").and(read)
+    })
+}
+
+struct Chunks {
+    chunks: mpsc::Receiver<Vec<u8>>,
+    current: io::Cursor<Vec<u8>>,
+}
+
+impl Read for Chunks {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.current.position() == self.current.get_ref().len() as u64 {
+            self.current = io::Cursor::new(self.chunks.recv().unwrap_or_default());
+        }
+        self.current.read(buffer)
     }
 }

@@ -2,20 +2,27 @@
 
 mod archive;
 mod compression;
+mod dockerfile;
 mod fittings;
 mod host;
+mod loadable;
 mod oci;
+mod registry;
 mod script;
 mod store;
 mod unpack;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use proofrun_model::{Digest, ImageSource, IoFailure};
 use proofrun_source::Stamp;
 use serde::{Deserialize, Serialize};
 
+pub use dockerfile::{ImageBuilder, bases_of};
+pub use loadable::Loadable;
 pub use oci::{Image, host_platform};
+pub use registry::choose_tls_provider;
 pub use store::{Key, Scratch, Store};
 pub use unpack::Unpacker;
 
@@ -28,6 +35,8 @@ pub enum Error {
     /// The message says what is wrong with the image or its source, and what to do.
     #[error("{0}")]
     Unusable(String),
+    #[error("it has not been made yet")]
+    NotMade,
     /// `output` is raw, and must pass the gate before any of it is shown.
     #[error("{problem}")]
     Command { problem: String, output: Vec<u8> },
@@ -40,8 +49,16 @@ pub struct Workshop<'a> {
     pub store: &'a Store,
     /// The folder of `proofrun.toml`.
     pub project: &'a Path,
-    /// Called before slow work.
-    pub announce: &'a dyn Fn(),
+    /// What proofrun itself writes in the project, which is never an image's input.
+    pub written: &'a [PathBuf],
+    /// What to pick from a multi-platform image.
+    pub platform: &'a str,
+    pub builder: &'a (dyn ImageBuilder + Sync),
+    /// Called before slow work. With `None`, only what the store has is given.
+    pub announce: Option<&'a (dyn Fn() + Sync)>,
+    /// Takes the bytes downloaded, and the total.
+    pub progress: &'a (dyn Fn(u64, u64) + Sync),
+    pub interrupted: &'a (dyn Fn() -> bool + Sync),
 }
 
 /// Which image a source gave last time, and the host files that it was made from.
@@ -53,12 +70,29 @@ struct Made {
 
 impl Workshop<'_> {
     /// Makes the image, unless the store has the one that this source gives.
-    pub fn image(&self, source: &ImageSource) -> Result<Image> {
+    ///
+    /// `pin` says which image a registry's tag stands for. `bases` holds the declared images that a Dockerfile names.
+    pub fn image(&self, source: &ImageSource, pin: Option<Digest>, bases: &BTreeMap<String, Image>) -> Result<Image> {
         match source {
+            ImageSource::Reference(reference) => registry::image(self, reference, pin),
+            ImageSource::Dockerfile { path, inputs } => dockerfile::image(self, path, inputs, bases),
             ImageSource::Host { tools, paths } => host::image(self, tools, paths),
             ImageSource::Archive(path) => archive::image(self, path),
             ImageSource::Script { command, inputs } => script::image(self, command, inputs),
         }
+    }
+
+    fn once(
+        &self,
+        key: &Key,
+        known: impl Fn() -> Option<Image>,
+        make: impl FnOnce() -> Result<Image>,
+    ) -> Result<Image> {
+        let Some(announce) = self.announce else { return known().ok_or(Error::NotMade) };
+        self.store.once(key, known, || {
+            announce();
+            make()
+        })
     }
 
     fn remembered(&self, key: Digest, make: impl FnOnce() -> Result<(Digest, Stamp)>) -> Result<Image> {
@@ -67,8 +101,7 @@ impl Workshop<'_> {
             let made = self.store.record::<Made>(&key).filter(|made| made.stamp.is_current())?;
             Image::load(self.store, made.image).ok()
         };
-        self.store.once(&key, known, || {
-            (self.announce)();
+        self.once(&key, known, || {
             let (image, stamp) = make()?;
             self.store.keep_record(&key, &Made { image, stamp })?;
             Image::load(self.store, image)
@@ -77,17 +110,18 @@ impl Workshop<'_> {
 }
 
 /// The image unpacked, with what every sandbox needs added. `None` gives an empty image, for probing.
-pub fn root_file_system(store: &Store, image: Option<&Image>) -> Result<PathBuf> {
+pub fn root_file_system(store: &Store, image: Option<&Image>, announce: &dyn Fn()) -> Result<PathBuf> {
     let key = Key::new("rootfs", fittings::digest_with(image.map_or(Digest::ZERO, |image| image.digest)));
     let place = store.path(&key);
     let known = || place.is_dir().then(|| place.clone());
     store.once(&key, known, || {
+        announce();
         let scratch = store.scratch()?;
         let mut unpacker = Unpacker::new(&scratch.path().join("root"))?;
         for layer in image.iter().flat_map(|image| &image.layers) {
-            store.read_blob(*layer, |blob| unpacker.layer(compression::decompress(blob)?))?;
+            compression::read_ahead(store, *layer, |tar| unpacker.layer(tar))?;
         }
-        let fittings = fittings::layer(|path| unpacker.read(path));
+        let fittings = fittings::layer(&fittings::ACCOUNT_FILES.map(|path| unpacker.read(path)));
         unpacker.layer(&fittings[..])?;
         store.keep_folder(&key, &unpacker.finish()?)?;
         Ok(place.clone())

@@ -14,6 +14,8 @@ pub(crate) const MAX_DOCUMENT: u64 = 16 << 20;
 pub struct Image {
     /// Of its manifest.
     pub digest: Digest,
+    /// The multi-platform index that it was picked from.
+    pub index: Option<Digest>,
     pub platform: String,
     pub env: Environment,
     pub layers: Vec<Digest>,
@@ -35,7 +37,7 @@ impl Image {
         let env =
             variables.filter_map(|variable| variable.split_once('=')).map(|(name, value)| (name.into(), value.into()));
         let platform = format!("{}/{}", configuration.os(), configuration.architecture());
-        Ok(Image { digest, platform, env: env.collect(), layers })
+        Ok(Image { digest, index: None, platform, env: env.collect(), layers })
     }
 }
 
@@ -59,13 +61,13 @@ pub(crate) fn is_index(media_type: &MediaType) -> bool {
     )
 }
 
-/// The one entry of an index that is for this machine.
-pub(crate) fn for_this_platform(index: &ImageIndex) -> Result<&Descriptor> {
+/// The one entry of an index that is for `platform`.
+pub(crate) fn for_platform<'a>(index: &'a ImageIndex, platform: &str) -> Result<&'a Descriptor> {
     let name = |entry: &Descriptor| {
         entry.platform().as_ref().map(|platform| format!("{}/{}", platform.os(), platform.architecture()))
     };
     let mut fitting: Vec<&Descriptor> =
-        index.manifests().iter().filter(|entry| name(entry).is_none_or(|name| name == host_platform())).collect();
+        index.manifests().iter().filter(|entry| name(entry).is_none_or(|name| name == platform)).collect();
     fitting.dedup_by_key(|entry| entry.digest());
     // Where there are variants of one architecture, the oldest runs everywhere.
     let variant = |entry: &&Descriptor| entry.platform().as_ref().and_then(|platform| platform.variant().clone());
@@ -75,7 +77,7 @@ pub(crate) fn for_this_platform(index: &ImageIndex) -> Result<&Descriptor> {
         [first, second, ..] if variant(&first) != variant(&second) => Ok(first),
         [] => {
             let others: Vec<String> = index.manifests().iter().filter_map(name).collect();
-            Err(Error::Unusable(format!("there is no image for {}, only for: {}", host_platform(), others.join(", "))))
+            Err(Error::Unusable(format!("there is no image for {platform}, only for: {}", others.join(", "))))
         }
         _ => Err(Error::Unusable(format!("it holds {} images; save only the one that you want", fitting.len()))),
     }
@@ -104,6 +106,6 @@ pub(crate) fn keep_manifest(store: &Store, configuration: (Digest, u64), layers:
     Ok(keep_json(store, &manifest)?.0)
 }
 
-fn keep_json(store: &Store, value: &serde_json::Value) -> Result<(Digest, u64)> {
+pub(crate) fn keep_json(store: &Store, value: &serde_json::Value) -> Result<(Digest, u64)> {
     Ok(store.keep_blob(|out| Ok(serde_json::to_writer(out, value)?))?)
 }

@@ -33,6 +33,10 @@ impl Key {
     pub fn new(kind: &str, digest: Digest) -> Key {
         Key(Path::new(kind).join(digest.hex()))
     }
+
+    pub(crate) fn blob(digest: Digest) -> Key {
+        Key::new("blobs/sha256", digest)
+    }
 }
 
 /// A folder for work in progress. It is locked while in use, so a later run can tell what a killed one left.
@@ -107,7 +111,7 @@ impl Store {
     }
 
     pub fn blob(&self, digest: Digest) -> PathBuf {
-        self.path(&Key::new("blobs/sha256", digest))
+        self.path(&Key::blob(digest))
     }
 
     pub fn keep_blob(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(Digest, u64), IoFailure> {

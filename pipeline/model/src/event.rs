@@ -20,6 +20,11 @@ pub enum Event<'a> {
     Working {
         message: &'a str,
     },
+    /// Of a download, in bytes.
+    Progress {
+        done: u64,
+        total: u64,
+    },
     Engine(&'a EngineRecord),
     Image {
         name: &'a str,

@@ -26,3 +26,8 @@ impl From<IoFailure> for io::Error {
         io::Error::new(failure.cause.kind(), failure)
     }
 }
+
+/// The innermost cause, for libraries whose outer errors say only that something failed.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}

@@ -15,7 +15,7 @@ mod verdict;
 
 pub use digest::{Digest, Digester, Digesting};
 pub use event::Event;
-pub use failure::{Doing, IoFailure};
+pub use failure::{Doing, IoFailure, root_cause};
 pub use limits::{Limits, format_duration, format_size, milliseconds};
 pub use manifest::*;
 pub use outcome::*;

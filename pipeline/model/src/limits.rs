@@ -39,6 +39,12 @@ impl Limits {
     };
 }
 
+impl Default for Limits {
+    fn default() -> Limits {
+        Limits::PAIR
+    }
+}
+
 pub fn format_size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string().replace(".0 ", " ")
 }

@@ -50,8 +50,9 @@ impl RunRecord {
     /// Equal inputs and results give equal digests, whatever the time, host or engine.
     pub fn evidence_digest(&self) -> Digest {
         let mut digester = Digester::new("proofrun evidence 1");
-        digester.field(self.source.digest).field(self.suite.digest);
-        digester.field(self.subject.as_ref().and_then(|subject| subject.digest).unwrap_or(Digest::ZERO));
+        for input in [self.source.digest, self.suite.digest, self.subject.as_ref().and_then(|subject| subject.digest)] {
+            digester.field(input.unwrap_or(Digest::ZERO));
+        }
         digester.field((self.images.len() as u64).to_le_bytes());
         for (name, image) in &self.images {
             digester.field(name).field(image.digest);
@@ -68,7 +69,8 @@ pub struct InputRecord {
     pub commit: Option<String>,
     /// Whether the bytes differ from the commit. Null where there is none.
     pub dirty: Option<bool>,
-    pub digest: Digest,
+    /// Null where it could not be had.
+    pub digest: Option<Digest>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,12 +78,16 @@ pub struct SubjectRecord {
     /// Null where no build finished.
     pub digest: Option<Digest>,
     pub mode: SubjectMode,
+    /// What it was built from. Null for a candidate.
+    pub commit: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SubjectMode {
     Built,
+    /// Handed over ready, and so bound to no commit.
+    Candidate,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -92,6 +98,9 @@ pub struct BuildRecord {
     /// The subject and these steps come from an earlier build of the same inputs.
     pub cached: bool,
     pub fetch_cached: bool,
+    /// The subject was built on `cache` folders that an earlier build left.
+    #[serde(default)]
+    pub incremental: bool,
     pub steps: Vec<StepRecord>,
     pub receipt: Option<ReceiptFields>,
 }
@@ -101,12 +110,33 @@ pub struct ImageRecord {
     pub digest: Digest,
     pub platform: String,
     pub pinned: bool,
+    /// The multi-platform index that it was picked from.
+    pub index: Option<Digest>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EngineRecord {
     pub name: String,
     pub caps: Caps,
+    /// Such as `Podman 4.3.1`.
+    pub daemon: Option<String>,
+}
+
+impl std::fmt::Display for EngineRecord {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let daemon = self.daemon.as_ref().map(|daemon| format!(" ({daemon})")).unwrap_or_default();
+        write!(f, "{}{daemon}, with {} caps", self.name, self.caps)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EngineChoice {
+    /// Native where its probe succeeds, and otherwise docker.
+    #[default]
+    Auto,
+    Native,
+    Docker,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,9 +158,15 @@ impl std::fmt::Display for Caps {
 pub struct Overrides {
     pub filters: Vec<String>,
     pub fixtures: Vec<String>,
-    pub engine: Option<String>,
+    pub engine: Option<EngineChoice>,
     pub jobs: Option<usize>,
     pub update: bool,
+    pub strict: bool,
+    /// By name, the reference that ran instead of the declared source.
+    pub images: BTreeMap<String, String>,
+    pub rev: Option<String>,
+    pub from: Option<String>,
+    pub candidate: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -146,6 +182,9 @@ pub struct PairEntry {
     pub path: Option<String>,
     /// The digest of its checks' results.
     pub checks: Option<Digest>,
+    /// The named groups of its `receipt` checks.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub receipt: ReceiptFields,
 }
 
 impl PairEntry {
@@ -160,6 +199,7 @@ impl PairEntry {
             duration_ms: None,
             path: None,
             checks: None,
+            receipt: ReceiptFields::new(),
         }
     }
 
@@ -173,6 +213,7 @@ impl PairEntry {
             duration_ms: Some(summary.duration_ms),
             path: Some(path),
             checks: Some(summary.checks_digest()),
+            receipt: summary.receipt.clone(),
         }
     }
 }

@@ -57,6 +57,8 @@ pub struct PairSummary {
     pub limits: LimitsRecord,
     pub duration_ms: f64,
     pub steps: Vec<StepRecord>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub receipt: ReceiptFields,
     /// Relative to the pair's folder.
     pub artifacts: Vec<String>,
     pub findings: Vec<Finding>,

@@ -2,10 +2,14 @@
 
 use std::path::PathBuf;
 
-use crate::{Command, Environment, Limits, PathPattern};
+use crate::{Command, Digest, Environment, Limits, PathPattern};
 
 #[derive(Clone, Debug)]
 pub enum ImageSource {
+    /// A registry image.
+    Reference(String),
+    /// Built by the Docker engine. With no `inputs`, its context is the folder that it is in.
+    Dockerfile { path: PathBuf, inputs: Vec<PathPattern> },
     /// Host programs by name, and further host paths.
     Host { tools: Vec<String>, paths: Vec<PathBuf> },
     /// A root file system tar, an OCI layout or `docker save` output.
@@ -26,6 +30,7 @@ pub struct Subject {
     pub cache: Vec<String>,
     pub receipt: Option<Receipt>,
     pub limits: Limits,
+    pub userns: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -47,4 +52,11 @@ impl LinePattern {
         regex::bytes::Regex::new(text)?;
         Ok(LinePattern { text: text.into(), anchored: regex::bytes::Regex::new(&format!(r"\A(?:{text})\z"))? })
     }
+}
+
+/// Checks a reference, and gives the digest that it carries.
+pub fn digest_in(reference: &str) -> Result<Option<Digest>, String> {
+    let parsed: oci_spec::distribution::Reference =
+        reference.parse().map_err(|error| format!("`{reference}` is not an image reference: {error}"))?;
+    parsed.digest().map(str::parse).transpose()
 }

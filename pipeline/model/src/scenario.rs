@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use regex::bytes::Regex;
 
-use crate::{Limits, PathPattern};
+use crate::{Limits, LinePattern, PathPattern};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -39,12 +39,13 @@ impl Pair {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Scenario {
     pub name: String,
     pub description: Option<String>,
     pub image: String,
     pub limits: Limits,
+    pub userns: bool,
     pub env: Environment,
     /// Written on top of the fixture, by path within it.
     pub files: BTreeMap<String, String>,
@@ -72,6 +73,7 @@ pub struct Step {
     pub stdout: Vec<TextCheck>,
     pub stderr: Vec<TextCheck>,
     pub files: Vec<FileChecks>,
+    pub receipt: Option<LinePattern>,
     pub snapshot: bool,
 }
 

@@ -99,10 +99,10 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{Digest, Finding, InputRecord, PairEntry};
+    use crate::{Finding, InputRecord, PairEntry};
 
     fn run_of(statuses: &[Status]) -> RunRecord {
-        let input = InputRecord { commit: None, dirty: None, digest: Digest::ZERO };
+        let input = InputRecord { commit: None, dirty: None, digest: None };
         RunRecord {
             proofrun: String::new(),
             started_at: jiff::Timestamp::UNIX_EPOCH,

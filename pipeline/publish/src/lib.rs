@@ -5,7 +5,7 @@ mod local;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use proofrun_evidence::{Publishable, Result};
+use proofrun_evidence::{Error, Publishable, Result};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {
@@ -35,6 +35,10 @@ impl FromStr for Target {
 
 pub fn publish(bundle: &Publishable, target: &Target) -> Result<()> {
     match target {
+        Target::Archive(path) | Target::Folder(path) if bundle.holds(path) => Err(Error::Refused(format!(
+            "{} is inside the bundle, which would no longer verify; name a place beside it",
+            path.display()
+        ))),
         Target::Archive(path) => local::to_archive(bundle, path),
         Target::Folder(path) => local::to_folder(bundle, path),
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use proofrun_model::{Limits, Reason, format_duration, format_size, milliseconds};
+use proofrun_model::{Found, Limits, Reason, format_duration, format_size, inside, milliseconds};
 use proofrun_sandbox::{Process, Sandbox, Stream};
 
 use crate::{Context, Halt};
@@ -67,6 +67,10 @@ pub(crate) fn execute(
     let mut streams = [(); 2].map(|()| Captured { bytes: Vec::new(), cap: limits.output as usize, unfinished: false });
     let started = Instant::now();
     let mut deadline = started + limits.timeout;
+    if context.is_interrupted() {
+        return Err(Halt::Interrupted);
+    }
+    let shell_path = (process.argv[0] == "sh").then(|| process.env.get("PATH").cloned().unwrap_or_default());
     sandbox.start(process)?;
     let exit = loop {
         let patience = deadline.saturating_duration_since(Instant::now()).min(TICK);
@@ -85,6 +89,9 @@ pub(crate) fn execute(
         sandbox.stop(&mut |stream, bytes| streams[usize::from(stream == Stream::Stderr)].push(bytes))?;
     }
     let counters = sandbox.counters()?;
+    if let Some(path) = shell_path.filter(|_| exit == Some(127)) {
+        refuse_missing_shell(sandbox, &path)?;
+    }
     let interrupted = exit.is_none() && context.is_interrupted();
     let [stdout, stderr] = streams.map(|stream| Captured { unfinished: exit.is_none(), ..stream });
 
@@ -107,4 +114,16 @@ pub(crate) fn execute(
     };
     let breach = breach.map(|(reason, what)| (reason, format!("{what}; if it needs more, raise `{reason}`")));
     Ok(Ran { exit, duration_ms, peak_memory: counters.peak_memory, stdout, stderr, breach, interrupted })
+}
+
+/// Exit code 127 is the step's own failure, unless there was no shell to run it.
+fn refuse_missing_shell(sandbox: &mut dyn Sandbox, path: &str) -> Result<(), Halt> {
+    for folder in path.rsplit(':') {
+        if sandbox.read(&inside::join(folder, "sh"), 0)? != Found::Nothing {
+            return Ok(());
+        }
+    }
+    Err(Halt::Blocked(
+        "the image has no `sh` on the step's PATH; use an image with a shell, or give `run` as an array".into(),
+    ))
 }

@@ -1,10 +1,16 @@
 //! The stages of a run: images, the build, the pairs, and the seal. It emits events and never prints.
 
 mod build;
+mod checkup;
+mod doctor;
 mod environment;
 mod execute;
 mod export;
+mod halt;
+mod images;
 mod journal;
+mod lock;
+mod origin;
 mod pair;
 mod schedule;
 mod stages;
@@ -13,12 +19,17 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use proofrun_config::Plan;
+use proofrun_config::{Origin, Plan};
 use proofrun_evidence::Staging;
 use proofrun_image::Store;
-use proofrun_model::text::tail;
-use proofrun_model::{Environment, Event, Exit, IoFailure, RunRecord, SubjectMode, SubjectRecord, milliseconds};
+
+use proofrun_model::{Environment, Event, Exit, InputRecord, RunRecord, SubjectMode, SubjectRecord, milliseconds};
 use proofrun_scan::Gate;
+
+pub use self::checkup::{Check, Level};
+pub use self::doctor::doctor;
+use self::halt::Halt;
+pub use self::lock::{Pinned, lock};
 
 /// A run gives an error only where it cannot leave a bundle.
 pub use proofrun_evidence::Error;
@@ -71,23 +82,50 @@ impl Run {
         &self.gate
     }
 
+    /// A private registry or remote is no reason to fail a run, so what the gate finds here is only hidden.
+    fn recorded_overrides(&self) -> proofrun_model::Overrides {
+        let mut overrides = self.plan.overrides.clone();
+        overrides
+            .images
+            .values_mut()
+            .chain(&mut overrides.from)
+            .for_each(|text| *text = self.gate.mask_text(text).into_owned());
+        overrides
+    }
+
     /// Once `interrupt` is set, the run stops what it has started and seals what it has.
     pub fn execute(&self, emit: &(dyn Fn(&Event) + Sync), interrupt: &AtomicBool) -> Result<Exit> {
         let (plan, places) = (&self.plan, &self.plan.places);
-        let waiting = || emit(&Event::Note { message: "waiting for another run to finish with the output folder" });
-        let staging = Staging::claim(&places.out, &places.out_state, waiting)?;
+        let told = std::sync::Once::new();
+        let keep_waiting = || {
+            told.call_once(|| {
+                emit(&Event::Note { message: "waiting for another run to finish with the output folder" })
+            });
+            !interrupt.load(Ordering::Relaxed)
+        };
+        let Some(staging) = Staging::claim(&places.out, &places.out_state, keep_waiting)? else {
+            return Ok(Exit::Interrupted);
+        };
+        let mode = if matches!(plan.origin, Origin::Candidate(_)) {
+            Some(SubjectMode::Candidate)
+        } else {
+            plan.subject.as_ref().map(|_| SubjectMode::Built)
+        };
         let started = Instant::now();
         let mut record = RunRecord {
             proofrun: env!("CARGO_PKG_VERSION").into(),
             started_at: jiff::Timestamp::now(),
             duration_ms: 0.0,
-            source: plan.source.record.clone(),
+            source: match plan.origin {
+                Origin::WorkingTree | Origin::Candidate(_) => stages::source_record(&plan.working_tree),
+                Origin::Commit(_) | Origin::Remote { .. } => InputRecord { commit: None, dirty: None, digest: None },
+            },
             suite: plan.suite.clone(),
-            subject: plan.subject.as_ref().map(|_| SubjectRecord { digest: None, mode: SubjectMode::Built }),
+            subject: mode.map(|mode| SubjectRecord { digest: None, mode, commit: None }),
             build: None,
             images: BTreeMap::new(),
             engine: None,
-            overrides: plan.overrides.clone(),
+            overrides: self.recorded_overrides(),
             interrupted: false,
             snapshots_changed: Vec::new(),
             pairs: Vec::new(),
@@ -146,55 +184,14 @@ impl Context<'_> {
     fn cause_of(&self, halt: Halt) -> Result<String> {
         match halt {
             Halt::Fatal(error) => Err(error),
-            // Ctrl-C also reaches an image's script, whose complaint would only mislead.
-            Halt::Interrupted | Halt::Command { .. } if self.is_interrupted() => Ok(INTERRUPTED.into()),
-            Halt::Interrupted => Ok(INTERRUPTED.into()),
-            Halt::Blocked(cause) => Ok(self.gate.mask_text(&cause).into_owned()),
-            Halt::Command { problem, output } => {
-                Ok(format!("{}\n{}", self.gate.mask_text(&problem), tail(&self.mask(&output))).trim_end().to_owned())
-            }
+            // Ctrl-C also reaches git and an image's script, whose complaints would only mislead.
+            _ if self.is_interrupted() => Ok(halt::INTERRUPTED.into()),
+            halt => Ok(halt.cause(self.gate)),
         }
     }
-}
 
-const INTERRUPTED: &str = "the run was interrupted";
-
-/// Why a stage could not find out. A failed check is data, and never one of these.
-enum Halt {
-    Blocked(String),
-    /// A host command failed. Its output is raw.
-    Command {
-        problem: String,
-        output: Vec<u8>,
-    },
-    Interrupted,
-    /// The bundle cannot be written.
-    Fatal(Error),
-}
-
-impl From<proofrun_image::Error> for Halt {
-    fn from(error: proofrun_image::Error) -> Halt {
-        match error {
-            proofrun_image::Error::Command { problem, output } => Halt::Command { problem, output },
-            other => Halt::Blocked(other.to_string()),
-        }
+    /// Something that pairs need, or the cause that blocks them.
+    fn needed<T>(&self, result: Result<T, Halt>) -> Result<Result<T, String>> {
+        result.map_or_else(|halt| self.cause_of(halt).map(Err), |value| Ok(Ok(value)))
     }
 }
-
-impl From<Error> for Halt {
-    fn from(error: Error) -> Halt {
-        Halt::Fatal(error)
-    }
-}
-
-macro_rules! blocks {
-    ($($error:ty),*) => {$(
-        impl From<$error> for Halt {
-            fn from(error: $error) -> Halt {
-                Halt::Blocked(error.to_string())
-            }
-        }
-    )*};
-}
-
-blocks!(proofrun_sandbox::Error, proofrun_source::Error, IoFailure);

@@ -3,6 +3,7 @@
 //! Environment, timeouts, reasons and path safety are the runner's. `Err` always means that the engine could not
 //! find out: what a program does inside, including not starting, is data.
 
+mod docker;
 #[cfg(target_os = "linux")]
 mod native;
 
@@ -11,7 +12,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use proofrun_image::{Image, Store};
-use proofrun_model::{Digest, EngineRecord, Environment, Found, Limits};
+use proofrun_model::{EngineChoice, EngineRecord, Environment, Found, Limits};
+
+pub use self::docker::DockerBuilder;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -30,18 +33,26 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub trait Engine: Send + Sync {
     fn record(&self) -> EngineRecord;
 
+    /// Such as `linux/amd64`: what its machine runs without emulation.
+    fn platform(&self) -> String;
+
     /// The bytes of memory that sandboxes may take together, if that is known.
     fn memory(&self) -> Option<u64>;
 
-    /// Does once what all sandboxes of this image and subject share.
-    fn prepare(&self, image: &Image, subject: Option<Subject>) -> Result<Box<dyn Prepared + '_>>;
+    /// How many sandboxes are worth creating or destroying beside those that run.
+    fn lookahead(&self) -> usize;
+
+    /// Starts removing what killed runs have left, where opening the engine has not done so.
+    fn reap_leftovers(&mut self) {}
+
+    /// Does once what all sandboxes of this image and subject share. `announce` is called before slow work.
+    fn prepare(&self, image: &Image, subject: Option<Subject>, announce: &dyn Fn()) -> Result<Box<dyn Prepared + '_>>;
 }
 
 /// A built subject, as a host folder to show read-only at `/opt/subject`.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub folder: &'a Path,
-    pub digest: Digest,
 }
 
 pub trait Prepared: Send + Sync {
@@ -55,6 +66,8 @@ pub struct Spec {
     pub writable: &'static [&'static str],
     /// Reach what the host can, with its resolver.
     pub network: bool,
+    /// Let processes make user namespaces of their own.
+    pub userns: bool,
 }
 
 pub struct Process {
@@ -119,9 +132,19 @@ pub fn run_helper_if_asked() {
 }
 
 /// `note` is told what the user should know about the choice.
-pub fn open_engine(store: &Store, note: &dyn Fn(&str)) -> Result<Box<dyn Engine>> {
-    #[cfg(target_os = "linux")]
-    return Ok(Box::new(native::Native::probe(store, note)?));
-    #[cfg(not(target_os = "linux"))]
-    return Err(Error::Unavailable("the native engine needs Linux".into()));
+pub fn open_engine(choice: EngineChoice, store: &Store, note: &dyn Fn(&str)) -> Result<Box<dyn Engine>> {
+    match choice {
+        #[cfg(target_os = "linux")]
+        EngineChoice::Native => Ok(Box::new(native::Native::probe(store, note)?)),
+        #[cfg(not(target_os = "linux"))]
+        EngineChoice::Native => Err(Error::Unavailable("it needs Linux".into())),
+        EngineChoice::Docker => Ok(Box::new(docker::Docker::connect(store)?)),
+        EngineChoice::Auto => open_engine(EngineChoice::Native, store, note).or_else(|native| {
+            let neither =
+                |docker| Error::Unavailable(format!("there is no engine.\nnative: {native}\ndocker: {docker}"));
+            let engine = open_engine(EngineChoice::Docker, store, note).map_err(neither)?;
+            note(&format!("using the docker engine, because the native one is not available: {native}"));
+            Ok(engine)
+        }),
+    }
 }

@@ -31,7 +31,7 @@ impl Native {
             online_cpus: proofrun_jail::online_cpus(),
             next_cpu: AtomicUsize::new(0),
         };
-        let rootfs = root_file_system(store, None)?;
+        let rootfs = root_file_system(store, None, &|| {})?;
         let with_cgroups = Cgroups::acquire().map_err(Error::from).and_then(|cgroups| {
             native.cgroups = Some(cgroups);
             native.try_out(rootfs.clone())
@@ -55,6 +55,7 @@ impl Native {
             limits: Limits { cpus: Some(1.0), ..Limits::PAIR },
             writable: &[],
             network: false,
+            userns: false,
         })?;
         // The image is empty, so this gets as far as being capped and then finds no program.
         sandbox.start(Process {
@@ -117,7 +118,16 @@ fn kernel_version() -> (u32, u32) {
 
 impl Engine for Native {
     fn record(&self) -> EngineRecord {
-        EngineRecord { name: "native".into(), caps: if self.cgroups.is_some() { Caps::Cgroup } else { Caps::Watchdog } }
+        let caps = if self.cgroups.is_some() { Caps::Cgroup } else { Caps::Watchdog };
+        EngineRecord { name: "native".into(), caps, daemon: None }
+    }
+
+    fn platform(&self) -> String {
+        host_platform()
+    }
+
+    fn lookahead(&self) -> usize {
+        1
     }
 
     fn memory(&self) -> Option<u64> {
@@ -132,7 +142,7 @@ impl Engine for Native {
         Some((kibibytes * 1024).min(Cgroups::outer_memory_limit().unwrap_or(u64::MAX)))
     }
 
-    fn prepare(&self, image: &Image, subject: Option<Subject>) -> Result<Box<dyn Prepared + '_>> {
+    fn prepare(&self, image: &Image, subject: Option<Subject>, announce: &dyn Fn()) -> Result<Box<dyn Prepared + '_>> {
         if image.platform != host_platform() {
             return Err(Error::Unavailable(format!(
                 "the image is for {}, and this machine is {}",
@@ -140,7 +150,7 @@ impl Engine for Native {
                 host_platform()
             )));
         }
-        Ok(Box::new(self.start_template(root_file_system(&self.store, Some(image))?, subject)?))
+        Ok(Box::new(self.start_template(root_file_system(&self.store, Some(image), announce)?, subject)?))
     }
 }
 
@@ -168,7 +178,7 @@ impl Prepared for NativeImage<'_> {
             disk,
             network: spec.network,
             replaced: if spec.network { resolver() } else { Vec::new() },
-            userns: false,
+            userns: spec.userns,
             affinity: by_affinity.map(|cpus| self.engine.affinity(cpus)).transpose()?.flatten(),
             watch: cgroups.is_none().then_some(Watch { memory, pids }),
         };

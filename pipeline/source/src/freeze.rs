@@ -16,6 +16,7 @@ pub struct Frozen {
     /// Submodules that are not checked out.
     pub absent_submodules: Vec<PathBuf>,
     files: Tree,
+    excluded: Vec<PathBuf>,
     /// What was added, removed or changed since the commit.
     differing: Vec<PathBuf>,
 }
@@ -55,7 +56,14 @@ impl Frozen {
         let hashed = hashing::hash_files(listing.paths, format)?;
         let differing = if commit.is_some() { differences(&hashed, listing.committed)? } else { Vec::new() };
         let files = Tree::new(PathBuf::new(), hashed.into_iter().map(|hashed| hashed.entry).collect());
-        Ok(Frozen { repository, commit, absent_submodules: listing.absent_submodules, files, differing })
+        Ok(Frozen {
+            repository,
+            commit,
+            absent_submodules: listing.absent_submodules,
+            files,
+            excluded: excluded.into(),
+            differing,
+        })
     }
 
     pub fn tree(&self, place: &Path) -> Tree {
@@ -63,20 +71,21 @@ impl Frozen {
     }
 
     /// What differs from the commit at or under `places`.
-    pub fn differing(&self, places: &[&Path]) -> Vec<&Path> {
-        let paths = self.differing.iter().map(PathBuf::as_path);
-        paths.filter(|path| places.iter().any(|place| path.starts_with(place))).collect()
+    pub fn differing(&self, places: &[&Path]) -> Vec<PathBuf> {
+        self.differing.iter().filter(|path| places.iter().any(|place| path.starts_with(place))).cloned().collect()
     }
 
-    /// What git ignores under `places`, and a fresh clone would therefore lack.
-    pub fn ignored(&self, places: &[&Path]) -> Result<Vec<PathBuf>> {
-        let Some(repository) = &self.repository else { return Ok(Vec::new()) };
-        let within: Vec<&Path> = places.iter().filter_map(|place| place.strip_prefix(&repository.root).ok()).collect();
-        if within.is_empty() {
-            return Ok(Vec::new());
-        }
-        let listed = repository.list(&["ls-files", "-zoi", "--exclude-standard"], &within)?;
-        Ok(listed.iter().map(|path| repository.path_of(path)).collect())
+    /// The files under `places` that git ignores, and a fresh clone would therefore lack.
+    pub fn ignored(&self, places: &[&Path]) -> Vec<PathBuf> {
+        let is_searched = |entry: &walkdir::DirEntry| {
+            entry.file_name() != ".git" && !self.excluded.iter().any(|folder| entry.path() == folder)
+        };
+        let entries = places
+            .iter()
+            .flat_map(|place| walkdir::WalkDir::new(place).into_iter().filter_entry(is_searched))
+            .flatten();
+        let files = entries.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path);
+        files.filter(|path| self.files.get(path).is_none()).collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Files on the host as inputs: which ones count, their digests, and whether they equal the commit.
 
+mod checkout;
 mod freeze;
 mod git;
 mod hashing;
@@ -18,7 +19,7 @@ pub use freeze::Frozen;
 pub use git::Repository;
 pub use hashing::in_parallel;
 pub use stamp::Stamp;
-pub use streams::{Tee, sync_file_system};
+pub use streams::{Tee, replace_file, sync_file_system};
 pub use tar_writer::TarWriter;
 pub use tree::{Entry, Kind, Tree};
 

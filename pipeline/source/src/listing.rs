@@ -33,19 +33,9 @@ impl Listing {
             (present.join().expect("a worker panicked"), committed.transpose())
         });
 
-        let mut submodules = BTreeMap::new();
-        for row in committed?.unwrap_or_default() {
-            // MODE SP TYPE SP OBJECT TAB PATH
-            let Some(tab) = row.iter().position(|byte| *byte == b'\t') else { continue };
-            let head = String::from_utf8_lossy(&row[..tab]);
-            let [mode, _, object] = head.split(' ').collect::<Vec<_>>()[..] else { continue };
-            let (path, committed) =
-                (repository.path_of(&row[tab + 1..]), Committed { mode: mode.into(), blob: object.into() });
-            match mode {
-                SUBMODULE_MODE => submodules.insert(path, committed),
-                _ => self.committed.insert(path, committed),
-            };
-        }
+        let (mut submodules, files): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            rows(repository, committed?.unwrap_or_default()).partition(|(_, row)| row.mode == SUBMODULE_MODE);
+        self.committed.extend(files);
 
         for listed in present? {
             let path = repository.path_of(&listed);
@@ -63,6 +53,12 @@ impl Listing {
         Ok(())
     }
 
+    /// Each submodule's place, and the commit that is recorded for it.
+    pub fn submodules(repository: &Repository, commit: &str) -> Result<Vec<(PathBuf, String)>> {
+        let all = rows(repository, repository.list(&["ls-tree", "-rz", commit], &[])?);
+        Ok(all.filter(|(_, row)| row.mode == SUBMODULE_MODE).map(|(place, row)| (place, row.blob)).collect())
+    }
+
     /// Adds a folder that is in no repository. Its own `.gitignore` files count, so an export equals a clone.
     pub fn add_plain(&mut self, folder: &Path) -> Result<()> {
         if folder.symlink_metadata().is_err() {
@@ -75,6 +71,17 @@ impl Listing {
         }
         Ok(())
     }
+}
+
+/// `ls-tree` gives MODE SP TYPE SP OBJECT TAB PATH.
+fn rows(repository: &Repository, listed: Vec<Vec<u8>>) -> impl Iterator<Item = (PathBuf, Committed)> {
+    listed.into_iter().filter_map(|row| {
+        let tab = row.iter().position(|byte| *byte == b'\t')?;
+        let [mode, _, object] = str::from_utf8(&row[..tab]).ok()?.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        Some((repository.path_of(&row[tab + 1..]), Committed { mode: mode.into(), blob: object.into() }))
+    })
 }
 
 pub(crate) fn everything(folder: &Path) -> Result<Vec<PathBuf>> {

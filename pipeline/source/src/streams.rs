@@ -1,7 +1,8 @@
 //! Small I/O pieces that several stages share.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use proofrun_model::{Doing, IoFailure};
@@ -24,4 +25,13 @@ pub fn sync_file_system(folder: &Path) -> Result<(), IoFailure> {
     return rustix::fs::syncfs(handle).doing("sync", folder);
     #[cfg(not(target_os = "linux"))]
     return handle.sync_all().doing("sync", folder);
+}
+
+/// Writes one of the user's files, so that it is never seen half written.
+pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    file.write_all(content)?;
+    Ok(file.persist(path).map(drop)?)
 }

@@ -83,6 +83,10 @@ impl Tree {
         &rest[..rest.partition_point(|entry| entry.path.starts_with(path))]
     }
 
+    pub fn retain(&mut self, wanted: impl Fn(&Path) -> bool) {
+        self.entries.retain(|entry| wanted(&entry.path));
+    }
+
     pub fn subtree(&self, folder: impl AsRef<Path>) -> Tree {
         let folder = folder.as_ref();
         let rebase = |entry: &Entry| Some(Entry { path: entry.path.strip_prefix(folder).ok()?.into(), ..*entry });

@@ -13,7 +13,7 @@ use crate::terminal::Terminal;
 
 pub fn list(start: Option<PathBuf>, List { selection, json }: List) -> Result<Exit, Failure> {
     let overrides = Overrides { filters: selection.filters, fixtures: selection.fixtures, ..Overrides::default() };
-    let run = Run::new(Plan::new(Request { start, out: None, overrides })?)?;
+    let run = Run::new(Plan::new(Request { start, overrides, ..Request::default() })?)?;
     let (terminal, pairs) = (Terminal::new(run.gate()), run.plan().selected());
     if json {
         let describe = |pair: &Pair| {

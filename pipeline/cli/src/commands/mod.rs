@@ -1,6 +1,8 @@
 //! One module for each command.
 
+mod doctor;
 mod list;
+mod lock;
 mod publish;
 mod run;
 mod verify;
@@ -11,10 +13,16 @@ use crate::arguments::{Arguments, Command};
 use crate::failure::Failure;
 
 pub fn dispatch(Arguments { start, command }: Arguments) -> Result<Exit, Failure> {
-    match command {
+    let exit = match command {
         Command::Run(arguments) => run::run(start, arguments),
         Command::List(arguments) => list::list(start, arguments),
         Command::Verify(arguments) => verify::verify(start, arguments),
         Command::Publish(arguments) => publish::publish(arguments),
+        Command::Lock(arguments) => lock::lock(start, arguments),
+        Command::Doctor(arguments) => doctor::doctor(start, arguments),
+    }?;
+    if exit == Exit::Passed && crate::terminal::has_lost_output() {
+        return Err(Failure::new(Exit::Blocked, "cannot write to standard output; is its disk full?"));
     }
+    Ok(exit)
 }

@@ -164,10 +164,7 @@ fn another_folder_user_and_time_zone_give_the_same_digest() {
     };
     let first = digest(&Lane::native(), "Pacific/Auckland");
     assert_eq!(digest(&Lane::native(), "America/Lima"), first);
-    match Lane::named("native_as_another_user") {
-        Ok(lane) => assert_eq!(digest(&lane, "America/Lima"), first),
-        Err(missing) => crate::support::report_missing(missing),
-    }
+    assert_eq!(digest(&lane!("native_as_another_user"), "America/Lima"), first);
 }
 
 #[test]
@@ -233,6 +230,7 @@ fn publish_refuses_a_tampered_or_leaking_bundle_and_a_foreign_target() {
     let project = proven();
     project.write("mine.tar.gz", "mine").proofrun(&["publish", BUNDLE, "--to", "mine.tar.gz"]).exits(2);
     project.proofrun(&["publish", BUNDLE, "--to", "scenarios"]).exits(2);
+    project.proofrun(&["publish", BUNDLE, "--to", ".proofrun/proof/copy"]).exits(2).says("inside the bundle");
     assert_eq!((project.read("mine.tar.gz").as_str(), files_in(&project.path("scenarios")).len()), ("mine", 2));
     project.proofrun(&["publish", BUNDLE, "--to", "sent", "--dry-run"]).exits(0);
 
@@ -252,4 +250,18 @@ fn publish_refuses_a_tampered_or_leaking_bundle_and_a_foreign_target() {
             .contains(&token)
     );
     assert!(!project.path("sent").exists());
+}
+
+#[test]
+fn a_run_that_is_interrupted_while_it_waits_its_turn_touches_nothing() {
+    let project = proven();
+    let lock = fs::File::open(project.path(".proofrun/proof.lock")).unwrap();
+    lock.lock().unwrap();
+    let (before, mut child) = (project.read(MANIFEST), project.start(&[]));
+    let mut note = String::new();
+    std::io::BufRead::read_line(&mut std::io::BufReader::new(child.stdout.as_mut().unwrap()), &mut note).unwrap();
+    assert!(note.contains("waiting for another run"), "{note}");
+    rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::INT).unwrap();
+    project.wait_for(child).exits(130);
+    assert_eq!(project.read(MANIFEST), before);
 }

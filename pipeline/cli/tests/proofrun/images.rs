@@ -69,17 +69,17 @@ fn with_image(source: &str, scenario: &str) -> Project {
     project
 }
 
-const LAYERED: &str = "test ! -e /data/gone; cat /data/kept; echo $FROM_IMAGE $PATH; ! cat /data/root-only 2>/dev/null";
-const LAYERED_OUTPUT: &str = "upper\nyes /opt/subject/bin:/usr/bin:/bin\n";
+pub const LAYERED: &str = "test ! -e /data/gone; cat /data/kept; echo $FROM_IMAGE $PATH; ! cat /data/root-only 2>/dev/null && ! touch /data/new 2>/dev/null";
+pub const LAYERED_OUTPUT: &str = "upper\nyes /opt/subject/bin:/usr/bin:/bin\n";
 
-fn layered(folder: &Path) -> String {
+pub fn layered(folder: &Path) -> String {
     let lower = tar_of(&[("data/gone", 0o644, b""), ("data/kept", 0o644, b"lower\n"), ("data/root-only", 0o600, b"")]);
     let upper = tar_of(&[("data/.wh.gone", 0, b""), ("data/kept", 0o644, b"upper\n")]);
     write_layout(
         folder,
         &[root_tar(), lower, upper],
         ARCHITECTURE,
-        json!({ "Env": ["FROM_IMAGE=yes", "PATH=/usr/bin:/bin"] }),
+        json!({ "Env": ["FROM_IMAGE=yes", "PATH=/usr/bin:/bin"], "Entrypoint": ["false"], "Volumes": { "/data": {} } }),
     )
 }
 
@@ -204,4 +204,45 @@ fn the_hosts_python_brings_its_standard_library() {
     require!(is_installed("python3"), "python3");
     let script = "python3 -c 'import json, zlib; print(json.dumps(zlib.crc32(b\"a\")))'";
     with_image("tools = ['python3']", &step(script, "stdout.equals = \"3904355907\\n\"")).run(&[]).proves();
+}
+
+#[test]
+fn the_hosts_gcc_compiles_c() {
+    require!(is_installed("gcc"), "gcc");
+    let files = "files = { 'a.c' = \"#include <stdio.h>\\nint main() { puts(\\\"hi\\\"); }\" }\n";
+    with_image("tools = ['gcc']", &format!("{files}{}", step("gcc a.c && ./a.out", "stdout.contains = 'hi'")))
+        .run(&[])
+        .proves();
+}
+
+#[test]
+fn sigterm_ends_an_images_script() {
+    let sleeper = crate::support::Sleeper::new();
+    let project = with_image(&format!("script = 'echo begun; {}; true'", sleeper.command()), &step("true", ""));
+    let child = project.start(&[]);
+    crate::support::wait_until("the script runs", || sleeper.is_alive());
+    rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::TERM).unwrap();
+    assert!(project.wait_for(child).exits(130).manifest()["duration_ms"].as_f64().unwrap() < 50_000.0);
+    crate::support::wait_until("the script is gone", || !sleeper.is_alive());
+}
+
+#[test]
+fn an_image_that_differs_from_its_pin_blocks_the_run() {
+    let project = with_image("tools = ['bin/greet']", &step("greet", ""));
+    project
+        .write("bin/greet", "#!/bin/sh\n")
+        .chmod("bin/greet", 0o755)
+        .proofrun(&["lock"])
+        .exits(0)
+        .says("pinned   it: sha256:");
+    assert_eq!(project.run(&[]).proves().manifest()["images"]["it"]["pinned"], true);
+    project.write("bin/greet", "#!/bin/sh\ntrue\n").run(&[]).blocks_on("but proofrun.lock pins sha256:");
+    project.proofrun(&["lock", "it"]).exits(0).says("changed  it");
+    project.run(&[]).proves();
+    project
+        .write("proofrun.lock", "<<<<<<< HEAD")
+        .run(&[])
+        .exits(2)
+        .says("proofrun.lock:1:")
+        .says("Restore it from git");
 }

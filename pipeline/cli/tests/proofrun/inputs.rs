@@ -90,3 +90,15 @@ fn a_file_past_the_size_limit_is_refused_without_being_read() {
     fs::File::create(project.path("disk.img")).unwrap().set_len(1 << 40).unwrap();
     project.run(&[]).exits(2).says("disk.img is larger than 4 GiB");
 }
+
+#[test]
+fn outside_git_an_ignored_scenario_is_named_too() {
+    let project = Project::with(&Lane::native(), &step("true", ""));
+    project
+        .write(".gitignore", "build*\n")
+        .scenario("build", &step("false", ""))
+        .run(&[])
+        .exits(0)
+        .says("git ignores: scenarios/build.toml");
+    project.write(".gitignore", "*\n").run(&[]).exits(2).says("a .gitignore beside it ignores it");
+}

@@ -5,7 +5,11 @@ mod support;
 
 mod bundles;
 mod contract;
+mod daemons;
+mod doctor;
 mod images;
 mod inputs;
+mod origins;
 mod planning;
+mod registries;
 mod samples;

@@ -30,6 +30,7 @@ fn a_mistake_in_a_scenario_is_shown_with_its_file_line_and_cure() {
         ("[[step]]\nrun = 'true'\nstdout = 'a'", "a table of checks"),
         ("[[step]]\nrun = 'true'\nstdout.contains = ''", "checks nothing"),
         ("[[step]]\nrun = 'true'\nstdout.matches = '(a'", "case.toml:3:18: invalid regex: unclosed group"),
+        ("[[step]]\nrun = 'true'\nfile.'~/.cfg'.exists = false", "a checked path is literal"),
         ("[[step]]\nrun = 'true'\nexit = 256", "from 0 to 255"),
         ("[[step]]\nrun = 'true'\ntimeout = 30", "such as \"500ms\""),
         ("memory = 512\n[[step]]\nrun = 'true'", "give a unit"),
@@ -51,6 +52,7 @@ fn a_mistake_in_the_project_file_is_shown_likewise() {
     let cases = [
         (String::new(), "there is no image"),
         ("[image.a]\ntool = ['git']".into(), "proofrun.toml:2:1: unknown key `tool`; did you mean `tools`?"),
+        ("[image.a]\nref = 'Not A Ref'".into(), "proofrun.toml:2:7: `Not A Ref` is not an image reference"),
         ("[image.a]\ntools = []\narchive = 'a.tar'".into(), "exactly one source"),
         ("[image.a]\ntools = []\n[image.b]\ntools = []".into(), "there are several images"),
         (format!("{HOST_IMAGE}[run]\nmemmory = '1GiB'"), "did you mean `memory`?"),
@@ -75,6 +77,13 @@ fn a_suite_that_would_run_less_than_it_seems_to_is_refused() {
     is_refused(&project, &["statsu"], "the filter `statsu` matches no pair; did you mean `status`?");
     is_refused(&project, &["status", "other*"], "the filter `other*` matches no pair");
     is_refused(&project, &["--fixture", "tiny"], "no fixture matches `tiny`");
+    project.write("fixtures/real/file", "").link("fixtures/linked", "real");
+    is_refused(
+        project.scenario("status", &format!("fixtures = ['*']\n{}", step("true", ""))),
+        &[],
+        "the fixture `linked` is a link",
+    );
+    project.scenario("status", &step("true", ""));
     is_refused(project.scenario("Status", &step("true", "")), &[], "would share the folder");
     std::fs::remove_file(project.path("proofrun.toml")).unwrap();
     is_refused(&project, &[], "there is no proofrun.toml");

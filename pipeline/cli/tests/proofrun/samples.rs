@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::support::{Lane, Project, files_in, is_installed};
+use crate::support::{Lane, Outcome, Project, files_in, is_installed, report_missing};
 
 /// A copy of the samples in a repository of its own, so that the checkout's state does not matter.
 pub fn copy_of_samples(lane: &Lane) -> Project {
@@ -19,24 +19,53 @@ pub fn copy_of_samples(lane: &Lane) -> Project {
     project
 }
 
+fn run_sample(project: &Project, name: &str, engine: &str) -> Outcome {
+    project.proofrun(&["-C", &format!("fixtures/{name}"), "run", "--engine", engine, "--out", ".proofrun/proof"])
+}
+
+/// Gives the project, after a run on the docker engine.
+fn is_proven_alike_on_both_engines(name: &str, pairs: usize) -> Option<Project> {
+    let project = copy_of_samples(&Lane::native());
+    let native = run_sample(&project, name, "native").proves().manifest();
+    assert_eq!(native["counts"]["pass"], pairs);
+    project.proofrun(&["verify", ".proofrun/proof", "--commit", "HEAD"]).exits(0);
+    Lane::named("docker").map_err(report_missing).ok()?;
+    assert_eq!(run_sample(&project, name, "docker").proves().manifest()["evidence_digest"], native["evidence_digest"]);
+    Some(project)
+}
+
+fn can_make_debian() -> bool {
+    is_installed("mmdebstrap") && rustix::process::geteuid().is_root()
+}
+
 #[test]
 fn the_quick_start_is_proven_and_fails_when_its_program_is_broken() {
-    let project = copy_of_samples(&Lane::native());
-    let run = || project.run(&["-C", "fixtures/quickstart", "--out", ".proofrun/proof"]);
-    assert_eq!(run().proves().manifest()["counts"]["pass"], 11);
-    project.proofrun(&["verify", ".proofrun/proof", "--commit", "HEAD"]).exits(0);
-
-    let main = "fixtures/quickstart/src/main.rs";
+    is_proven_alike_on_both_engines("quickstart", 11);
+    let (project, main) = (copy_of_samples(&Lane::native()), "fixtures/quickstart/src/main.rs");
     project.write(main, project.read(main).replace("word.to_lowercase()", "word.to_owned()"));
-    run().exits(1).says("FAIL     added-file@journal");
+    run_sample(&project, "quickstart", "native").exits(1).says("FAIL     added-file@journal");
 }
 
 #[test]
 fn the_debian_sample_is_proven() {
-    require!(is_installed("mmdebstrap") && rustix::process::geteuid().is_root(), "mmdebstrap, and root to run it");
-    let project = copy_of_samples(&Lane::native());
-    assert_eq!(
-        project.run(&["-C", "fixtures/debian-tools", "--out", ".proofrun/proof"]).proves().manifest()["counts"]["pass"],
-        21
-    );
+    require!(can_make_debian(), "mmdebstrap, and root to run it");
+    is_proven_alike_on_both_engines("debian-tools", 21);
+}
+
+#[test]
+fn the_python_sample_is_installed_from_its_wheel_and_fetches_once() {
+    require!(can_make_debian(), "mmdebstrap, and root to run it");
+    let Some(project) = is_proven_alike_on_both_engines("python", 3) else { return };
+    let module = "fixtures/python/src/slugger/__init__.py";
+    project.write(module, project.read(module).replace(".lower()", ""));
+    assert_eq!(run_sample(&project, "python", "native").exits(1).manifest()["build"]["fetch_cached"], true);
+}
+
+#[test]
+fn the_node_sample_is_installed_from_its_package_and_fails_when_that_lacks_a_file() {
+    require!(can_make_debian(), "mmdebstrap, and root to run it");
+    let Some(project) = is_proven_alike_on_both_engines("node", 3) else { return };
+    let package = "fixtures/node/package.json";
+    project.write(package, project.read(package).replace("[\"bin\", \"lib\"]", "[\"bin\"]"));
+    run_sample(&project, "node", "docker").exits(1).says("ERR_MODULE_NOT_FOUND");
 }

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use proofrun_model::text::{counted, one_line};
 use proofrun_model::{
-    Conclusion, Finding, InputRecord, PairEntry, PairSummary, RunRecord, Status, StepRecord, format_duration,
-    shell_words,
+    Conclusion, Finding, InputRecord, PairEntry, PairSummary, RunRecord, Status, StepRecord, SubjectMode,
+    format_duration, shell_words,
 };
 
 use super::explain;
@@ -25,14 +25,18 @@ pub(crate) fn summary(run: &RunRecord, conclusion: &Conclusion, failures: &[Pair
     let mut row = |name: &str, value: String| writeln!(page, "| {name} | {value} |").unwrap_or(());
     row("source", commit(&run.source));
     if let Some(subject) = &run.subject {
-        row("subject", subject.digest.map_or("not built".into(), |digest| format!("`{digest}`")));
+        let mode = if subject.mode == SubjectMode::Candidate { ", **a candidate, bound to no commit**" } else { "" };
+        row("subject", subject.digest.map_or("not built".into(), |digest| format!("`{digest}`{mode}")));
     }
     for (name, image) in &run.images {
         let pin = if image.pinned { "pinned" } else { "not pinned" };
         row(&format!("image {}", plain(name)), format!("`{}`, {}, {pin}", image.digest, plain(&image.platform)));
     }
     if let Some(engine) = &run.engine {
-        row("engine", format!("{}, with {} caps", engine.name, engine.caps));
+        row("engine", plain(&engine.to_string()));
+    }
+    if run.overrides.strict {
+        row("lane", "strict".into());
     }
     row("scan", counted(run.scan.findings.len(), "finding"));
     row("evidence digest", format!("`{}`", run.evidence_digest()));
@@ -84,7 +88,7 @@ pub fn failures(pair: &PairSummary) -> String {
 
 fn commit(input: &InputRecord) -> String {
     match &input.commit {
-        None => format!("no commit; `{}`", input.digest),
+        None => input.digest.map_or("not available".into(), |digest| format!("no commit; `{digest}`")),
         Some(commit) => format!(
             "commit {}, {}",
             code(commit),

@@ -64,6 +64,12 @@ pub(super) fn add(gathered: &mut Gathered, name: &str, program: &Path) -> Result
                     name => find_on_path(&name).map_or(Ok(()), |program| gathered.add_command(&name, &program))?,
                 }
             }
+            // Rust asks for `cc` only to link, and the compiler proper would double such an image.
+            if name == "gcc" {
+                gathered.add(Path::new(&answer(&["-print-prog-name=cc1"])?))?;
+                gathered.add(Path::new(&answer(&["-print-file-name=include"])?))?;
+                gathered.add(Path::new("/usr/include"))?;
+            }
             for input in LINKER_INPUTS.split_whitespace() {
                 let path = answer(&[&format!("-print-file-name={input}")])?;
                 if path.starts_with('/') {

@@ -73,8 +73,12 @@ fn find_on_path(name: &str) -> Option<PathBuf> {
 fn find_in(folders: impl IntoIterator<Item = PathBuf>, name: &str) -> Option<PathBuf> {
     let is_program =
         |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-    let found =
-        folders.into_iter().filter(|folder| folder.is_absolute()).map(|folder| folder.join(name)).find(is_program)?;
+    // git puts its own helpers' folder on PATH for hooks.
+    let found = folders
+        .into_iter()
+        .filter(|folder| folder.is_absolute() && !folder.ends_with("git-core"))
+        .map(|folder| folder.join(name))
+        .find(is_program)?;
     // `/bin` and `/usr/bin` may be one folder, and their order on PATH must not change the image.
     Some(found.parent()?.canonicalize().ok()?.join(name))
 }

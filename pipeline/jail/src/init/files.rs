@@ -26,7 +26,7 @@ pub(super) fn unpack(body: &mut dyn BufRead) -> Result<()> {
         let time = UNIX_EPOCH + Duration::from_secs(entry.header().mtime().unwrap_or(0));
         let unpacked = match entry.header().entry_type() {
             // A folder that is there already may be part of the read-only image.
-            EntryType::Directory if path.is_dir() => Ok(()),
+            EntryType::Directory if path.symlink_metadata().is_ok_and(|existing| existing.is_dir()) => Ok(()),
             EntryType::Directory => {
                 replacing(&path, || fs::create_dir(&path)).map(|()| folders.push((path.clone(), time)))
             }

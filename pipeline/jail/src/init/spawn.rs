@@ -62,8 +62,8 @@ impl Spawner<'_> {
         }
         self.single.unshare(UnshareFlags::NEWCGROUP).to("hide the host's cgroups")?;
         if let Some(watch) = self.fork.cell.watch {
-            // Counted for each user namespace. One more for pid 1, and one more so that a sample can show the excess.
-            let limit = u64::from(watch.pids) + 2;
+            // Counted for each user namespace. It lies a little above the cap, so that a sample can show the excess.
+            let limit = u64::from(watch.pids) + 16;
             let limit = Some(process::getrlimit(Resource::Nproc).maximum.map_or(limit, |host| host.min(limit)));
             process::setrlimit(Resource::Nproc, Rlimit { current: limit, maximum: limit }).to("cap processes")?;
         }

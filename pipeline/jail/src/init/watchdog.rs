@@ -30,7 +30,7 @@ impl Watchdog<'_> {
         if started < self.due {
             return false;
         }
-        self.sample(0);
+        self.sample();
         // With many processes a sample is slow. Keep it to a fifth of one CPU.
         let interval = if self.cell.watch.is_some() { WATCH_INTERVAL } else { DISK_INTERVAL };
         self.due = started + interval.max(5 * started.elapsed());
@@ -46,12 +46,11 @@ impl Watchdog<'_> {
 
     /// Takes a last sample for a step, and starts the next step's peak afresh.
     pub fn report(&mut self) -> Ended {
-        // The step's own process has just gone, and would otherwise leave the count exactly at the cap.
-        self.sample(1);
+        self.sample();
         Ended { peak_memory: self.seen.peak_memory.take(), ..self.seen }
     }
 
-    fn sample(&mut self, just_exited: u64) {
+    fn sample(&mut self) {
         let Ok(disk) = rustix::fs::statvfs(SCRATCH) else { return };
         self.seen.disk_full |= disk.f_bavail == 0 || disk.f_ffree == 0;
         let Some(watch) = self.cell.watch else { return };
@@ -60,7 +59,7 @@ impl Watchdog<'_> {
         let pids: Vec<u32> =
             pids.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).filter(|pid| *pid != 1).collect();
         let [threads, anonymous, shared] = totals(&pids, "status", ["Threads:", "RssAnon:", "RssShmem:"]);
-        self.seen.over_pids |= threads + just_exited > u64::from(watch.pids);
+        self.seen.over_pids |= threads > u64::from(watch.pids);
 
         let files = (disk.f_blocks - disk.f_bfree) * disk.f_frsize;
         // Shared memory may be mapped files of the tmpfs, so it counts only where it is the larger.

@@ -44,8 +44,13 @@ fn now() -> u64 {
 impl<'a> Caches<'a> {
     pub fn open(build: &Build<'a>) -> Result<Caches<'a>, Halt> {
         let context = build.context;
-        let folders: Vec<String> =
-            build.subject.cache.iter().map(|folder| inside::join(&build.cwd(), folder)).collect();
+        let folders: Vec<String> = build
+            .subject
+            .cache
+            .iter()
+            .filter(|_| build.may_reuse())
+            .map(|folder| inside::join(&build.cwd(), folder))
+            .collect();
         let mut key = build.key("cache", Some(&build.subject.build));
         key.field(context.plan.places.project.as_os_str().as_encoded_bytes()).field(folders.join("\0"));
         let key = Key::new("caches", key.finish());
@@ -53,8 +58,13 @@ impl<'a> Caches<'a> {
         Ok(Caches { context, folders, limit: build.subject.limits.disk, key, times: Times::new(), _turn: turn })
     }
 
-    /// Puts in the cached folders, the source over them, and what `fetch` wrote over that.
-    pub fn put(&mut self, sandbox: &mut dyn Sandbox, sources: &Sources, fetched: Option<&Fetched>) -> Result<(), Halt> {
+    /// Puts in the cached folders, the source over them, and what `fetch` wrote over that. Says whether there were any.
+    pub fn put(
+        &mut self,
+        sandbox: &mut dyn Sandbox,
+        sources: &Sources,
+        fetched: Option<&Fetched>,
+    ) -> Result<bool, Halt> {
         let store = &self.context.store;
         let ledger =
             store.record::<Ledger>(&self.key).filter(|ledger| ledger.stamp.is_current() && ledger.saved_at <= now());
@@ -65,6 +75,7 @@ impl<'a> Caches<'a> {
                 std::thread::sleep(Duration::from_millis(10));
             }
         }
+        let is_restored = ledger.is_some();
         let (earlier, now) = (ledger.map(|ledger| ledger.times).unwrap_or_default(), now());
         let identity = |entry: &Entry| Tree::digest_of([entry]);
         // A folder's time must change when a file comes or goes.
@@ -76,7 +87,8 @@ impl<'a> Caches<'a> {
         self.times = all.map(|identity| (identity, earlier.get(&identity).copied().unwrap_or(now))).collect();
 
         sources.put(sandbox, self.times[&names.finish()], |entry| self.times[&identity(entry)])?;
-        fetched.map_or(Ok(()), |fetched| stash::put_back(&fetched.tar, sandbox, Some(self.times[&fetched.version])))
+        fetched.map_or(Ok(()), |fetched| stash::put_back(&fetched.tar, sandbox, Some(self.times[&fetched.version])))?;
+        Ok(is_restored)
     }
 
     pub fn save(self, sandbox: &mut dyn Sandbox, sources: &Sources) -> Result<(), Halt> {

@@ -55,10 +55,10 @@ impl Build<'_> {
         sources: &Sources,
         command: &Command,
     ) -> Result<Option<Fetched>, Halt> {
-        let (store, source) = (&self.context.store, &self.context.plan.source);
+        let (store, source) = (&self.context.store, self.source);
         let mut key = self.key("fetch", Some(command));
         key.field(match &self.subject.fetch_inputs[..] {
-            [] => source.record.digest,
+            [] => source.tree.digest(),
             patterns => Tree::digest_of(patterns.iter().flat_map(|pattern| source.matching(pattern))),
         });
         // Two projects with one lock file may still fetch different things.
@@ -71,9 +71,9 @@ impl Build<'_> {
         let _turn = store.lock(&key)?;
         if let Some(known) = store
             .record::<Remembered>(&key)
-            .filter(|known| known.stamp.is_current() && covered(&known.written) == known.covered)
+            .filter(|known| self.may_reuse() && known.stamp.is_current() && covered(&known.written) == known.covered)
         {
-            self.fetch_cached = true;
+            self.record.fetch_cached = true;
             return Ok(fetched(&known.stamp));
         }
 

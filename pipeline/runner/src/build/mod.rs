@@ -4,42 +4,34 @@ mod caches;
 mod fetch;
 mod source;
 mod stash;
+mod subjects;
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use proofrun_check::{check_exit, check_receipt};
-use proofrun_image::{Image, Key, Unpacker};
+use proofrun_config::{Origin, Plan, Source};
+use proofrun_image::{Image, Key};
 use proofrun_model::{
-    BuildRecord, Command, Digest, Digester, Environment, Event, ExpectedExit, Reason, Receipt, ReceiptFields,
-    RunRecord, Status, Subject, inside,
+    BuildRecord, Command, Digest, Digester, Environment, Event, ExpectedExit, Reason, Receipt, RunRecord, Status,
+    Subject, inside,
 };
 use proofrun_sandbox::{Engine, Prepared, Process, Sandbox, Spec};
-use proofrun_source::{Stamp, Tree};
+
 use serde::{Deserialize, Serialize};
 
 use self::caches::Caches;
 use self::source::Sources;
+pub(crate) use self::subjects::Built;
 use crate::execute::{Captured, Ran, execute};
-use crate::export::each_entry;
+
 use crate::journal::{Ending, Journal};
 use crate::{Context, Halt, Result, environment};
-
-pub(crate) struct Built {
-    folder: PathBuf,
-    digest: Digest,
-}
-
-impl Built {
-    pub fn for_engine(&self) -> proofrun_sandbox::Subject<'_> {
-        proofrun_sandbox::Subject { folder: &self.folder, digest: self.digest }
-    }
-}
 
 /// A finished build in the cache.
 #[derive(Serialize, Deserialize)]
 struct Remembered {
     subject: Digest,
+    incremental: bool,
     steps: Vec<RememberedStep>,
 }
 
@@ -56,58 +48,97 @@ struct Build<'a> {
     context: &'a Context<'a>,
     engine: &'a dyn Engine,
     subject: &'a Subject,
+    source: &'a Source,
     image: &'a Image,
     journal: Journal<'a>,
     steps: Vec<RememberedStep>,
-    cached: bool,
-    fetch_cached: bool,
-    receipt: Option<ReceiptFields>,
+    record: BuildRecord,
 }
 
-/// The inner `Err` is the cause that blocks the pairs.
-pub(crate) fn run(
+/// The image that a build needs, if there is one to do.
+pub(crate) fn image_name(plan: &Plan) -> Option<&str> {
+    plan.subject.as_ref().filter(|_| !matches!(plan.origin, Origin::Candidate(_))).map(|subject| subject.image.as_str())
+}
+
+/// Builds the subject, or takes the candidate. A failed build is recorded, and blocks the pairs.
+pub(crate) fn subject(
     context: &Context,
     engine: &dyn Engine,
-    subject: &Subject,
-    image: &Image,
+    source: &Source,
+    image: Option<&Image>,
     record: &mut RunRecord,
-) -> Result<Result<Built, String>> {
-    let journal = Journal::new(context, "build".into());
-    let mut build = Build {
-        context,
-        engine,
-        subject,
-        image,
-        journal,
-        steps: Vec::new(),
-        cached: false,
-        fetch_cached: false,
-        receipt: None,
+) -> Result<Option<Built>, Halt> {
+    let (built, commit) = match (&context.plan.origin, context.plan.subject.as_ref().zip(image)) {
+        (Origin::Candidate(folder), _) => {
+            let copy = Built::copy_of(&context.store, folder)?;
+            (
+                copy.map_err(|problem| {
+                    refuse(context, format!("the candidate is no usable subject: {problem}"), record)
+                })?,
+                None,
+            )
+        }
+        (_, Some((subject, image))) => {
+            let journal = Journal::new(context, "build".into());
+            let build = Build { context, engine, subject, source, image, journal, steps: Vec::new(), record: passed() };
+            (build.run(record)?, source.commit.clone())
+        }
+        (_, None) => return Ok(None),
     };
-    let (built, blocked) = match build.subject_with_receipt() {
-        Ok(built) => (built, None),
-        Err(halt) => (None, Some(context.cause_of(halt)?)),
-    };
-
-    let Build { mut journal, cached, fetch_cached, receipt, .. } = build;
-    journal.store_transcript()?;
-    let Ending { status, reason, cause } = journal.ending(blocked.as_ref());
-    let steps = std::mem::take(&mut journal.steps);
-    let outcome = BuildRecord { status, reason, cause, cached, fetch_cached, steps, receipt };
-    let outcome = journal.shelf.clear_record("transcript.txt", outcome)?;
-    (context.emit)(&Event::Build(&outcome));
-    record.build = Some(outcome);
-    record.scan.absorb(journal.shelf.scan);
-    record.subject.iter_mut().for_each(|subject| subject.digest = built.as_ref().map(|built| built.digest));
-    Ok(built.filter(|_| status == Status::Pass).ok_or(blocked.unwrap_or("the build failed".into())))
+    if let Some(subject) = &mut record.subject {
+        (subject.digest, subject.commit) = (Some(built.digest), commit);
+    }
+    Ok(Some(built))
 }
 
-impl Build<'_> {
+/// Records a build that fails before it starts.
+pub(crate) fn refuse(context: &Context, cause: String, record: &mut RunRecord) -> Halt {
+    let cause = Some(context.gate.mask_text(&cause).into_owned());
+    (context.emit)(&Event::Build(record.build.insert(BuildRecord {
+        status: Status::Fail,
+        reason: Some(Reason::Check),
+        cause,
+        ..passed()
+    })));
+    Halt::Blocked(FAILED.into())
+}
+
+const FAILED: &str = "the build failed";
+
+fn passed() -> BuildRecord {
+    BuildRecord {
+        status: Status::Pass,
+        reason: None,
+        cause: None,
+        cached: false,
+        fetch_cached: false,
+        incremental: false,
+        steps: Vec::new(),
+        receipt: None,
+    }
+}
+
+impl<'a> Build<'a> {
+    fn run(mut self, run: &mut RunRecord) -> Result<Built, Halt> {
+        let (context, built) = (self.context, self.subject_with_receipt());
+        let (built, mut journal) = (context.needed(built)?, self.journal);
+        journal.store_transcript()?;
+        let Ending { status, reason, cause } = journal.ending(built.as_ref().err());
+        let record = BuildRecord { status, reason, cause, steps: std::mem::take(&mut journal.steps), ..self.record };
+        (context.emit)(&Event::Build(run.build.insert(journal.shelf.clear_record("transcript.txt", record)?)));
+        run.scan.absorb(journal.shelf.scan);
+        built.and_then(|built| built.filter(|_| status == Status::Pass).ok_or(FAILED.into())).map_err(Halt::Blocked)
+    }
+
+    /// Under `--strict`, nothing that an earlier run left is used.
+    fn may_reuse(&self) -> bool {
+        !self.context.plan.overrides.strict
+    }
+
     /// `None` where the journal holds a failure.
     fn subject_with_receipt(&mut self) -> Result<Option<Built>, Halt> {
-        let source = &self.context.plan.source;
         let mut key = self.key("build", Some(&self.subject.build));
-        key.field(source.record.digest).field(source.record.commit.as_deref().unwrap_or_default());
+        key.field(self.source.tree.digest()).field(self.source.commit.as_deref().unwrap_or_default());
         key.field(self.key("fetch", self.subject.fetch.as_ref()).finish());
         let key = Key::new("builds", key.finish());
 
@@ -137,20 +168,20 @@ impl Build<'_> {
     }
 
     fn cwd(&self) -> String {
-        inside::join(inside::SOURCE, &self.context.plan.source.start.to_string_lossy())
+        inside::join(inside::SOURCE, &self.source.start.to_string_lossy())
     }
 
     fn recall(&mut self, key: &Key) -> Result<Option<Built>, Halt> {
         let store = &self.context.store;
-        let Some(remembered) = store.record::<Remembered>(key) else { return Ok(None) };
+        let Some(remembered) = store.record::<Remembered>(key).filter(|_| self.may_reuse()) else { return Ok(None) };
         let read = |digest: Digest| {
             fs::read(store.blob(digest)).ok().filter(|bytes| Digest::of(bytes) == digest).map(Captured::whole)
         };
         let outputs: Option<Vec<_>> =
             remembered.steps.iter().map(|step| read(step.output[0]).zip(read(step.output[1]))).collect();
-        let (Some(built), Some(outputs)) = (self.intact_subject(remembered.subject), outputs) else { return Ok(None) };
+        let (Some(built), Some(outputs)) = (Built::find(store, remembered.subject), outputs) else { return Ok(None) };
 
-        self.cached = true;
+        (self.record.cached, self.record.incremental) = (true, remembered.incremental);
         for (RememberedStep { name, duration_ms, peak_memory, .. }, (stdout, stderr)) in
             remembered.steps.into_iter().zip(outputs)
         {
@@ -161,14 +192,9 @@ impl Build<'_> {
         Ok(Some(built))
     }
 
-    fn intact_subject(&self, digest: Digest) -> Option<Built> {
-        let (store, key) = (&self.context.store, Key::new("subjects", digest));
-        store.record::<Stamp>(&key).filter(Stamp::is_current).map(|_| Built { folder: store.path(&key), digest })
-    }
-
     fn build(&mut self, key: &Key) -> Result<Option<Built>, Halt> {
-        let prepared = self.engine.prepare(self.image, None)?;
-        let sources = Sources::new(self.context)?;
+        let prepared = self.prepare(None)?;
+        let sources = Sources::new(self.context, self.source)?;
         let fetched =
             self.subject.fetch.as_ref().map(|command| self.fetch(&*prepared, &sources, command)).transpose()?.flatten();
         if self.journal.has_failed() {
@@ -178,7 +204,7 @@ impl Build<'_> {
         self.context.working("building the subject");
         let mut caches = Caches::open(self)?;
         let mut sandbox = self.sandbox(&*prepared, false)?;
-        caches.put(&mut *sandbox, &sources, fetched.as_ref())?;
+        self.record.incremental = caches.put(&mut *sandbox, &sources, fetched.as_ref())?;
         let finished = self.command(&mut *sandbox, "build", &self.subject.build, &Environment::new())?;
         // A failed build has still compiled much that the next one needs, but a killed one may leave half a file.
         if finished && self.journal.shelf.scan.findings.is_empty() {
@@ -187,17 +213,27 @@ impl Build<'_> {
         let built = if self.journal.has_failed() { None } else { self.install(&mut *sandbox)? };
         sandbox.destroy()?;
         if let Some(built) = &built {
-            self.context
-                .store
-                .keep_record(key, &Remembered { subject: built.digest, steps: std::mem::take(&mut self.steps) })?;
+            self.context.store.keep_record(
+                key,
+                &Remembered {
+                    subject: built.digest,
+                    incremental: self.record.incremental,
+                    steps: std::mem::take(&mut self.steps),
+                },
+            )?;
         }
         Ok(built)
+    }
+
+    fn prepare(&self, subject: Option<&Built>) -> Result<Box<dyn Prepared + 'a>, Halt> {
+        let announce = || self.context.working(&format!("preparing the image `{}`", self.subject.image));
+        Ok(self.engine.prepare(self.image, subject.map(Built::for_engine), &announce)?)
     }
 
     fn sandbox<'p>(&self, prepared: &'p dyn Prepared, network: bool) -> Result<Box<dyn Sandbox + 'p>, Halt> {
         let writable: &[&str] =
             if network { &[inside::SOURCE, inside::DEPS] } else { &[inside::SOURCE, inside::DEPS, inside::SUBJECT] };
-        Ok(prepared.create(&Spec { limits: self.subject.limits, writable, network })?)
+        Ok(prepared.create(&Spec { limits: self.subject.limits, writable, network, userns: self.subject.userns })?)
     }
 
     fn process(&self, command: &Command, cwd: String, extra: &Environment) -> Process {
@@ -243,54 +279,24 @@ impl Build<'_> {
         Ok(exit.is_some())
     }
 
-    /// Copies `$PREFIX` into the cache, under its digest.
     fn install(&mut self, sandbox: &mut dyn Sandbox) -> Result<Option<Built>, Halt> {
-        let store = &self.context.store;
-        let scratch = store.scratch()?;
-        let mut unpacker = Unpacker::new(&scratch.path().join("root"))?;
-        let mut special = None;
-        let exported = each_entry(sandbox, inside::SUBJECT, self.subject.limits.disk, |path, entry| {
-            let kind = entry.header().entry_type();
-            if kind.is_fifo() || kind.is_block_special() || kind.is_character_special() {
-                special = Some(format!("{} is not a file, folder or link", path.display()));
-            }
-            // Hard links name their targets as the export does: from `subject` down.
-            Ok(unpacker.entry(path.strip_prefix("/opt").unwrap_or(path), entry)?)
-        })?;
-        let folder = unpacker.finish()?.join("subject");
-        let tree = exported
-            .and(special.map_or(Ok(()), Err))
-            .and_then(|()| Tree::of_folder(&folder).map_err(|error| error.to_string()));
-        let tree = match tree {
-            Ok(tree) if !tree.entries().is_empty() => tree,
-            // Otherwise the scenarios would test whatever the image happens to hold.
-            other => {
-                let problem = other.err().unwrap_or("it installed nothing; put the program in $PREFIX/bin".into());
-                self.journal.fail(Reason::Artifact, format!("the build left no usable subject: {problem}"));
-                return Ok(None);
-            }
-        };
-
-        let (digest, key) = (tree.digest(), Key::new("subjects", tree.digest()));
-        let built = store.once(
-            &key,
-            || self.intact_subject(digest),
-            || {
-                store.keep_folder(&key, &folder)?;
-                let place = store.path(&key);
-                let paths =
-                    tree.entries().iter().flat_map(|entry| entry.path.ancestors()).map(|path: &Path| place.join(path));
-                store.keep_record(&key, &Stamp::of(paths.collect::<std::collections::BTreeSet<_>>()))?;
-                Ok::<_, Halt>(Built { folder: place.clone(), digest })
-            },
-        )?;
-        Ok(Some(built))
+        let installed = Built::installed_in(&self.context.store, sandbox, self.subject.limits.disk)?;
+        Ok(installed
+            .map_err(|problem| {
+                self.journal.fail(Reason::Artifact, format!("the build left no usable subject: {problem}"))
+            })
+            .ok())
     }
 
     /// Asked of the installed subject in a sandbox with no source, so that only what was built in can answer.
     fn take_receipt(&mut self, built: &Built, receipt: &Receipt) -> Result<(), Halt> {
-        let prepared = self.engine.prepare(self.image, Some(built.for_engine()))?;
-        let mut sandbox = prepared.create(&Spec { limits: self.subject.limits, writable: &[], network: false })?;
+        let prepared = self.prepare(Some(built))?;
+        let mut sandbox = prepared.create(&Spec {
+            limits: self.subject.limits,
+            writable: &[],
+            network: false,
+            userns: self.subject.userns,
+        })?;
         let process = self.process(&receipt.run, inside::WORK.into(), &Environment::new());
         let ran = execute(self.context, &mut *sandbox, process, self.subject.limits)?;
         sandbox.stop(&mut |_, _| {})?;
@@ -298,11 +304,10 @@ impl Build<'_> {
 
         let mut checks = Vec::new();
         if let Some(exit) = ran.exit.filter(|_| ran.breach.is_none()) {
-            let (streams, commit) =
-                ([&*ran.stdout.bytes, &ran.stderr.bytes], self.context.plan.source.record.commit.as_deref());
+            let (streams, commit) = ([&*ran.stdout.bytes, &ran.stderr.bytes], self.source.commit.as_deref());
             let (check, fields) = check_receipt(&receipt.pattern, streams, commit, &|bytes| self.context.mask(bytes));
             checks = vec![check_exit(ExpectedExit::Code(0), exit), check];
-            self.receipt = fields;
+            self.record.receipt = fields;
         }
         self.journal.step("receipt", &receipt.run, &ran, checks)
     }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use proofrun_config::Source;
 use proofrun_image::Scratch;
 use proofrun_model::inside;
 use proofrun_sandbox::Sandbox;
@@ -17,9 +18,9 @@ pub(super) struct Sources<'a> {
 }
 
 impl<'a> Sources<'a> {
-    pub fn new(context: &Context<'a>) -> Result<Sources<'a>, Halt> {
-        let (source, scratch) = (&context.plan.source, context.store.scratch()?);
-        if let Some((repository, commit)) = source.repository.as_ref().zip(source.record.commit.as_ref()) {
+    pub fn new(context: &Context, source: &'a Source) -> Result<Sources<'a>, Halt> {
+        let scratch = context.store.scratch()?;
+        if let Some((repository, commit)) = source.repository.as_ref().zip(source.commit.as_ref()) {
             repository.write_one_commit(commit, source.tree.root(), scratch.path())?;
         }
         Ok(Sources {

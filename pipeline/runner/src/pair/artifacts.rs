@@ -44,7 +44,11 @@ pub(super) fn collect(
             }
             Ok(())
         });
-        if let Err(problem) = exported? {
+        let about_pattern = |halt| match halt {
+            Halt::Blocked(cause) => Halt::Blocked(format!("the artifact `{}`: {cause}", pattern.as_str())),
+            other => other,
+        };
+        if let Err(problem) = exported.map_err(about_pattern)? {
             collector
                 .journal
                 .fail(Reason::Artifact, format!("the artifact `{}` is refused: {problem}", pattern.as_str()));

@@ -7,12 +7,11 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use proofrun_config::Plan;
 use proofrun_model::{Doing, Pair, inside};
 use proofrun_sandbox::Sandbox;
 use proofrun_source::TarWriter;
 
-use crate::Halt;
+use crate::{Context, Halt};
 
 const BUFFER: usize = 256 << 10;
 
@@ -23,14 +22,14 @@ pub(crate) struct Fixtures {
 }
 
 impl Fixtures {
-    pub fn freeze(plan: &Plan) -> Result<Fixtures, Halt> {
+    pub fn freeze(context: &Context) -> Result<Fixtures, Halt> {
+        let plan = context.plan;
         let names: BTreeSet<&String> = plan.selected().filter_map(|pair| pair.fixture.as_ref()).collect();
         let mut tars = HashMap::new();
         if names.is_empty() {
             return Ok(Fixtures { spool: None, tars });
         }
-        let cache = &plan.places.cache;
-        let spool = tempfile::tempfile_in(cache).doing("write to", cache)?;
+        let spool = tempfile::tempfile_in(context.store.scratch()?.path()).doing("write to", &plan.places.cache)?;
         let mut out = BufWriter::with_capacity(BUFFER, &spool);
         for name in names {
             let mut pack = || {
@@ -48,7 +47,7 @@ impl Fixtures {
     /// Fills `/work` with the pair's fixture, and its scenario's files on top.
     pub fn put(&self, sandbox: &mut dyn Sandbox, pair: &Pair) -> Result<(), Halt> {
         let explain = |error: proofrun_sandbox::Error| match error.to_string() {
-            message if message.contains("No space left") => {
+            message if message.contains("o space left") => {
                 format!("the pair's files do not fit; raise `disk` or `memory` ({message})")
             }
             message => message,

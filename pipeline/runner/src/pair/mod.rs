@@ -4,13 +4,13 @@ mod artifacts;
 mod fixtures;
 mod snapshots;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use proofrun_check::{check_exit, check_file, check_text};
+use proofrun_check::{check_exit, check_file, check_receipt, check_text};
 use proofrun_evidence::report;
 use proofrun_model::{
-    CheckRecord, Cleanup, Environment, Event, Limits, Pair, PairEntry, PairSummary, Reason, ScanRecord, Status, Step,
-    inside, milliseconds,
+    CheckRecord, Cleanup, Environment, Event, Limits, Pair, PairEntry, PairSummary, Reason, ReceiptFields, ScanRecord,
+    Status, Step, inside, milliseconds,
 };
 use proofrun_sandbox::{Process, Sandbox, Spec};
 
@@ -19,6 +19,7 @@ use self::snapshots::Snapshots;
 pub(crate) use self::snapshots::prune_snapshots;
 use crate::execute::{Ran, execute};
 use crate::journal::{Ending, Journal};
+use crate::schedule::Turn;
 use crate::stages::Ready;
 use crate::{Context, Halt, Result, environment};
 
@@ -38,10 +39,18 @@ struct PairRun<'a> {
     artifacts: Vec<String>,
     notes: Vec<String>,
     cleanup: Option<Cleanup>,
+    receipt: ReceiptFields,
+    /// Of its turn: what the sandbox took to create and destroy meanwhile is not the pair's.
+    duration: Duration,
 }
 
-pub(crate) fn run(context: &Context, pair: &Pair, ready: &Ready, fixtures: &Fixtures) -> Result<Outcome> {
-    let started = Instant::now();
+pub(crate) fn run(
+    context: &Context,
+    pair: &Pair,
+    ready: &Ready,
+    fixtures: &Fixtures,
+    turn: &mut Turn,
+) -> Result<Outcome> {
     let mut run = PairRun {
         context,
         pair,
@@ -50,15 +59,25 @@ pub(crate) fn run(context: &Context, pair: &Pair, ready: &Ready, fixtures: &Fixt
         artifacts: Vec::new(),
         notes: Vec::new(),
         cleanup: None,
+        receipt: ReceiptFields::new(),
+        duration: Duration::ZERO,
     };
-    let blocked = run.in_sandbox(ready, fixtures).err().map(|halt| context.cause_of(halt)).transpose()?;
-    run.finish(blocked, milliseconds(started.elapsed()))
+    let blocked = run.in_sandbox(ready, fixtures, turn).err().map(|halt| context.cause_of(halt)).transpose()?;
+    turn.end();
+    run.finish(blocked)
 }
 
 impl<'a> PairRun<'a> {
-    fn in_sandbox(&mut self, ready: &Ready, fixtures: &Fixtures) -> Result<(), Halt> {
+    fn in_sandbox(&mut self, ready: &Ready, fixtures: &Fixtures, turn: &mut Turn) -> Result<(), Halt> {
         let scenario = &self.pair.scenario;
-        let mut sandbox = ready.prepared.create(&Spec { limits: scenario.limits, writable: &[], network: false })?;
+        let mut sandbox = ready.prepared.create(&Spec {
+            limits: scenario.limits,
+            writable: &[],
+            network: false,
+            userns: scenario.userns,
+        })?;
+        turn.begin();
+        let started = Instant::now();
         let ran = fixtures.put(&mut *sandbox, self.pair).and_then(|()| self.steps(&mut *sandbox, ready));
 
         let stopped = sandbox.stop(&mut |_, _| {});
@@ -68,6 +87,8 @@ impl<'a> PairRun<'a> {
             }
             _ => Ok(()),
         };
+        self.duration = started.elapsed();
+        turn.end();
         let (killed, error) = match (stopped, sandbox.destroy()) {
             (Ok(killed), Ok(())) => (killed, None),
             (Err(error), _) | (_, Err(error)) => (None, Some(self.context.cause_of(error.into())?)),
@@ -88,7 +109,8 @@ impl<'a> PairRun<'a> {
             let process = Process { argv: step.run.argv(), env, cwd: step.cwd.clone(), stdin: step.stdin.clone() };
             let ran = execute(self.context, sandbox, process, Limits { timeout: step.timeout, ..scenario.limits })?;
             // Output that was cut or stopped is not what the program meant to say, so nothing is checked on it.
-            let checks = ran.exit.filter(|_| ran.breach.is_none()).map(|exit| self.checks(sandbox, step, exit, &ran));
+            let checks =
+                ran.exit.filter(|_| ran.breach.is_none()).map(|exit| self.checks(sandbox, ready, step, exit, &ran));
             self.journal.step(&step.name, &step.run, &ran, checks.transpose()?.unwrap_or_default())?;
             if self.journal.has_failed() {
                 break;
@@ -100,6 +122,7 @@ impl<'a> PairRun<'a> {
     fn checks(
         &mut self,
         sandbox: &mut dyn Sandbox,
+        ready: &Ready,
         step: &'a Step,
         exit: i32,
         ran: &Ran,
@@ -112,14 +135,20 @@ impl<'a> PairRun<'a> {
             let limit = if file.text.is_empty() { 0 } else { self.pair.scenario.limits.output };
             checks.extend(check_file(file, &sandbox.read(&inside::join(&step.cwd, &file.path), limit)?, &mask));
         }
+        if let Some(pattern) = &step.receipt {
+            let (check, fields) =
+                check_receipt(pattern, [&ran.stdout.bytes, &ran.stderr.bytes], ready.commit.as_deref(), &mask);
+            self.receipt.extend(fields.into_iter().flatten());
+            checks.push(check);
+        }
         if step.snapshot {
             checks.extend(self.snapshots.check(step, exit, ran)?);
         }
         Ok(checks)
     }
 
-    fn finish(self, mut blocked: Option<String>, duration_ms: f64) -> Result<Outcome> {
-        let PairRun { context, pair, mut journal, snapshots, artifacts, notes, cleanup } = self;
+    fn finish(self, mut blocked: Option<String>) -> Result<Outcome> {
+        let PairRun { context, pair, mut journal, snapshots, artifacts, notes, cleanup, receipt, duration } = self;
         journal.store_transcript()?;
         let Ending { status, reason, cause } = journal.ending(blocked.as_ref());
         let summary = PairSummary {
@@ -130,7 +159,8 @@ impl<'a> PairRun<'a> {
             cause,
             image: pair.scenario.image.clone(),
             limits: pair.scenario.limits.into(),
-            duration_ms,
+            duration_ms: milliseconds(duration),
+            receipt,
             steps: std::mem::take(&mut journal.steps),
             artifacts,
             findings: Vec::new(),

@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+
 use std::path::PathBuf;
 
 use proofrun_check::snapshot::{self, Section};
@@ -62,6 +61,10 @@ impl<'a> Snapshots<'a> {
     /// Gives the file's name if it was written.
     pub fn update(self) -> Result<Option<String>, Halt> {
         if !self.context.plan.overrides.update || self.seen.is_empty() {
+            if self.stored.iter().flatten().any(|sections| sections.len() > self.seen.len()) {
+                self.context
+                    .note(&format!("{} records more steps than its scenario checks; --update trims it", self.shown()));
+            }
             return Ok(None);
         }
         let text = snapshot::render(
@@ -77,15 +80,7 @@ impl<'a> Snapshots<'a> {
             )));
         }
         let path = self.context.plan.places.snapshots.join(&self.name);
-        let write = || {
-            let folder = path.parent().unwrap_or(&path);
-            fs::create_dir_all(folder)?;
-            let mut file =
-                tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-            file.write_all(text.as_bytes())?;
-            file.persist(&path).map(drop).map_err(|error| error.error)
-        };
-        write().doing("write", self.shown())?;
+        proofrun_source::replace_file(&path, text.as_bytes()).doing("write", self.shown())?;
         Ok(Some(self.shown()))
     }
 }

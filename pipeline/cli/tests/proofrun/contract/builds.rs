@@ -53,6 +53,17 @@ contract! {
         build_failed(leaking.write("notes", &token).run(&[]), "github-token").never_shows(&token);
     }
 
+    fn a_subject_that_cannot_run_never_gives_way_to_the_images_program(lane) {
+        let ways = [
+            ("mkdir $PREFIX/bin; cp tool.sh $PREFIX/bin/git", "is not executable"),
+            ("install tool.sh $PREFIX/git", "is not on PATH"),
+            ("mkdir $PREFIX/bin; ln -s /src/tool.sh $PREFIX/bin/git", "which no pair will have"),
+        ];
+        for (build, flaw) in ways {
+            build_failed(with_subject(lane, build, "").run(&[]), flaw);
+        }
+    }
+
     fn an_installed_link_never_reads_the_host_and_a_fifo_is_refused(lane) {
         let project = Project::with(lane, &step("cat /opt/subject/link", "exit = 1"));
         fs::write(project.beside("private"), "content of the host").unwrap();

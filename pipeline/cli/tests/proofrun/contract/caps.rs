@@ -41,6 +41,11 @@ contract! {
         assert_eq!(outcome.first_stdout(), "", "the cap did not hold");
     }
 
+    fn a_refused_fork_fails_the_pair_although_the_step_exits_0(lane) {
+        let forks = step("(for i in $(seq 60); do sleep 20 & done) || true", "");
+        Project::with(lane, &format!("pids = 12\n{forks}")).run(&[]).fails_for("pids");
+    }
+
     fn a_full_disk_fails_the_pair_in_any_writable_folder(lane) {
         let project = Project::new(lane);
         for (name, folder) in [("work", "/work"), ("home", "$HOME"), ("tmp", "/tmp"), ("shm", "/dev/shm")] {

@@ -55,18 +55,26 @@ contract! {
         assert_eq!(project.read("fixtures/one/file"), "fresh\n");
     }
 
+    fn layers_variables_and_modes_of_an_image_mean_the_same(lane) {
+        let project = Project::with(lane, &step(crate::images::LAYERED, ""));
+        crate::images::layered(&project.beside("layout"));
+        assert_eq!(project.write("proofrun.toml", "[image.it]\narchive = '../layout'").run(&[]).proves().first_stdout(), crate::images::LAYERED_OUTPUT);
+    }
+
     fn only_its_own_loopback_can_be_reached(lane) {
         require!(is_installed("bash"), "bash");
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let connect = format!("bash -c ': < /dev/tcp/127.0.0.1/{}'", listener.local_addr().unwrap().port());
+        let connect = format!("bash -c ': < /dev/tcp/localhost/{}'", listener.local_addr().unwrap().port());
         // A refusal, where a loopback that is down would give "unreachable".
         let steps = step(&connect, "exit = 1\nstderr.contains = 'refused'") + &step("tail -n +2 /proc/net/route", "stdout.equals = ''");
         Project::with(lane, &steps).write("proofrun.toml", "[image.host]\ntools = ['bash']").run(&[]).proves();
     }
 
-    fn user_namespaces_are_refused(lane) {
+    fn user_namespaces_are_refused_unless_asked_for(lane) {
         require!(is_installed("unshare"), "unshare");
         let project = Project::with(lane, &step("unshare --user true", "exit = 1"));
+        let nested = "unshare --map-root-user --mount --pid --net --fork --mount-proc sh -c 'id -u; echo $$'; grep CapBnd /proc/self/status";
+        project.scenario("nested", &format!("userns = true\n{}", step(nested, "stdout.equals = \"0\\n1\\nCapBnd:\\t0000000000000000\\n\"")));
         project.write("proofrun.toml", "[image.host]\ntools = ['unshare']").run(&[]).proves();
     }
 }

@@ -8,7 +8,7 @@ macro_rules! contract {
 
             fn case($lane: &$crate::support::Lane) $body
 
-            lanes!(native, native_as_another_user);
+            lanes!(native, native_as_another_user, docker, podman);
         }
     )*};
 }
@@ -17,10 +17,7 @@ macro_rules! lanes {
     ($($lane:ident),*) => {$(
         #[test]
         fn $lane() {
-            match $crate::support::Lane::named(stringify!($lane)) {
-                Ok(lane) => case(&lane),
-                Err(missing) => $crate::support::report_missing(missing),
-            }
+            case(&lane!(stringify!($lane)));
         }
     )*};
 }

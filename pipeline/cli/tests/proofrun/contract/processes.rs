@@ -66,7 +66,7 @@ contract! {
     }
 
     fn a_step_is_not_pid_1_and_cannot_end_the_sandbox(lane) {
-        let steps = step("kill -TERM $$", "exit = 143\nstderr.equals = ''") + &step("kill -9 1 || true", "") + &step("echo alive", "stdout.contains = 'alive'");
+        let steps = step("kill -TERM $$", "exit = 143\nstderr.equals = ''") + &step("kill -9 1 || true; trap '' TERM; kill 0", "") + &step("echo alive", "stdout.contains = 'alive'");
         Project::with(lane, &steps).run(&[]).proves();
     }
 
@@ -89,6 +89,17 @@ contract! {
         assert!(screen.contains("\x1b[32mPASS") && screen.contains("0/1"), "no colour or no progress bar: {screen:?}");
     }
 
+    fn a_background_process_that_is_killed_later_is_reaped(lane) {
+        let steps = step("sleep 60 & echo $! > pid", "") + &step("kill $(cat pid); while kill -0 $(cat pid); do sleep 0.05; done", "");
+        Project::with(lane, &(steps + &step("sleep 60", "timeout = '300ms'"))).run(&[]).fails_for("timeout").says("step 3 was still running");
+    }
+
+    fn an_image_with_no_shell_blocks_the_pair(lane) {
+        let project = Project::with(lane, &step("true", "exit = 127"));
+        project.write("proofrun.toml", "[image.bare]\narchive = 'bare.tar'").write("bare.tar", crate::images::tar_of(&[("file", 0o644, b"")]));
+        project.run(&[]).blocks_on("the image has no `sh`");
+    }
+
     fn each_line_of_a_step_must_succeed(lane) {
         Project::with(lane, &step("false\ntrue", "")).run(&[]).fails_for("exit");
     }
@@ -97,7 +108,7 @@ contract! {
         let project = Project::with(lane, &step("no-such-tool --help", "exit = 'nonzero'"));
         project.scenario("argv", "[[step]]\nrun = ['no-such-program']\n");
         project.scenario("folder", &step("true", "cwd = 'no-such-folder'"));
-        project.run(&[]).fails_for("exit").says("no-such-tool: ").says("no-such-program: not found").says("no-such-folder");
+        project.run(&[]).fails_for("exit").says("no-such-tool: ").says("no-such-program").says("no-such-folder");
     }
 
     fn arguments_variables_and_folders_reach_the_program_unchanged(lane) {
@@ -105,8 +116,8 @@ contract! {
             files = { "a b/é.txt" = "" }
             env = { "A.B" = "x", TEXT = "from the scenario", KEPT = "it's \"$HOME\"\n" }
             [[step]]
-            run = ["printf", "[%s]", "", "a b", "$HOME", "'\"\\", "two\nlines", "*"]
-            stdout.equals = "[][a b][$HOME]['\"\\][two\nlines][*]"
+            run = ["printf", "[%s]", "", "a b", "$HOME", "'\"\\", "two\nlines", "*", "ā…"]
+            stdout.equals = "[][a b][$HOME]['\"\\][two\nlines][*][ā…]"
             [[step]]
             run = ["printenv", "TEXT", "KEPT", "A.B"]
             env = { TEXT = "from the step" }
@@ -133,7 +144,7 @@ contract! {
         let outcome = project.wait_for(child).exits(130).has_verdict("unproven");
         assert!(!sleeper.is_alive());
         assert_eq!(outcome.manifest()["counts"], serde_json::json!({ "pass": 1, "fail": 0, "skip": 0, "blocked": 2 }));
-        assert_eq!(cgroups_of(pid), 0);
+        assert_eq!(cgroups_of(pid) + lane.left_in_daemon(pid), 0);
         project.proofrun(&["verify", ".proofrun/proof"]).exits(1).says("interrupted");
     }
 
@@ -148,7 +159,7 @@ contract! {
         assert!(!project.path(".proofrun/proof").exists());
 
         project.scenario("case", &step("true", ""));
-        wait_until("a run has removed its cgroups", || project.run(&[]).proves().code == Some(0) && cgroups_of(child.id()) == 0);
+        wait_until("a run has cleared all away", || project.run(&[]).proves().code == Some(0) && cgroups_of(child.id()) + lane.left_in_daemon(child.id()) == 0);
         assert!(!project.path(".proofrun/proof.staging").exists());
     }
 }

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
+use super::{Service, is_installed};
+
 /// An id that no account has.
 const ORDINARY_USER: u32 = 54_321;
 
@@ -15,7 +17,7 @@ pub struct Lane {
     pub engine: &'static str,
     /// Whom to become.
     pub user: Option<u32>,
-    env: Vec<(&'static str, String)>,
+    pub env: Vec<(&'static str, String)>,
 }
 
 impl Lane {
@@ -31,6 +33,17 @@ impl Lane {
                 Ok(Lane { user: Some(ORDINARY_USER), ..Lane::native() })
             }
             "native_as_another_user" => Err("root, to become another user"),
+            "docker" if has_docker() => Ok(Lane { engine: "docker", ..Lane::native() }),
+            "docker" => Err("a Docker daemon and its CLI"),
+            "podman" if rustix::process::geteuid().is_root() && is_installed("podman") && is_installed("docker") => {
+                static PODMAN: OnceLock<(Service, String)> = OnceLock::new();
+                Ok(Lane {
+                    engine: "docker",
+                    user: None,
+                    env: vec![("DOCKER_HOST", PODMAN.get_or_init(Service::podman).1.clone())],
+                })
+            }
+            "podman" => Err("podman, root to run it, and the docker CLI"),
             other => panic!("there is no lane {other}"),
         }
     }
@@ -57,9 +70,29 @@ impl Lane {
         command
     }
 
+    /// The containers and volumes that the run with this process id has in the lane's daemon.
+    pub fn left_in_daemon(&self, pid: u32) -> usize {
+        let count = |arguments: &[&str]| {
+            let listed = self
+                .command("docker")
+                .args(arguments)
+                .args(["--quiet", "--filter", &format!("label=proofrun.pid={pid}")])
+                .output()
+                .unwrap();
+            assert!(listed.status.success(), "{}", String::from_utf8_lossy(&listed.stderr));
+            String::from_utf8_lossy(&listed.stdout).lines().count()
+        };
+        if self.engine == "docker" { count(&["ps", "--all"]) + count(&["volume", "ls"]) } else { 0 }
+    }
+
     pub fn proofrun(&self) -> Command {
         self.command(shared_folder().join("proofrun"))
     }
+}
+
+fn has_docker() -> bool {
+    static ANSWERS: OnceLock<bool> = OnceLock::new();
+    *ANSWERS.get_or_init(|| Command::new("docker").arg("version").output().is_ok_and(|output| output.status.success()))
 }
 
 /// Holds a copy of the binary where another user can reach it. What earlier builds left is removed.

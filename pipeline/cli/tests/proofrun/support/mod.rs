@@ -3,6 +3,7 @@
 mod lane;
 mod outcome;
 mod project;
+mod services;
 
 use std::io::Write;
 use std::time::{Duration, Instant};
@@ -10,12 +11,23 @@ use std::time::{Duration, Instant};
 pub use lane::Lane;
 pub use outcome::{Outcome, files_in};
 pub use project::{HOST_IMAGE, Project};
+pub use services::{Registry, Service};
 
 /// Ends a test whose prerequisite is missing. It says so, and in CI it fails.
 macro_rules! require {
     ($available:expr, $what:expr) => {
         if !$available {
             return $crate::support::report_missing($what);
+        }
+    };
+}
+
+/// The named lane, or the end of the test.
+macro_rules! lane {
+    ($name:expr) => {
+        match $crate::support::Lane::named($name) {
+            Ok(lane) => lane,
+            Err(missing) => return $crate::support::report_missing(missing),
         }
     };
 }

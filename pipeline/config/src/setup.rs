@@ -1,0 +1,38 @@
+//! A project's own two files, without its suite: all that `proofrun lock` needs, and the start of a plan.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use proofrun_model::{Doing, ImageSource};
+use proofrun_source::{Frozen, Repository};
+
+use crate::document::Document;
+use crate::places::find_project_file;
+use crate::project::Project;
+use crate::{Lock, PROJECT_FILE, Places, Result};
+
+pub struct Setup {
+    pub places: Places,
+    pub lock: Lock,
+    pub(crate) project: Project,
+    pub(crate) document: Document,
+    pub(crate) repository: Option<Repository>,
+}
+
+impl Setup {
+    pub fn read(start: Option<&Path>, out: Option<PathBuf>) -> Result<Setup> {
+        let file = find_project_file(start.unwrap_or(Path::new(".")))?;
+        let folder = file.parent().expect("a file has a folder");
+        let size = fs::metadata(&file).doing("read", &file)?.len();
+        let document = Document::new(PROJECT_FILE.into(), size, || Ok(fs::read(&file).doing("read", &file)?))?;
+        let project = Project::read(&document, folder)?;
+        let repository = Frozen::repository_of(&file)?;
+        let places = Places::new(folder, &project.paths, repository.as_ref(), out)?;
+        Ok(Setup { lock: Lock::read(&places.lock_file())?, places, project, document, repository })
+    }
+
+    pub fn images(&self) -> &BTreeMap<String, ImageSource> {
+        &self.project.images
+    }
+}

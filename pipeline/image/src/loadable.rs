@@ -1,0 +1,111 @@
+//! An image in the form that Docker and Podman load: what `docker save` writes.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek};
+use std::path::Path;
+
+use oci_spec::image::{ImageConfiguration, ImageManifest};
+use proofrun_model::{Digest, Doing};
+use proofrun_source::TarWriter;
+use serde_json::json;
+
+use crate::compression::{self, ZSTD_MAGIC};
+use crate::{Image, Key, Result, Store, fittings, oci};
+
+pub struct Loadable {
+    /// Names it in the daemon.
+    pub digest: Digest,
+    /// The digests of its layers when they are not compressed.
+    pub diff_ids: Vec<Digest>,
+    layers: Vec<Digest>,
+    configuration: Vec<u8>,
+}
+
+impl Loadable {
+    /// For a Dockerfile to build on.
+    pub fn as_it_is(store: &Store, image: &Image) -> Result<Loadable> {
+        let blob = oci::digest_of(oci::document::<ImageManifest>(store, image.digest)?.config())?;
+        let diff_ids = oci::document::<ImageConfiguration>(store, blob)?.rootfs().diff_ids().clone();
+        let diff_ids = diff_ids.iter().map(|id| id.parse().map_err(crate::Error::Unusable)).collect::<Result<_>>()?;
+        let configuration = std::fs::read(store.blob(blob)).doing("read", store.blob(blob))?;
+        Ok(Loadable { digest: image.digest, diff_ids, layers: image.layers.clone(), configuration })
+    }
+
+    /// For sandboxes: with the fittings on top, and without the entry point, user, volumes and health check.
+    pub fn fitted(store: &Store, image: &Image) -> Result<Loadable> {
+        let digest = fittings::digest_with(image.digest);
+        let key = Key::new("fittings", digest);
+        let known = || store.record::<Digest>(&key).filter(|layer| store.blob(*layer).exists());
+        let top = store.once(&key, known, || {
+            let layer = fittings::layer(&account_files(store, image)?);
+            let (layer, _) = store.keep_blob(|out| out.write_all(&layer))?;
+            store.keep_record(&key, &layer)?;
+            Result::<_>::Ok(layer)
+        })?;
+        let Loadable { mut diff_ids, mut layers, .. } = Loadable::as_it_is(store, image)?;
+        diff_ids.push(top);
+        layers.push(top);
+        let (os, architecture) = image.platform.split_once('/').unwrap_or_default();
+        let configuration = json!({ "architecture": architecture, "config": {}, "os": os, "rootfs": { "diff_ids": diff_ids, "type": "layers" } });
+        Ok(Loadable { digest, diff_ids, layers, configuration: configuration.to_string().into_bytes() })
+    }
+
+    /// The daemon checks each layer against its digest as it loads.
+    pub fn write_archive(&self, store: &Store, tag: &str) -> Result<File> {
+        let scratch = store.scratch()?;
+        let write = || {
+            let mut tar =
+                TarWriter::new(BufWriter::with_capacity(1 << 18, tempfile::tempfile_in(scratch.path())?), 0, 0);
+            let names: Vec<String> = (0..self.layers.len()).map(|index| format!("{index}.tar")).collect();
+            for (name, layer) in names.iter().zip(&self.layers) {
+                let layer = without_zstd(File::open(store.blob(*layer))?, scratch.path())?;
+                tar.file(Path::new(name), false, layer.metadata()?.len(), layer)?;
+            }
+            let configuration = format!("{}.json", Digest::of(&self.configuration).hex());
+            tar.bytes(&configuration, &self.configuration)?;
+            tar.bytes(
+                "manifest.json",
+                json!([{ "Config": configuration, "RepoTags": [tag], "Layers": names }]).to_string(),
+            )?;
+            io::Result::Ok(tar.finish()?.into_inner()?)
+        };
+        Ok(write().doing("pack the image in", scratch.path())?)
+    }
+}
+
+/// Docker before 23 cannot read zstd.
+fn without_zstd(mut layer: File, spool: &Path) -> io::Result<File> {
+    let mut magic = [0; 4];
+    let is_zstd = layer.read_exact(&mut magic).is_ok() && magic == ZSTD_MAGIC;
+    layer.rewind()?;
+    if is_zstd {
+        let packed = std::mem::replace(&mut layer, tempfile::tempfile_in(spool)?);
+        zstd::stream::copy_decode(packed, &mut layer)?;
+        layer.rewind()?;
+    }
+    Ok(layer)
+}
+
+/// The image's own `/etc/passwd` and `/etc/group`, from the last layer that has each.
+fn account_files(store: &Store, image: &Image) -> Result<fittings::Accounts> {
+    let mut accounts = fittings::Accounts::default();
+    for layer in &image.layers {
+        store.read_blob(*layer, |blob| {
+            let mut search = |tar: &mut dyn Read| {
+                for entry in tar::Archive::new(tar).entries()? {
+                    let mut entry = entry?;
+                    let name = proofrun_model::without_dots(&Path::new("/").join(entry.path()?));
+                    if let Some(index) = fittings::ACCOUNT_FILES.iter().position(|file| name == Path::new(file)) {
+                        let mut content = Vec::new();
+                        entry.by_ref().take(oci::MAX_DOCUMENT).read_to_end(&mut content)?;
+                        accounts[index] = entry.header().entry_type().is_file().then_some(content);
+                    }
+                }
+                io::Result::Ok(())
+            };
+            search(&mut compression::decompress(blob)?)
+                .map_err(|error| crate::Error::Unusable(format!("a layer is damaged: {error}")))
+        })?;
+    }
+    Ok(accounts)
+}

@@ -1,0 +1,142 @@
+//! Subjects in the cache, named by content: what a build installed, or a candidate.
+
+use std::collections::BTreeSet;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use proofrun_image::{Key, Store, Unpacker};
+use proofrun_model::{Digest, Doing, inside, without_dots};
+use proofrun_sandbox::Sandbox;
+use proofrun_source::{Entry, Kind, Stamp, TarWriter, Tree};
+
+use crate::Halt;
+use crate::export::each_entry;
+
+/// The name of the subject's folder in what is unpacked.
+const FOLDER: &str = "subject";
+
+pub(crate) struct Built {
+    folder: PathBuf,
+    pub digest: Digest,
+}
+
+impl Built {
+    pub fn for_engine(&self) -> proofrun_sandbox::Subject<'_> {
+        proofrun_sandbox::Subject { folder: &self.folder }
+    }
+
+    /// `None` unless the cache has it, untouched.
+    pub(super) fn find(store: &Store, digest: Digest) -> Option<Built> {
+        let key = Key::new("subjects", digest);
+        store.record::<Stamp>(&key).filter(Stamp::is_current).map(|_| Built { folder: store.path(&key), digest })
+    }
+
+    /// The inner `Err` says why what was installed is no subject.
+    pub(super) fn installed_in(
+        store: &Store,
+        sandbox: &mut dyn Sandbox,
+        limit: u64,
+    ) -> Result<Result<Built, String>, Halt> {
+        Built::keep(store, |unpacker| {
+            let mut special = Ok(());
+            let exported = each_entry(sandbox, inside::SUBJECT, limit, |path, entry| {
+                let kind = entry.header().entry_type();
+                if kind.is_fifo() || kind.is_block_special() || kind.is_character_special() {
+                    special = Err(format!("{} is not a file, folder or link", path.display()));
+                }
+                // Hard links name their targets as the export does: from `subject` down.
+                Ok(unpacker
+                    .entry(&Path::new(FOLDER).join(path.strip_prefix(inside::SUBJECT).unwrap_or(path)), entry)?)
+            })?;
+            Ok(exported.and(special))
+        })
+    }
+
+    /// A copy, so that the folder cannot change under the run, and has the modes of a built subject.
+    pub(super) fn copy_of(store: &Store, folder: &Path) -> Result<Result<Built, String>, Halt> {
+        let tree = Tree::of_folder(folder)?;
+        if let Some(known) = Built::find(store, tree.digest()) {
+            return Ok(Ok(known));
+        }
+        Built::keep(store, |unpacker| {
+            let (reader, writer) = io::pipe().doing("copy", folder)?;
+            std::thread::scope(|scope| {
+                let packing = scope.spawn(|| {
+                    let mut tar = TarWriter::new(io::BufWriter::new(writer), inside::UID, inside::EPOCH);
+                    tar.folder(Path::new(FOLDER))?;
+                    tree.write(&mut tar, Path::new(FOLDER), |_| inside::EPOCH)?;
+                    tar.finish().map(drop)
+                });
+                let mut reader = io::BufReader::new(reader);
+                let unpacked = unpacker.layer(&mut reader);
+                // The packer must never be left waiting on a full pipe.
+                let _ = io::copy(&mut reader, &mut io::sink());
+                packing.join().expect("a worker panicked").doing("copy", folder)?;
+                Ok(Ok(unpacked?))
+            })
+        })
+    }
+
+    fn keep(
+        store: &Store,
+        fill: impl FnOnce(&mut Unpacker) -> Result<Result<(), String>, Halt>,
+    ) -> Result<Result<Built, String>, Halt> {
+        let scratch = store.scratch()?;
+        let mut unpacker = Unpacker::new(&scratch.path().join("root"))?;
+        let filled = fill(&mut unpacker)?;
+        let folder = unpacker.finish()?.join(FOLDER);
+        let tree = match filled.and_then(|()| Tree::of_folder(&folder).map_err(|error| error.to_string())) {
+            Ok(tree) => tree,
+            Err(problem) => return Ok(Err(problem)),
+        };
+        if let Some(flaw) = flaw(&tree) {
+            return Ok(Err(flaw));
+        }
+        let (digest, key) = (tree.digest(), Key::new("subjects", tree.digest()));
+        let make = || {
+            let place = store.path(&key);
+            store.keep_folder(&key, &folder)?;
+            let paths: BTreeSet<&Path> = tree.entries().iter().flat_map(|entry| entry.path.ancestors()).collect();
+            store.keep_record(&key, &Stamp::of(paths.into_iter().map(|path| place.join(path))))?;
+            Ok(Built { folder: place, digest })
+        };
+        store.once(&key, || Built::find(store, digest), make).map(Ok)
+    }
+}
+
+/// A program that cannot be found or started would give way, unnoticed, to the image's own of the same name.
+fn flaw(tree: &Tree) -> Option<String> {
+    let (commands, shown) = (tree.below(Path::new("bin")), |entry: &Entry| format!("$PREFIX/{}", entry.path.display()));
+    if tree.entries().is_empty() {
+        return Some("it installed nothing; put the program in $PREFIX/bin".into());
+    }
+    if commands.is_empty() {
+        let stray = tree.entries().iter().find(|entry| entry.kind == Kind::Executable)?;
+        return Some(format!("$PREFIX/bin is empty, so {} is not on PATH; install or link it there", shown(stray)));
+    }
+    let is_program = |entry: &Entry| {
+        let mut head = Vec::new();
+        let read =
+            std::fs::File::open(tree.root().join(&entry.path)).and_then(|file| file.take(4).read_to_end(&mut head));
+        read.is_ok() && (head.starts_with(b"#!") || head == b"\x7fELF")
+    };
+    commands.iter().find_map(|entry| match entry.kind {
+        Kind::File if commands.len() == 1 || is_program(entry) => {
+            Some(format!("{} is not executable; use `install` or `chmod +x`", shown(entry)))
+        }
+        Kind::Link => {
+            let target = std::fs::read_link(tree.root().join(&entry.path)).ok()?;
+            let target = without_dots(&Path::new(inside::SUBJECT).join(&entry.path).with_file_name("").join(target));
+            let is_lost = match target.strip_prefix(inside::SUBJECT) {
+                Ok(within) => {
+                    tree.below(within).is_empty() && within.ancestors().all(|above| tree.get(above).is_none())
+                }
+                Err(_) => inside::MOUNT_POINTS.iter().any(|folder| target.starts_with(folder)),
+            };
+            is_lost.then(|| {
+                format!("{} is a link to {}, which no pair will have; install a copy", shown(entry), target.display())
+            })
+        }
+        _ => None,
+    })
+}

@@ -1,0 +1,72 @@
+//! Gets the source that `--rev` or `--from` names. Its commit is read from the checkout, never taken on trust.
+
+use std::path::Path;
+
+use proofrun_config::{Origin, Source};
+use proofrun_image::Scratch;
+use proofrun_source::{Frozen, Repository};
+
+use crate::{Context, Halt};
+
+pub(crate) struct Checkout {
+    pub source: Source,
+    /// Why this is not the commit that was meant.
+    pub mismatch: Option<String>,
+    _scratch: Scratch,
+}
+
+/// `None` where the source is the working tree.
+pub(crate) fn check_out(context: &Context) -> Result<Option<Checkout>, Halt> {
+    let (plan, here) = (context.plan, &context.plan.working_tree);
+    let Some(local) =
+        here.repository.as_ref().filter(|_| matches!(plan.origin, Origin::Commit(_) | Origin::Remote { .. }))
+    else {
+        return Ok(None);
+    };
+    context.working("checking out the source");
+    let scratch = context.store.scratch()?;
+    let into = scratch.path().join("clone");
+    let clone = match &plan.origin {
+        Origin::Remote { url, revision } => {
+            let clone = Repository::clone_of(url, &local.root, &into)?;
+            let commit = match revision {
+                Some(revision) => clone.commit_of_remote(revision)?,
+                // The branch that is checked out here, if the remote has it, and otherwise its default one.
+                None => {
+                    let same = local
+                        .branch()?
+                        .map(|branch| clone.commit(&format!("refs/remotes/origin/{branch}")))
+                        .transpose()?;
+                    same.flatten().map_or_else(|| clone.commit("HEAD"), |commit| Ok(Some(commit)))?
+                }
+            };
+            let wanted = revision.as_deref().unwrap_or("HEAD");
+            clone.check_out(
+                &commit.ok_or_else(|| Halt::Blocked(format!("the remote has no commit `{wanted}`; push it first")))?,
+                None,
+            )?;
+            clone
+        }
+        Origin::Commit(commit) => {
+            let clone = Repository::clone_of(local.root.as_os_str(), &local.root, &into)?;
+            clone.commit_of_remote(commit)?;
+            clone.check_out(commit, Some(local))?;
+            clone
+        }
+        Origin::WorkingTree | Origin::Candidate(_) => return Ok(None),
+    };
+
+    let folder = into.join(here.tree.root().strip_prefix(&local.root).unwrap_or(Path::new("")));
+    let frozen = Frozen::new(Some(clone), &[&folder], &[])?;
+    let must_be_head = matches!(plan.origin, Origin::Remote { revision: None, .. });
+    let mismatch = (must_be_head && frozen.commit != here.commit).then(|| {
+        let [remote, local] = [&frozen.commit, &here.commit].map(|commit| commit.as_deref().unwrap_or("no commit"));
+        format!(
+            "the remote is at {remote}, but HEAD here is {local}; push or pull first, or name the commit with --rev"
+        )
+    });
+    let (tree, changed) = (frozen.tree(&folder), frozen.differing(&[&folder]));
+    let source =
+        Source { tree, changed, repository: frozen.repository, commit: frozen.commit, start: here.start.clone() };
+    Ok(Some(Checkout { source, mismatch, _scratch: scratch }))
+}

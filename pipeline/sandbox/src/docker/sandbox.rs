@@ -1,0 +1,240 @@
+//! A running container as a sandbox.
+
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use bollard::exec::{CreateExecOptions, StartExecOptions, StartExecResults};
+use bollard::query_parameters::AttachContainerOptionsBuilder;
+use futures_util::StreamExt;
+use proofrun_model::{Found, inside};
+
+use super::DockerImage;
+use super::container::Container;
+use super::daemon::PATIENCE;
+use super::shell::{COMMAND, Facts, Heard, Shell};
+use crate::{Counters, Error, OutputSink, Process, Result, Sandbox, Spec};
+
+/// For killed processes to be gone. After that, the container is.
+const DYING: Duration = Duration::from_secs(10);
+const KILLED: i32 = 137;
+
+pub(super) struct DockerSandbox<'a> {
+    /// Pid 1 first. Steps run in the last.
+    shells: Vec<Shell<'a>>,
+    container: Container<'a>,
+    writable: Vec<&'static str>,
+    spool: &'a Path,
+    disk: u64,
+    state: State,
+    counters: Counters,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    /// The last shell can take a step.
+    Ready,
+    Running,
+    /// A background process holds the last shell's streams.
+    Taken,
+    Stopped,
+    /// The container has ended, and its files with it.
+    Dead,
+}
+
+impl<'a> DockerSandbox<'a> {
+    pub fn create(image: &DockerImage<'a>, spec: &Spec) -> Result<DockerSandbox<'a>> {
+        let writable: Vec<&str> = inside::WRITABLE.iter().chain(spec.writable).copied().collect();
+        let container = Container::for_sandbox(image, spec, &writable)?;
+        let (daemon, id) = (container.daemon, &container.id);
+        let options = AttachContainerOptionsBuilder::new().stream(true).stdin(true).stdout(true).stderr(true).build();
+        let attached = daemon.call("attach to the container", daemon.api.attach_container(id, Some(options)))?;
+        let mut shell = Shell::new(daemon, attached.input, attached.output);
+        let no_shell = |missing: &str| {
+            Error::Unavailable(format!(
+                "the image has no `{missing}`, which the docker engine needs; use an image with a shell"
+            ))
+        };
+        daemon.call("start the container", daemon.api.start_container(id, None)).map_err(|error| {
+            match error.to_string() {
+                message if message.contains("executable file") && message.contains("not found") => no_shell("sh"),
+                _ => error,
+            }
+        })?;
+
+        shell.load_agent(&writable)?;
+        shell.call("caps", &[])?;
+        let Heard::Facts(facts) = shell.finish(PATIENCE, &mut |_, _| {}) else {
+            return Err(Error::Unavailable(format!(
+                "the image's `sh` does not answer; can {} run programs for {}?",
+                daemon.name, image.platform
+            )));
+        };
+        facts.number(&["env"]).ok_or_else(|| no_shell("env"))?;
+        container.confirm_caps(&facts, spec.limits, image.engine.cpus_to_cap(spec.limits))?;
+        let (spool, disk) = (image.engine.scratch.path(), spec.limits.disk);
+        Ok(DockerSandbox {
+            shells: vec![shell],
+            container,
+            writable,
+            spool,
+            disk,
+            state: State::Ready,
+            counters: Counters::default(),
+        })
+    }
+
+    fn open_shell(&mut self) -> Result<()> {
+        let daemon = self.container.daemon;
+        let on = Some(true);
+        let options = CreateExecOptions {
+            cmd: Some(COMMAND.to_vec()),
+            attach_stdin: on,
+            attach_stdout: on,
+            attach_stderr: on,
+            ..Default::default()
+        };
+        let exec = daemon.call("start a step", daemon.api.create_exec(&self.container.id, options))?;
+        let options = StartExecOptions { output_capacity: Some(64 << 10), ..StartExecOptions::default() };
+        let StartExecResults::Attached { input, output } =
+            daemon.call("start a step", daemon.api.start_exec(&exec.id, Some(options)))?
+        else {
+            return Err(Error::Unavailable(format!("{} did not attach to a step", daemon.name)));
+        };
+        let mut shell = Shell::new(daemon, input, output);
+        // An exec that fails to start says so on its stdout, which must not pass for a step's.
+        let mut complaint = Vec::new();
+        shell.load_agent(&self.writable).and_then(|()| shell.call("caps", &[]))?;
+        if !matches!(shell.finish(PATIENCE, &mut |_, bytes| complaint.extend_from_slice(bytes)), Heard::Facts(_)) {
+            return Err(Error::Unavailable(format!(
+                "{} could not start a step: {}",
+                daemon.name,
+                String::from_utf8_lossy(&complaint).trim()
+            )));
+        }
+        self.shells.push(shell);
+        Ok(())
+    }
+
+    fn last_shell(&mut self) -> &mut Shell<'a> {
+        self.shells.last_mut().expect("pid 1 is never removed")
+    }
+
+    fn note(&mut self, facts: &Facts) {
+        // Pairs of used and free kibibytes. Each folder has a tmpfs of its own, and the cap is on them all.
+        let disks = facts.numbers(&["df"]);
+        let used: u64 = disks.iter().step_by(2).sum();
+        self.counters = Counters {
+            out_of_memory: facts.counter(&["memory.events", "memory.oom_control"], "oom_kill") > 0,
+            out_of_pids: facts.counter(&["pids.events"], "max") > 0,
+            out_of_disk: self.counters.out_of_disk || used * 1024 >= self.disk,
+            peak_memory: facts.number(&["memory.peak", "memory.max_usage_in_bytes"]),
+        };
+    }
+
+    /// Kills all but pid 1, and has it report. Says whether it did.
+    fn kill_and_report(&mut self, output: OutputSink) -> bool {
+        if self.shells[0].send("kill -9 -1").is_err() {
+            return false;
+        }
+        if self.state == State::Running && matches!(self.last_shell().finish(DYING, output), Heard::Nothing) {
+            return false;
+        }
+        let first = &mut self.shells[0];
+        let heard = first.call("report", &["0".into()]).map(|()| first.finish(DYING, &mut |_, _| {}));
+        matches!(
+            heard.inspect(|heard| if let Heard::Facts(facts) = heard {
+                self.note(facts)
+            }),
+            Ok(Heard::Facts(_))
+        )
+    }
+
+    /// Ends the container if it is still running, and asks the daemon whether memory ran out.
+    fn give_up(&mut self) -> Result<()> {
+        let (daemon, id) = (self.container.daemon, &self.container.id);
+        self.state = State::Dead;
+        let _ = daemon.try_call(daemon.api.kill_container(id, None));
+        // Some daemons know about memory only once they have seen the exit.
+        let _ = daemon.within(DYING, Box::pin(daemon.api.wait_container(id, None)).next());
+        let inspected = daemon.call("say what became of the container", daemon.api.inspect_container(id, None))?;
+        self.counters.out_of_memory |= inspected.state.and_then(|state| state.oom_killed).unwrap_or(false);
+        Ok(())
+    }
+}
+
+impl Sandbox for DockerSandbox<'_> {
+    fn put(&mut self, write: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        self.container.put(&self.writable, self.spool, write)
+    }
+
+    fn start(&mut self, process: Process) -> Result<()> {
+        if self.state == State::Taken {
+            self.open_shell()?;
+        }
+        self.state = State::Running;
+        self.last_shell().start(process)
+    }
+
+    fn wait(&mut self, patience: Duration, output: OutputSink) -> Result<Option<i32>> {
+        match self.last_shell().listen(patience, output) {
+            Heard::Nothing => Ok(None),
+            Heard::Facts(facts) => {
+                self.note(&facts);
+                self.state = if facts.number(&["background"]).is_some() { State::Taken } else { State::Ready };
+                if self.state == State::Ready && self.shells.len() == 1 {
+                    self.shells[0].send(":")?;
+                }
+                facts
+                    .number(&["exit"])
+                    .map(|code| Some(code as i32))
+                    .ok_or_else(|| Error::Unavailable("the step has no exit code".into()))
+            }
+            // The shell is under the caps too, so the kernel may have picked it.
+            Heard::End => {
+                self.state = State::Stopped;
+                if self.shells.len() == 1 || !self.kill_and_report(output) {
+                    self.give_up()?;
+                }
+                if self.counters.out_of_memory || self.counters.out_of_pids {
+                    return Ok(Some(KILLED));
+                }
+                Err(Error::Unavailable(
+                    "the container's shell ended during a step: the daemon or the step must have killed it".into(),
+                ))
+            }
+        }
+    }
+
+    fn stop(&mut self, output: OutputSink) -> Result<Option<u32>> {
+        let is_quiet = self.state == State::Ready && self.shells.len() == 1;
+        if !is_quiet && !matches!(self.state, State::Stopped | State::Dead) {
+            let reported = self.kill_and_report(output);
+            self.state = State::Stopped;
+            if !reported {
+                self.give_up()?;
+            }
+        }
+        Ok(is_quiet.then_some(0))
+    }
+
+    fn counters(&mut self) -> Result<Counters> {
+        Ok(self.counters)
+    }
+
+    fn read(&mut self, path: &str, limit: u64) -> Result<Found> {
+        self.container.read(path, limit)
+    }
+
+    fn export(&mut self, path: &str, _limit: u64, read: &mut dyn FnMut(&mut dyn Read)) -> Result<()> {
+        match (self.state != State::Dead).then(|| self.container.download(path)).transpose()?.flatten() {
+            Some(mut tar) => read(&mut tar),
+            None => read(&mut io::empty()),
+        }
+        Ok(())
+    }
+
+    fn destroy(mut self: Box<Self>) -> Result<()> {
+        self.container.remove()
+    }
+}

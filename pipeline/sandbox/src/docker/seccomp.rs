@@ -1,0 +1,41 @@
+//! The seccomp profile of a container. It refuses what the native engine does, so that a pair behaves alike on both.
+
+use serde_json::json;
+
+const EPERM: u32 = 1;
+const ENOSYS: u32 = 38;
+const CLONE_NEWUSER: u64 = 0x1000_0000;
+/// Linux's numbers for the Unix, IPv4, IPv6 and netlink families, whatever system proofrun itself runs on.
+const SOCKET_FAMILIES: [u64; 4] = [1, 2, 10, 16];
+
+pub(super) fn profile(userns: bool) -> String {
+    let refuse = |names: &[&str], errno: u32, arguments| json!({ "names": names, "action": "SCMP_ACT_ERRNO", "errnoRet": errno, "args": arguments });
+    let first_argument =
+        |operator: &str, value: u64| json!([{ "index": 0, "op": operator, "value": value, "valueTwo": value }]);
+    let calls = [
+        "add_key",
+        "keyctl",
+        "request_key",
+        "bpf",
+        "perf_event_open",
+        "userfaultfd",
+        "syslog",
+        "io_uring_setup",
+        "io_uring_enter",
+        "io_uring_register",
+    ];
+    let mut rules = vec![refuse(&calls, EPERM, json!([]))];
+
+    // A rule can compare an argument only once, so the other families are listed.
+    let last = SOCKET_FAMILIES[SOCKET_FAMILIES.len() - 1];
+    let others = (0..last)
+        .filter(|family| !SOCKET_FAMILIES.contains(family))
+        .map(|family| first_argument("SCMP_CMP_EQ", family));
+    rules.extend(others.chain([first_argument("SCMP_CMP_GT", last)]).map(|family| refuse(&["socket"], EPERM, family)));
+    if !userns {
+        rules.push(refuse(&["clone", "unshare"], EPERM, first_argument("SCMP_CMP_MASKED_EQ", CLONE_NEWUSER)));
+        // Its flags are behind a pointer. C libraries fall back to `clone` on this error.
+        rules.push(refuse(&["clone3"], ENOSYS, json!([])));
+    }
+    json!({ "defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules }).to_string()
+}
