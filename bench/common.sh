@@ -35,9 +35,9 @@ debian_tar() {
     echo "$tar"
 }
 
-# median RUNS COMMAND: seconds for the whole process. A command that fails ends the benchmark.
+# median RUNS COMMAND [OPTION...]: seconds for the whole process. A command that fails ends the benchmark.
 median() {
-    hyperfine --style none --warmup "$(($1 > 1))" --runs "$1" --export-json "$work/times.json" "$2" >&2
+    hyperfine --style none --warmup "$(($1 > 1))" --runs "$1" --export-json "$work/times.json" "${@:3}" "$2" >&2
     jq '.results[0].median' "$work/times.json"
 }
 

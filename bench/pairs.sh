@@ -43,4 +43,11 @@ time=$(median "$runs" "bats cases.bats")
 row "bats: no sandbox" "$time" "$ours"
 time=$(median 1 "$each $docker_run")
 row "docker run, $jobs at a time" "$time" "$ours"
-echo "proofrun's peak memory: $(peak_memory "$proofrun" -C project run) MB"
+peak=$(peak_memory "$proofrun" -C project run)
+
+"$proofrun" -C project run --engine docker case-1 >/dev/null
+ours=$(median 1 "$proofrun -C project run --engine docker")
+row "proofrun --engine docker" "$ours" "$ours"
+time=$(median 1 "for _ in \$(seq $pairs); do $docker_run || exit; done")
+row "docker run, in a loop" "$time" "$ours"
+echo "proofrun's peak memory on the native engine: $peak MB"

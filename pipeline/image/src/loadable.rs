@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek};
 use std::path::Path;
 
-use oci_spec::image::{ImageConfiguration, ImageManifest};
+use oci_spec::image::{History, ImageConfiguration, ImageManifest};
 use proofrun_model::{Digest, Doing};
 use proofrun_source::TarWriter;
 use serde_json::json;
@@ -25,9 +25,12 @@ impl Loadable {
     /// For a Dockerfile to build on.
     pub fn as_it_is(store: &Store, image: &Image) -> Result<Loadable> {
         let blob = oci::digest_of(oci::document::<ImageManifest>(store, image.digest)?.config())?;
-        let diff_ids = oci::document::<ImageConfiguration>(store, blob)?.rootfs().diff_ids().clone();
-        let diff_ids = diff_ids.iter().map(|id| id.parse().map_err(crate::Error::Unusable)).collect::<Result<_>>()?;
-        let configuration = std::fs::read(store.blob(blob)).doing("read", store.blob(blob))?;
+        let mut configuration: ImageConfiguration = oci::document(store, blob)?;
+        let diff_ids = configuration.rootfs().diff_ids().iter().map(|id| id.parse().map_err(crate::Error::Unusable));
+        let diff_ids: Vec<Digest> = diff_ids.collect::<Result<_>>()?;
+        // Podman builds only on an image whose history has an entry for each layer.
+        configuration.set_history(Some(vec![History::default(); diff_ids.len()]));
+        let configuration = json!(configuration).to_string().into_bytes();
         Ok(Loadable { digest: image.digest, diff_ids, layers: image.layers.clone(), configuration })
     }
 

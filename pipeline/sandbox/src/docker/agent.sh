@@ -46,6 +46,8 @@ report() {
 }
 
 launch() {
+    # When memory runs out, the kernel must pick the step's processes and not this shell.
+    echo 1000 >/proc/self/oom_score_adj
     exec >&3 2>&4 3>&- 4>&- 5<&-
     cd "$folder" 2>/dev/null || { printf 'proofrun: cannot enter %s\n' "$folder" >&2 && exit 126; }
     exec env -i "$@"

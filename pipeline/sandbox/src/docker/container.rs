@@ -38,10 +38,14 @@ impl<'a> Container<'a> {
         let Limits { memory, pids, disk, .. } = spec.limits;
         let tmpfs = |folder: &&str| {
             let (mode, uid) = (if *folder == inside::TMP { 1777 } else { 755 }, inside::UID);
-            let options = format!(
-                "size={disk},nr_inodes={},mode={mode},uid={uid},gid={uid},nosuid,nodev",
-                (disk / 1024).max(1024)
-            );
+            // Podman takes `size` for a quota of its own storage, and refuses it.
+            let size = if engine.daemon.is_podman {
+                format!("nr_blocks={}", disk.div_ceil(4096))
+            } else {
+                format!("size={disk}")
+            };
+            let options =
+                format!("{size},nr_inodes={},mode={mode},uid={uid},gid={uid},nosuid,nodev", (disk / 1024).max(1024));
             [("type", "tmpfs"), ("device", "tmpfs"), ("o", &options)]
                 .map(|(key, value)| (key.to_owned(), value.to_owned()))
                 .into()
@@ -53,6 +57,9 @@ impl<'a> Container<'a> {
 
         let ulimit =
             |name: &str, soft, hard| ResourcesUlimits { name: Some(name.into()), soft: Some(soft), hard: Some(hard) };
+        let mut ulimits = vec![ulimit("core", 0, 0), ulimit("nofile", 4096, 16384), ulimit("stack", 8 << 20, 8 << 20)];
+        // Left alone, Podman asks for millions, which some machines refuse even to root.
+        ulimits.extend(engine.daemon.is_podman.then(|| ulimit("nproc", 16384, 16384)));
         let cpus = engine.cpus_to_cap(spec.limits);
         // The kernel lets a nested sandbox mount /proc only while a whole one is in view.
         let unmasked = spec.userns.then(Vec::new);
@@ -63,7 +70,7 @@ impl<'a> Container<'a> {
             pids_limit: Some((pids + OWN_PROCESSES).into()),
             cpu_period: cpus.map(|_| CPU_PERIOD as i64),
             cpu_quota: cpus.map(|cpus| (cpus * CPU_PERIOD) as i64),
-            ulimits: Some(vec![ulimit("core", 0, 0), ulimit("nofile", 4096, 16384), ulimit("stack", 8 << 20, 8 << 20)]),
+            ulimits: Some(ulimits),
             mounts: Some(mounts),
             readonly_rootfs: Some(true),
             cap_drop: Some(vec!["ALL".into()]),

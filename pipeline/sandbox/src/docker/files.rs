@@ -7,12 +7,15 @@ use std::path::{Path, PathBuf};
 use bollard::query_parameters::{
     ContainerArchiveInfoOptionsBuilder, DownloadFromContainerOptionsBuilder, UploadToContainerOptionsBuilder,
 };
-use proofrun_model::Found;
+use proofrun_model::{Found, without_dots};
 use tar::EntryType;
 
 use super::container::Container;
 use super::daemon::{ApiError, PATIENCE, body_of, explain};
 use crate::{Error, Result};
+
+/// A target, and the path that leads to it.
+pub(super) type Link = [String; 2];
 
 fn unreadable(error: io::Error) -> Error {
     Error::Unavailable(format!("cannot copy files to or from the container: {error}"))
@@ -20,19 +23,22 @@ fn unreadable(error: io::Error) -> Error {
 
 impl Container<'_> {
     /// The daemon unpacks only into a writable folder, so the tar is split by `folders`.
+    /// Gives the links that are still to be made, because Docker refuses one that climbs out of its folder.
     pub fn put(
         &self,
         folders: &[&str],
         spool: &Path,
         write: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<()> {
+    ) -> Result<Vec<Link>> {
+        let mut climbing = Vec::new();
         let mut split = || {
             let mut whole = BufWriter::new(tempfile::tempfile_in(spool)?);
             write(&mut whole)?;
             whole.rewind()?;
-            split_by_folder(BufReader::new(whole.into_inner()?), folders, spool)
+            split_by_folder(BufReader::new(whole.into_inner()?), folders, spool, &mut climbing)
         };
-        split().map_err(unreadable)?.into_iter().try_for_each(|(folder, tar)| self.upload(folder, tar))
+        split().map_err(unreadable)?.into_iter().try_for_each(|(folder, tar)| self.upload(folder, tar))?;
+        Ok(climbing)
     }
 
     pub fn upload(&self, folder: &str, tar: File) -> Result<()> {
@@ -106,7 +112,12 @@ impl Container<'_> {
     }
 }
 
-fn split_by_folder<'a>(tar: impl Read, folders: &[&'a str], spool: &Path) -> io::Result<Vec<(&'a str, File)>> {
+fn split_by_folder<'a>(
+    tar: impl Read,
+    folders: &[&'a str],
+    spool: &Path,
+    climbing: &mut Vec<Link>,
+) -> io::Result<Vec<(&'a str, File)>> {
     let mut parts: Vec<(&str, tar::Builder<BufWriter<File>>)> = Vec::new();
     for entry in tar::Archive::new(tar).entries()? {
         let mut entry = entry?;
@@ -127,6 +138,12 @@ fn split_by_folder<'a>(tar: impl Read, folders: &[&'a str], spool: &Path) -> io:
         match (header.entry_type(), entry.link_name()?.map(PathBuf::from)) {
             (EntryType::Link, Some(target)) => {
                 part.append_link(&mut header, within(&path)?, within(&Path::new("/").join(target))?)?
+            }
+            (EntryType::Symlink, Some(target))
+                if target.is_relative()
+                    && !without_dots(&path.with_file_name("").join(&target)).starts_with(folder) =>
+            {
+                climbing.push([target, path].map(|name| name.to_string_lossy().into_owned()));
             }
             (EntryType::Symlink, Some(target)) if header.link_name()?.as_deref() != Some(&target) => {
                 part.append_link(&mut header, within(&path)?, target)?;

@@ -96,14 +96,16 @@ impl Docker {
             host_config: Some(HostConfig { mounts, network_mode: Some("none".into()), ..HostConfig::default() }),
             ..ContainerCreateBody::default()
         })?;
+        // Docker refuses a link that climbs out of the folder that it unpacks in. Podman fills a volume only from within.
+        let (within, name) = if self.daemon.is_podman { (inside::SUBJECT, "") } else { ("/", &inside::SUBJECT[1..]) };
         let pack = || {
             let mut tar = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(self.scratch.path())?));
             tar.follow_symlinks(false);
             tar.sparse(false);
-            tar.append_dir_all("", subject.folder)?;
+            tar.append_dir_all(name, subject.folder)?;
             std::io::Result::Ok(tar.into_inner()?.into_inner()?)
         };
-        holder.upload(inside::SUBJECT, pack().doing("pack", subject.folder).map_err(proofrun_image::Error::from)?)?;
+        holder.upload(within, pack().doing("pack", subject.folder).map_err(proofrun_image::Error::from)?)?;
         Ok((volume, holder))
     }
 }

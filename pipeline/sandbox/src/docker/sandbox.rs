@@ -25,6 +25,7 @@ pub(super) struct DockerSandbox<'a> {
     container: Container<'a>,
     writable: Vec<&'static str>,
     spool: &'a Path,
+    path: String,
     disk: u64,
     state: State,
     counters: Counters,
@@ -48,19 +49,20 @@ impl<'a> DockerSandbox<'a> {
         let container = Container::for_sandbox(image, spec, &writable)?;
         let (daemon, id) = (container.daemon, &container.id);
         let options = AttachContainerOptionsBuilder::new().stream(true).stdin(true).stdout(true).stderr(true).build();
-        let attached = daemon.call("attach to the container", daemon.api.attach_container(id, Some(options)))?;
-        let mut shell = Shell::new(daemon, attached.input, attached.output);
         let no_shell = |missing: &str| {
             Error::Unavailable(format!(
                 "the image has no `{missing}`, which the docker engine needs; use an image with a shell"
             ))
         };
-        daemon.call("start the container", daemon.api.start_container(id, None)).map_err(|error| {
-            match error.to_string() {
-                message if message.contains("executable file") && message.contains("not found") => no_shell("sh"),
-                _ => error,
-            }
-        })?;
+        // Podman looks for the program when it attaches, and Docker when it starts.
+        let explain = |error: Error| match error.to_string() {
+            message if message.contains("executable file") && message.contains("not found") => no_shell("sh"),
+            _ => error,
+        };
+        let attached =
+            daemon.call("attach to the container", daemon.api.attach_container(id, Some(options))).map_err(explain)?;
+        let mut shell = Shell::new(daemon, attached.input, attached.output);
+        daemon.call("start the container", daemon.api.start_container(id, None)).map_err(explain)?;
 
         shell.load_agent(&writable)?;
         shell.call("caps", &[])?;
@@ -78,6 +80,7 @@ impl<'a> DockerSandbox<'a> {
             container,
             writable,
             spool,
+            path: image.path.clone(),
             disk,
             state: State::Ready,
             counters: Counters::default(),
@@ -132,6 +135,37 @@ impl<'a> DockerSandbox<'a> {
         };
     }
 
+    /// The running step's exit code, if what was heard ends it.
+    fn conclude(&mut self, heard: Heard, output: OutputSink) -> Result<Option<i32>> {
+        match heard {
+            Heard::Nothing => Ok(None),
+            Heard::Facts(facts) => {
+                self.note(&facts);
+                self.state = if facts.number(&["background"]).is_some() { State::Taken } else { State::Ready };
+                if self.state == State::Ready && self.shells.len() == 1 {
+                    self.shells[0].send(":")?;
+                }
+                facts
+                    .number(&["exit"])
+                    .map(|code| Some(code as i32))
+                    .ok_or_else(|| Error::Unavailable("the step has no exit code".into()))
+            }
+            // The shell is under the caps too, so the kernel may have picked it.
+            Heard::End => {
+                self.state = State::Stopped;
+                if self.shells.len() == 1 || !self.kill_and_report(output) {
+                    self.give_up()?;
+                }
+                if self.counters.out_of_memory || self.counters.out_of_pids {
+                    return Ok(Some(KILLED));
+                }
+                Err(Error::Unavailable(
+                    "the container's shell ended during a step: the daemon or the step must have killed it".into(),
+                ))
+            }
+        }
+    }
+
     /// Kills all but pid 1, and has it report. Says whether it did.
     fn kill_and_report(&mut self, output: OutputSink) -> bool {
         if self.shells[0].send("kill -9 -1").is_err() {
@@ -165,7 +199,21 @@ impl<'a> DockerSandbox<'a> {
 
 impl Sandbox for DockerSandbox<'_> {
     fn put(&mut self, write: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        self.container.put(&self.writable, self.spool, write)
+        let links = self.container.put(&self.writable, self.spool, write)?;
+        for links in links.chunks(256) {
+            let script =
+                ["sh", "-ec", "while [ $# != 0 ]; do ln -sfn -- \"$1\" \"$2\"; shift 2; done", "sh"].map(String::from);
+            let (argv, env) = ([&script, links.as_flattened()].concat(), [("PATH".into(), self.path.clone())].into());
+            self.start(Process { argv, env, cwd: "/".into(), stdin: String::new() })?;
+            let heard = self.last_shell().finish(PATIENCE, &mut |_, _| {});
+            if self.conclude(heard, &mut |_, _| {})? != Some(0) {
+                return Err(Error::Unavailable(format!(
+                    "cannot make the link {}; the image needs `ln` for that",
+                    links[0][1]
+                )));
+            }
+        }
+        Ok(())
     }
 
     fn start(&mut self, process: Process) -> Result<()> {
@@ -177,33 +225,8 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     fn wait(&mut self, patience: Duration, output: OutputSink) -> Result<Option<i32>> {
-        match self.last_shell().listen(patience, output) {
-            Heard::Nothing => Ok(None),
-            Heard::Facts(facts) => {
-                self.note(&facts);
-                self.state = if facts.number(&["background"]).is_some() { State::Taken } else { State::Ready };
-                if self.state == State::Ready && self.shells.len() == 1 {
-                    self.shells[0].send(":")?;
-                }
-                facts
-                    .number(&["exit"])
-                    .map(|code| Some(code as i32))
-                    .ok_or_else(|| Error::Unavailable("the step has no exit code".into()))
-            }
-            // The shell is under the caps too, so the kernel may have picked it.
-            Heard::End => {
-                self.state = State::Stopped;
-                if self.shells.len() == 1 || !self.kill_and_report(output) {
-                    self.give_up()?;
-                }
-                if self.counters.out_of_memory || self.counters.out_of_pids {
-                    return Ok(Some(KILLED));
-                }
-                Err(Error::Unavailable(
-                    "the container's shell ended during a step: the daemon or the step must have killed it".into(),
-                ))
-            }
-        }
+        let heard = self.last_shell().listen(patience, output);
+        self.conclude(heard, output)
     }
 
     fn stop(&mut self, output: OutputSink) -> Result<Option<u32>> {

@@ -79,8 +79,8 @@ contract! {
     }
 
     fn an_artifact_whose_name_is_not_text_still_verifies(lane) {
-        let project = Project::with(lane, &format!("artifacts = ['*']\n{}", step("touch \"$(printf 'a\\nb\\377')\"", "")));
-        assert_eq!(project.run(&[]).proves().summary()["artifacts"][0], "artifacts/a%0ab%ff");
+        let project = Project::with(lane, &format!("artifacts = ['*']\n{}", step("touch \"$(printf 'a\\nb')\" \"$(printf 'c\\377')\"", "")));
+        assert_eq!(project.run(&[]).proves().summary()["artifacts"], serde_json::json!(["artifacts/a%0ab", "artifacts/c%ff"]));
         project.proofrun(&["verify", ".proofrun/proof"]).exits(0);
     }
 

@@ -55,7 +55,8 @@ contract! {
     fn signal_actions_and_the_mask_are_the_defaults(lane) {
         let steps = [
             step("yes | head -1", "stdout.equals = \"y\\n\"\nstderr.equals = ''"),
-            "[[step]]\nrun = ['cat', '/proc/self/status']\nstdout.matches = ['^SigBlk:\\s0+$', '^SigIgn:\\s0+$']\n".into(),
+            // Signals 32 and 33 are the C library's own.
+            "[[step]]\nrun = ['cat', '/proc/self/status']\nstdout.matches = ['^SigBlk:\\s0+$', '^SigIgn:\\s0{7}[01][08]0{7}$']\n".into(),
         ];
         let project = Project::with(lane, &steps.concat());
         // As under `nohup`.

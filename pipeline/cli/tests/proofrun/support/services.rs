@@ -37,11 +37,11 @@ impl Service {
     pub fn podman() -> (Service, String) {
         let folder = tempfile::tempdir().unwrap();
         let (socket, settings) = (folder.path().join("podman.sock"), folder.path().join("containers.conf"));
-        // Podman's own defaults are above what some machines allow even root.
+        // Podman's own defaults are above what some machines allow even root, and crun refuses hybrid cgroups.
         let limits = "default_ulimits = [\"nofile=4096:4096\", \"nproc=8192:8192\"]";
         fs::write(
             &settings,
-            format!("[containers]\n{limits}\n[engine]\ncgroup_manager = \"cgroupfs\"\nevents_logger = \"file\"\n"),
+            format!("[containers]\n{limits}\n[engine]\nruntime = \"runc\"\ncgroup_manager = \"cgroupfs\"\nevents_logger = \"file\"\n"),
         )
         .unwrap();
         let host = format!("unix://{}", socket.display());
