@@ -17,9 +17,10 @@ stop_registry() { kill "$registry"; }
 cleanups+=(stop_registry)
 curl --silent --retry 20 --retry-connrefused --retry-delay 1 "http://$address/v2/" >/dev/null
 
-# One more file makes it a layer that the daemon does not hold under another name.
+# Padded to 200 MB, which also makes it a layer that the daemon does not hold under another name.
 cp "$tar" root.tar
-tar --append --file root.tar registry.log
+head --bytes $((200000000 - $(stat --format %s root.tar))) "$tar" >padding
+tar --append --file root.tar padding
 docker import root.tar "$reference" >/dev/null
 remove_image() { docker rmi "$reference" >/dev/null; }
 cleanups+=(remove_image)

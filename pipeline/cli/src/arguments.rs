@@ -39,6 +39,8 @@ pub enum Command {
     Verify(Verify),
     /// Check a bundle, scan it again, and copy it to a target
     Publish(Publish),
+    /// Look for secrets in files, folders or standard input
+    Scan(Scan),
     /// Pin images in proofrun.lock to what their sources give now
     Lock(Lock),
     /// Say what would stop a run, and how to mend it. Changes nothing
@@ -122,6 +124,19 @@ pub struct Publish {
     /// Check and scan, but write nothing
     #[arg(long)]
     pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct Scan {
+    /// Files and folders; `-` is standard input
+    #[arg(value_name = "PATH", default_value = "-")]
+    pub paths: Vec<PathBuf>,
+    /// Print one JSON document
+    #[arg(long)]
+    pub json: bool,
+    /// Print a SARIF 2.1.0 log
+    #[arg(long, conflicts_with = "json")]
+    pub sarif: bool,
 }
 
 #[derive(Args)]

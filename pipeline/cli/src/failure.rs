@@ -1,9 +1,11 @@
 //! Errors that end a command, and their exit codes.
 
+use std::path::Path;
+
 use proofrun_model::Exit;
 use proofrun_scan::Gate;
 
-use crate::terminal::Terminal;
+use crate::terminal::{Terminal, gate_near};
 
 const MAX_PROBLEMS: usize = 50;
 
@@ -22,8 +24,8 @@ impl Failure {
         Failure { message: gate.mask_text(&self.message).into_owned(), ..self }
     }
 
-    pub fn report(self) -> Exit {
-        Terminal::new(&Gate::default()).error(&self.message);
+    pub fn report(self, start: Option<&Path>) -> Exit {
+        Terminal::new(&gate_near(start)).error(&self.message);
         self.exit
     }
 }
@@ -60,7 +62,7 @@ pub fn report_arguments(error: &clap::Error) -> Exit {
     }
     let text = error.to_string();
     match text.strip_prefix("error: ") {
-        Some(message) => Failure::new(Exit::Usage, message.trim_end()).report(),
+        Some(message) => Failure::new(Exit::Usage, message.trim_end()).report(None),
         None => error.print().map_or(Exit::Usage, |()| Exit::Usage),
     }
 }

@@ -13,7 +13,10 @@ use clap::Parser;
 fn main() -> ExitCode {
     proofrun_sandbox::run_helper_if_asked();
     let exit = match arguments::Arguments::try_parse() {
-        Ok(arguments) => commands::dispatch(arguments).unwrap_or_else(failure::Failure::report),
+        Ok(arguments) => {
+            let start = arguments.start.clone();
+            commands::dispatch(arguments).unwrap_or_else(|failure| failure.report(start.as_deref()))
+        }
         Err(error) => failure::report_arguments(&error),
     };
     ExitCode::from(exit as u8)

@@ -10,7 +10,9 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use proofrun_config::Plan;
 use proofrun_evidence::report::{Block, explain};
 use proofrun_model::text::counted;
-use proofrun_model::{BuildRecord, Event, PairEntry, PairSummary, Status, Verdict, format_duration, shell_words};
+use proofrun_model::{
+    BuildRecord, Event, Finding, PairEntry, PairSummary, Status, Verdict, format_duration, shell_words,
+};
 
 use crate::terminal::{Terminal, shown};
 
@@ -85,14 +87,14 @@ impl<'a> Reporter<'a> {
                 let pin = if image.pinned { "pinned" } else { "not pinned" };
                 label("image", format!("{name}: {:.19}, {}, {pin}", image.digest.to_string(), image.platform))
             }
-            Event::Build(build) if build.status == Status::Pass && build.cached => {
+            Event::Build { build, .. } if build.status == Status::Pass && build.cached => {
                 label("build", "unchanged, so not built again".into())
             }
-            Event::Build(build) if build.status == Status::Pass => label(
+            Event::Build { build, .. } if build.status == Status::Pass => label(
                 "build",
                 format!("done in {}", format_duration(build.steps.iter().map(|step| step.duration_ms).sum())),
             ),
-            Event::Build(build) => self.failed_build(build),
+            Event::Build { build, findings } => self.failed_build(build, findings),
             Event::Pair { entry, summary } => self.pair(entry, *summary),
             Event::Finished { verdict, counts, open, scan, evidence_digest, duration_ms, bundle, .. } => {
                 self.bar.finish_and_clear();
@@ -147,11 +149,11 @@ impl<'a> Reporter<'a> {
         self.last_block.lock().expect("comparing does not panic").replace(cause.into()).as_deref() == Some(cause)
     }
 
-    fn failed_build(&self, build: &BuildRecord) -> String {
+    fn failed_build(&self, build: &BuildRecord, findings: &[Finding]) -> String {
         let cause = build.cause.as_deref().unwrap_or_default();
         self.is_repeated(cause);
         let footer = format!("evidence: {}", shown(&self.bundle.join("build")));
-        format!("{} the build{}", badge(build.status), self.story(cause, &explain(&build.steps, &[]), &footer))
+        format!("{} the build{}", badge(build.status), self.story(cause, &explain(&build.steps, findings), &footer))
     }
 
     fn story(&self, cause: &str, blocks: &[Block], footer: &str) -> String {

@@ -25,7 +25,8 @@ impl Terminal<'_> {
 
     /// Makes text safe to print. GitHub's runner obeys `##[` anywhere in a line and `::` at its start; Azure's, `##vso[`.
     pub fn safe(&self, text: &str) -> String {
-        let text = printable(self.gate.mask(text.as_bytes())).replace("##[", "##\\[").replace("##vso[", "##vso\\[");
+        let text =
+            printable(self.gate.mask_text(text).as_bytes()).replace("##[", "##\\[").replace("##vso[", "##vso\\[");
         let defuse = |line: &str| {
             if line.trim_start().starts_with("::") { line.replacen("::", "\\::", 1) } else { line.to_owned() }
         };
@@ -48,22 +49,18 @@ impl Terminal<'_> {
     }
 
     pub fn json(&self, mut value: serde_json::Value) {
-        self.mask_strings(&mut value);
+        proofrun_evidence::each_string(&mut value, &mut |text| *text = self.gate.mask_text(text).into_owned());
         self.write(&value.to_string().replace("##[", "##\\u005b").replace("##vso[", "##vso\\u005b"));
-    }
-
-    fn mask_strings(&self, value: &mut serde_json::Value) {
-        match value {
-            serde_json::Value::String(text) => *text = self.gate.mask_text(text).into_owned(),
-            serde_json::Value::Array(items) => items.iter_mut().for_each(|item| self.mask_strings(item)),
-            serde_json::Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_strings(field)),
-            _ => {}
-        }
     }
 
     pub fn error(&self, message: &str) {
         let _ = writeln!(io::stderr(), "{} {}", style("error:").red().bold().for_stderr(), self.safe(message));
     }
+}
+
+/// For what is printed outside a run: with the policy of the project around `start`, if that can be read.
+pub fn gate_near(start: Option<&Path>) -> Gate {
+    Gate::new(&proofrun_config::policy_near(start).unwrap_or_default().0, &proofrun_config::this_host(), &[])
 }
 
 /// Relative to the current folder where that is shorter.

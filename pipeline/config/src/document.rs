@@ -1,8 +1,10 @@
 //! A TOML file, and errors that point into it.
 
+use std::fs;
 use std::ops::Range;
+use std::path::Path;
 
-use proofrun_model::Digest;
+use proofrun_model::{Digest, Doing};
 use proofrun_source::{Entry, Kind};
 use serde::de::DeserializeOwned;
 
@@ -29,6 +31,12 @@ impl Document {
             name,
             digest: Digest::of(&text),
             text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
+        })
+    }
+
+    pub fn open(name: &str, path: &Path) -> Result<Document> {
+        Document::new(name.into(), fs::metadata(path).doing("read", path)?.len(), || {
+            Ok(fs::read(path).doing("read", path)?)
         })
     }
 

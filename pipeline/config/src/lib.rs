@@ -7,6 +7,7 @@ mod places;
 mod plan;
 mod project;
 mod requirements;
+mod scan;
 mod scenario;
 mod selection;
 mod setup;
@@ -18,6 +19,7 @@ pub use origin::{Origin, Source, without_login};
 pub use places::{Places, relative_to};
 pub use plan::{Plan, Request};
 pub use requirements::Requirements;
+pub use scan::{policy_near, this_host};
 pub use setup::Setup;
 
 pub const PROJECT_FILE: &str = "proofrun.toml";

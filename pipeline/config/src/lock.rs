@@ -41,8 +41,10 @@ impl Lock {
             format: u32,
         }
 
-        let Ok(metadata) = fs::metadata(path) else { return Ok(Lock { format: FORMAT, image: BTreeMap::new() }) };
-        let document = Document::new(LOCK_FILE.into(), metadata.len(), || Ok(fs::read(path).doing("read", path)?))?;
+        if !path.exists() {
+            return Ok(Lock { format: FORMAT, image: BTreeMap::new() });
+        }
+        let document = Document::open(LOCK_FILE, path)?;
         let damaged = |error| {
             crate::Error::Invalid(format!("{error}\nRestore it from git, or delete it and run `proofrun lock`."))
         };

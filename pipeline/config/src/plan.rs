@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use proofrun_model::text::counted;
 use proofrun_model::{Digester, ImageSource, InputRecord, Overrides, Pair, Subject};
+use proofrun_scan::Policy;
 use proofrun_source::{Frozen, Tree};
 
 use crate::document::suggest;
@@ -35,6 +36,7 @@ pub struct Plan {
     pub fixtures: Tree,
     pub snapshots: Tree,
     pub requirements: Requirements,
+    pub policy: Policy,
     pub overrides: Overrides,
     /// What the user should know, though nothing is wrong.
     pub notes: Vec<String>,
@@ -119,6 +121,7 @@ impl Plan {
             fixtures,
             snapshots,
             requirements,
+            policy: project.policy,
             overrides,
             notes,
         })

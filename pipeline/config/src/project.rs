@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use proofrun_model::{Environment, ImageSource, Limits, Receipt, Subject};
+use proofrun_scan::Policy;
 use serde::Deserialize;
 use toml::Spanned;
 
 use crate::Result;
 use crate::document::{Document, suggest};
 use crate::requirements::{DoctorTable, Requirements};
+use crate::scan::ScanTable;
 use crate::values::{InnerPaths, Patterns, Reference, Run, Variables, WholeLine, Word, Words, table_with_caps};
 
 #[derive(Deserialize)]
@@ -23,6 +25,8 @@ struct ProjectFile {
     paths: PathsTable,
     #[serde(default)]
     doctor: DoctorTable,
+    #[serde(default)]
+    scan: ScanTable,
 }
 
 #[derive(Default, Deserialize)]
@@ -79,6 +83,7 @@ pub(crate) struct Project {
     pub subject: Option<Subject>,
     pub paths: PathsTable,
     pub requirements: Requirements,
+    pub policy: Policy,
     /// What a scenario gets unless it says otherwise.
     pub image: Option<String>,
     pub limits: Limits,
@@ -105,6 +110,7 @@ impl Project {
             env: Environment::new(),
             userns: false,
             requirements: Requirements::read(document, file.doctor)?,
+            policy: file.scan.into_policy(document)?,
         };
 
         if let Some(table) = file.subject {

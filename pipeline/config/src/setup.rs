@@ -1,10 +1,10 @@
 //! A project's own two files, without its suite: all that `proofrun lock` needs, and the start of a plan.
 
 use std::collections::BTreeMap;
-use std::fs;
+
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Doing, ImageSource};
+use proofrun_model::ImageSource;
 use proofrun_source::{Frozen, Repository};
 
 use crate::document::Document;
@@ -24,8 +24,7 @@ impl Setup {
     pub fn read(start: Option<&Path>, out: Option<PathBuf>) -> Result<Setup> {
         let file = find_project_file(start.unwrap_or(Path::new(".")))?;
         let folder = file.parent().expect("a file has a folder");
-        let size = fs::metadata(&file).doing("read", &file)?.len();
-        let document = Document::new(PROJECT_FILE.into(), size, || Ok(fs::read(&file).doing("read", &file)?))?;
+        let document = Document::open(PROJECT_FILE, &file)?;
         let project = Project::read(&document, folder)?;
         let repository = Frozen::repository_of(&file)?;
         let places = Places::new(folder, &project.paths, repository.as_ref(), out)?;

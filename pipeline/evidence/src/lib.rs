@@ -13,7 +13,7 @@ use proofrun_model::IoFailure;
 pub use inventory::is_packed_bundle;
 pub use output::{Staging, remove_bundle, stranger_in};
 pub use publishable::Publishable;
-pub use shelf::Shelf;
+pub use shelf::{Shelf, each_string, findings_in_name, placed};
 pub use verify::{Demands, Verified, verify};
 
 #[derive(Debug, thiserror::Error)]

@@ -4,12 +4,13 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Artifact, Digest, Doing, Finding, Manifest};
-use proofrun_scan::Gate;
+use proofrun_model::{Artifact, Digest, Digesting, Doing, Manifest};
+use proofrun_scan::{Allow, Gate, Host, Policy};
+use proofrun_source::Tee;
 use tempfile::TempDir;
 
 use crate::inventory::each_tar_entry;
-use crate::{Demands, Error, Result, Verified, verify};
+use crate::{Demands, Error, Result, Verified, findings_in_name, placed, verify};
 
 pub struct Publishable {
     verified: Verified,
@@ -19,23 +20,26 @@ pub struct Publishable {
 
 impl Publishable {
     /// Any verdict will do: a failed proof is worth showing too.
-    pub fn check(bundle: &Path, gate: &Gate) -> Result<Publishable> {
+    pub fn check(bundle: &Path, mut policy: Policy, host: &Host) -> Result<Publishable> {
         let verified = verify(bundle, &Demands { integrity_only: true, commit: None })?;
         let unpacked = (!bundle.is_dir()).then(|| unpack(bundle, &verified)).transpose().doing("unpack", bundle)?;
         let folder = unpacked.as_ref().map_or(bundle, TempDir::path).to_owned();
         let publishable = Publishable { verified, folder, _unpacked: unpacked };
 
+        // What the run allowed stays allowed, so that a bundle can be published without its project.
+        let recorded = publishable.manifest().run.scan.allowed.iter().cloned();
+        policy.allow.extend(recorded.filter_map(|entry| Allow::new(entry.rule, entry.path, entry.reason).ok()));
+        let gate = Gate::new(&policy, host, &[]);
         let scan = |file: &&Artifact| {
-            let content = publishable.read(file)?;
-            let findings = [file.path.as_bytes(), &content].map(|bytes| gate.inspect(bytes, usize::MAX).findings);
-            let place =
-                |found: proofrun_scan::Finding| Finding { path: file.path.clone(), rule: found.rule, line: found.line };
-            Ok(findings
-                .into_iter()
-                .flatten()
-                .take(20)
-                .map(|found| format!("the scan found {}", place(found)))
-                .collect())
+            let mut content = Tee(
+                File::open(publishable.folder.join(&file.path)).doing("read", &file.path)?,
+                Digesting::new(io::sink()),
+            );
+            let found = gate.scan(&file.path, &mut content).into_iter().map(|found| placed(&file.path, found));
+            io::copy(&mut content, &mut io::sink()).doing("read", &file.path)?;
+            confirm(file, content.1.finish().0)?;
+            let findings = findings_in_name(&gate, &file.path).into_iter().chain(found).take(20);
+            Ok(findings.map(|finding| format!("the scan found {finding}")).collect())
         };
         let files: Vec<&Artifact> = publishable.files().collect();
         let problems =
@@ -63,10 +67,15 @@ impl Publishable {
     /// Gives only the bytes that were checked.
     pub fn read(&self, file: &Artifact) -> Result<Vec<u8>> {
         let content = fs::read(self.folder.join(&file.path)).doing("read", &file.path)?;
-        match Digest::of(&content).hex() == file.sha256 {
-            true => Ok(content),
-            false => Err(Error::Rejected(vec![format!("{}: changed while it was being published", file.path)])),
-        }
+        confirm(file, Digest::of(&content)).map(|()| content)
+    }
+}
+
+fn confirm(file: &Artifact, read: Digest) -> Result<()> {
+    if read.hex() == file.sha256 {
+        Ok(())
+    } else {
+        Err(Error::Rejected(vec![format!("{}: changed while it was being published", file.path)]))
     }
 }
 

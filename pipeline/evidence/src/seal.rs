@@ -1,7 +1,5 @@
 //! The last stage of a run: conclude, render the reports, hash every file into the manifest, and put it in place.
 
-use std::borrow::Cow;
-
 use proofrun_model::{Conclusion, Digest, MANIFEST_FILE, MANIFEST_FORMAT, Manifest, PairSummary, RunRecord, conclude};
 use proofrun_scan::Gate;
 
@@ -17,13 +15,10 @@ impl Staging {
             [("summary.md", report::summary(run, &conclusion, failures)), ("junit.xml", report::junit(run, failures))]
         };
         // What the gate finds in a report changes the verdict, and so the reports.
-        let mut reports = render(&run);
-        for (name, text) in &reports {
-            shelf.clear(name, text.as_bytes(), usize::MAX);
-        }
+        let mut reports = render(&run).map(|(name, text)| (name, shelf.clear_report(name, &text).into_owned()));
         if !shelf.scan.findings.is_empty() {
             run.scan.absorb(std::mem::take(&mut shelf.scan));
-            reports = render(&run).map(|(name, text)| (name, Cow::into_owned(gate.mask_text(&text))));
+            reports = render(&run).map(|(name, text)| (name, shelf.clear_report(name, &text).into_owned()));
         }
         reports.iter().try_for_each(|(name, text)| shelf.write(name, text.as_bytes()))?;
 

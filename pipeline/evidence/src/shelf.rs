@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, Write};
 
-use proofrun_model::{Artifact, Digest, Doing, Finding, IoFailure, ScanRecord};
+use proofrun_model::{Artifact, Digest, Doing, Finding, IN_NAME, IoFailure, ScanRecord};
 use proofrun_scan::Gate;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use crate::{Error, Result, Staging};
@@ -18,9 +18,22 @@ const MAX_LISTED: usize = 20;
 /// One folder of a bundle, and what the gate has found in it.
 pub struct Shelf<'a> {
     staging: &'a Staging,
-    pub gate: &'a Gate,
+    gate: &'a Gate,
     folder: String,
     pub scan: ScanRecord,
+}
+
+/// `path` must have passed the gate itself.
+pub fn placed(path: &str, found: proofrun_scan::Finding) -> Finding {
+    Finding { path: path.into(), rule: found.rule, line: found.line, detail: found.detail }
+}
+
+/// What is in a file's name. No allow entry covers that, because the manifest must repeat the name.
+pub fn findings_in_name(gate: &Gate, path: &str) -> Vec<Finding> {
+    let found = gate.inspect("", path.as_bytes(), 0).findings.into_iter();
+    found
+        .map(|found| Finding { line: None, detail: Some(IN_NAME.into()), ..placed(&gate.mask_text(path), found) })
+        .collect()
 }
 
 impl<'a> Shelf<'a> {
@@ -37,41 +50,50 @@ impl<'a> Shelf<'a> {
         let cleared = self.clear_name(name).then(|| self.clear(name, raw, keep)).flatten();
         match &cleared {
             Some(bytes) => self.write(name, bytes)?,
-            None => self.scan.withheld.push(self.shown_path(name)),
+            None => self.scan.withheld.push(self.gate.mask_text(&self.path(name)).into_owned()),
         }
         Ok(cleared)
     }
 
-    pub fn store_text(&mut self, name: &str, text: &str) -> Result<(), IoFailure> {
-        self.store(name, text.as_bytes(), usize::MAX).map(drop)
+    /// For text that is made from what has been cleared already.
+    pub fn store_report(&mut self, name: &str, text: &str) -> Result<(), IoFailure> {
+        let cleared = self.clear_report(name, text);
+        self.write(name, cleared.as_bytes())
     }
 
     /// Whether a file may have this name. If not, that is a finding.
     pub fn clear_name(&mut self, name: &str) -> bool {
-        let findings = self.gate.inspect(name.as_bytes(), usize::MAX).findings;
+        let findings = findings_in_name(self.gate, &self.path(name));
         let is_clear = findings.is_empty();
-        self.note(name, findings.into_iter().map(|finding| proofrun_scan::Finding { line: None, ..finding }).collect());
+        self.scan.findings.extend(findings);
         is_clear
     }
 
     /// Redacts bytes that are bound for the file `name`, without storing them.
     pub fn clear<'b>(&mut self, name: &str, raw: &'b [u8], keep: usize) -> Option<Cow<'b, [u8]>> {
-        let inspection = self.gate.inspect(raw, keep);
-        self.scan.redactions += if inspection.cleared.is_some() { inspection.findings.len() as u64 } else { 0 };
+        let inspection = self.gate.inspect(&self.path(name), raw, keep);
+        self.scan.redactions += inspection.redactions;
         self.note(name, inspection.findings);
         inspection.cleared
+    }
+
+    pub fn clear_report<'b>(&mut self, name: &str, text: &'b str) -> Cow<'b, str> {
+        let (cleared, findings) = self.gate.inspect_repeated(&self.path(name), text);
+        self.scan.redactions += findings.len() as u64;
+        self.note(name, findings);
+        cleared
     }
 
     /// Redacts each string of a record that is bound for the file `name`, so that it stays valid JSON.
     pub fn clear_record<T: Serialize + DeserializeOwned>(&mut self, name: &str, record: T) -> Result<T> {
         let mut value = serde_json::to_value(&record).map_err(|_| unclearable(name))?;
-        let before = self.scan.redactions;
-        self.clear_strings(name, &mut value);
-        if self.scan.redactions == before {
-            Ok(record)
-        } else {
-            serde_json::from_value(value).map_err(|_| unclearable(name))
-        }
+        let mut is_changed = false;
+        each_string(&mut value, &mut |text| {
+            if let Cow::Owned(cleared) = self.clear_report(name, text) {
+                (*text, is_changed) = (cleared, true);
+            }
+        });
+        if is_changed { serde_json::from_value(value).map_err(|_| unclearable(name)) } else { Ok(record) }
     }
 
     /// For a record that has been through [`Self::clear_record`].
@@ -80,37 +102,23 @@ impl<'a> Shelf<'a> {
         Ok(self.write(name, text.as_bytes())?)
     }
 
+    /// The text is searched once more as a whole, because a key and its value may together be a finding.
     pub(crate) fn record_text(&self, name: &str, record: &impl Serialize) -> Result<String> {
         let text = serde_json::to_string_pretty(record).map_err(|_| unclearable(name))? + "\n";
-        if self.gate.inspect(text.as_bytes(), usize::MAX).findings.is_empty() {
-            Ok(text)
-        } else {
-            Err(unclearable(name))
-        }
-    }
-
-    fn clear_strings(&mut self, name: &str, value: &mut Value) {
-        match value {
-            Value::String(text) => {
-                let findings = self.gate.inspect(text.as_bytes(), usize::MAX).findings;
-                if !findings.is_empty() {
-                    *text = self.gate.mask_text(text).into_owned();
-                    self.scan.redactions += findings.len() as u64;
-                    self.note(
-                        name,
-                        findings.into_iter().map(|finding| proofrun_scan::Finding { line: None, ..finding }).collect(),
-                    );
-                }
+        match self.gate.inspect_repeated(&self.path(name), &text) {
+            (Cow::Borrowed(_), _) => Ok(text),
+            (Cow::Owned(cleared), findings)
+                if findings.is_empty() && serde_json::from_str::<IgnoredAny>(&cleared).is_ok() =>
+            {
+                Ok(cleared)
             }
-            Value::Array(items) => items.iter_mut().for_each(|item| self.clear_strings(name, item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.clear_strings(name, field)),
-            _ => {}
+            _ => Err(unclearable(name)),
         }
     }
 
     fn note(&mut self, name: &str, findings: Vec<proofrun_scan::Finding>) {
-        for proofrun_scan::Finding { rule, line } in findings.into_iter().take(MAX_LISTED) {
-            let finding = Finding { path: self.shown_path(name), rule, line };
+        for found in findings.into_iter().take(MAX_LISTED) {
+            let finding = placed(&self.path(name), found);
             if self.scan.findings.last() != Some(&finding) {
                 self.scan.findings.push(finding);
             }
@@ -119,10 +127,6 @@ impl<'a> Shelf<'a> {
 
     fn path(&self, name: &str) -> String {
         if self.folder.is_empty() { name.to_owned() } else { format!("{}/{name}", self.folder) }
-    }
-
-    fn shown_path(&self, name: &str) -> String {
-        self.path(&self.gate.mask_text(name))
     }
 
     pub(crate) fn write(&self, name: &str, bytes: &[u8]) -> Result<(), IoFailure> {
@@ -138,6 +142,15 @@ impl<'a> Shelf<'a> {
         let artifact = Artifact { path, sha256: Digest::of(bytes).hex(), size: bytes.len() as u64 };
         self.staging.artifacts.lock().expect("pushing does not panic").push(artifact);
         Ok(())
+    }
+}
+
+pub fn each_string(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, visit)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| each_string(field, visit)),
+        _ => {}
     }
 }
 

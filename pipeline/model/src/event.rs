@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use crate::{BuildRecord, Counts, Digest, EngineRecord, ImageRecord, PairEntry, PairSummary, ScanRecord, Verdict};
+use crate::{
+    BuildRecord, Counts, Digest, EngineRecord, Finding, ImageRecord, PairEntry, PairSummary, ScanRecord, Verdict,
+};
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -31,7 +33,11 @@ pub enum Event<'a> {
         #[serde(flatten)]
         image: &'a ImageRecord,
     },
-    Build(&'a BuildRecord),
+    Build {
+        #[serde(flatten)]
+        build: &'a BuildRecord,
+        findings: &'a [Finding],
+    },
     Pair {
         #[serde(flatten)]
         entry: &'a PairEntry,

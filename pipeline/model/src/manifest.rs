@@ -230,8 +230,19 @@ pub struct Artifact {
 pub struct ScanRecord {
     pub findings: Vec<Finding>,
     pub redactions: u64,
-    /// Files left out of the bundle because they could not be redacted.
+    /// Files left out of the bundle because they could not be read or redacted.
     pub withheld: Vec<String>,
+    #[serde(default)]
+    pub allowed: Vec<Allowed>,
+}
+
+/// An allow entry, and how many findings it swallowed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Allowed {
+    pub rule: String,
+    pub path: String,
+    pub reason: String,
+    pub count: u64,
 }
 
 impl ScanRecord {

@@ -152,17 +152,28 @@ pub struct Cleanup {
     pub error: Option<String>,
 }
 
+pub const CANARY: &str = "canary";
+pub const PASSED_SECRET: &str = "passed-secret";
+/// The rules for values that proofrun itself hands to a sandbox.
+pub const KNOWN_RULES: [&str; 2] = [CANARY, PASSED_SECRET];
+/// The detail of a finding in a file's name.
+pub const IN_NAME: &str = "its name";
+
 /// Where the gate found something. It never holds what was found.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Finding {
     pub path: String,
     pub rule: String,
     pub line: Option<u64>,
+    /// The member of an archive that it is in, or why the file is unreadable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} in {}", self.rule, self.path)?;
+        self.detail.iter().try_for_each(|detail| write!(f, " ({detail})"))?;
         self.line.map_or(Ok(()), |line| write!(f, ", line {line}"))
     }
 }

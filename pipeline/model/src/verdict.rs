@@ -145,7 +145,12 @@ mod tests {
         let updated = RunRecord { snapshots_changed: vec!["a/_.snap".into()], ..passing.clone() };
         assert_eq!(outcome(&updated), (Verdict::Unproven, Exit::Passed));
         let mut leaking = passing;
-        leaking.scan.findings.push(Finding { path: "summary.md".into(), rule: "canary".into(), line: None });
+        leaking.scan.findings.push(Finding {
+            path: "summary.md".into(),
+            rule: "canary".into(),
+            line: None,
+            detail: None,
+        });
         assert_eq!(outcome(&leaking), (Verdict::Failed, Exit::Failed));
     }
 

@@ -90,13 +90,12 @@ impl<'a> Journal<'a> {
     }
 
     pub fn store_transcript(&mut self) -> Result<()> {
-        Ok(self.shelf.store_text("transcript.txt", self.transcript.text())?)
+        Ok(self.shelf.store_report("transcript.txt", self.transcript.text())?)
     }
 
     /// A failure that was seen stands, even if the engine then `blocked` the rest.
     pub fn ending(&self, blocked: Option<&String>) -> Ending {
-        let leak =
-            self.shelf.scan.findings.first().map(|finding| (Reason::Leak, format!("a secret came out: {finding}")));
+        let leak = self.shelf.scan.findings.first().map(|finding| (Reason::Leak, format!("the scan found {finding}")));
         match (leak.or_else(|| self.failure.clone()), blocked) {
             (Some((Reason::Cleanup, _)) | None, Some(cause)) => {
                 Ending { status: Status::Blocked, reason: None, cause: Some(cause.clone()) }

@@ -23,7 +23,10 @@ use proofrun_config::{Origin, Plan};
 use proofrun_evidence::Staging;
 use proofrun_image::Store;
 
-use proofrun_model::{Environment, Event, Exit, InputRecord, RunRecord, SubjectMode, SubjectRecord, milliseconds};
+use proofrun_model::{
+    Allowed, CANARY, Environment, Event, Exit, InputRecord, PASSED_SECRET, RunRecord, SubjectMode, SubjectRecord,
+    milliseconds,
+};
 use proofrun_scan::Gate;
 
 pub use self::checkup::{Check, Level};
@@ -56,12 +59,16 @@ struct Context<'a> {
 impl Run {
     /// Has no side effect.
     pub fn new(plan: Plan) -> Result<Run> {
-        let mut gate = Gate::default();
         let mut canaries = Environment::new();
         for name in plan.selected().flat_map(|pair| &pair.scenario.canaries) {
             canaries.entry(name.clone()).or_insert_with(new_canary);
         }
-        canaries.values().for_each(|value| gate.add_known("canary", value));
+        let passwords = build::proxy_passwords(&plan);
+        let known = canaries
+            .values()
+            .map(|value| (CANARY, value.as_str()))
+            .chain(passwords.iter().map(|value| (PASSED_SECRET, value.as_str())));
+        let gate = Gate::new(&plan.policy, &proofrun_config::this_host(), &known.collect::<Vec<_>>());
         // An id is also a folder's name and the key to its results, so it cannot be redacted.
         let mut names = plan.pairs.iter().map(|pair| &pair.id).chain(plan.images.keys());
         if let Some(name) = names.find(|name| gate.mask_text(name) != **name) {
@@ -89,6 +96,7 @@ impl Run {
             .images
             .values_mut()
             .chain(&mut overrides.from)
+            .chain(&mut overrides.rev)
             .for_each(|text| *text = self.gate.mask_text(text).into_owned());
         overrides
     }
@@ -138,6 +146,20 @@ impl Run {
         let context =
             Context { plan, gate: &self.gate, canaries: &self.canaries, store, staging: &staging, emit, interrupt };
         let failures = stages::run(&context, &mut record)?;
+        for (entry, count) in self.gate.allowed() {
+            record.scan.allowed.push(Allowed {
+                rule: entry.rule.clone(),
+                path: entry.path.clone(),
+                reason: entry.reason.clone(),
+                count,
+            });
+            if count == 0 && record.pairs.iter().all(|pair| pair.path.is_some()) {
+                context.note(&format!(
+                    "the allow entry for `{}` in `{}` matched nothing; remove it",
+                    entry.rule, entry.path
+                ));
+            }
+        }
         record.interrupted = context.is_interrupted();
         record.duration_ms = milliseconds(started.elapsed());
 

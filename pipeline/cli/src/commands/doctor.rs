@@ -6,17 +6,18 @@ use console::Style;
 use proofrun_config::{Error, Plan, Request};
 use proofrun_model::{Exit, Overrides};
 use proofrun_runner::{Check, Level};
-use proofrun_scan::Gate;
+
 use serde_json::json;
 
 use crate::arguments::Doctor;
 use crate::failure::Failure;
-use crate::terminal::Terminal;
+use crate::terminal::{Terminal, gate_near};
 
 pub fn doctor(start: Option<PathBuf>, Doctor { engine, out, strict, json }: Doctor) -> Result<Exit, Failure> {
+    let gate = gate_near(start.as_deref());
     let plan =
         Plan::new(Request { start, out, candidate: None, overrides: Overrides { strict, ..Overrides::default() } });
-    let gate = Gate::default();
+
     let mut checks = proofrun_runner::doctor(plan.as_ref().ok(), engine.unwrap_or_default(), &gate);
     let has_problem = checks.iter().any(|check| check.level == Level::Problem);
     let exit = match &plan {

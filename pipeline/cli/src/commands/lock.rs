@@ -5,15 +5,14 @@ use std::path::PathBuf;
 use proofrun_config::Setup;
 use proofrun_model::Exit;
 use proofrun_runner::Pinned;
-use proofrun_scan::Gate;
 
 use crate::arguments::Lock;
 use crate::failure::Failure;
 use crate::reporter::Reporter;
-use crate::terminal::Terminal;
+use crate::terminal::{Terminal, gate_near};
 
 pub fn lock(start: Option<PathBuf>, Lock { names }: Lock) -> Result<Exit, Failure> {
-    let (setup, gate) = (Setup::read(start.as_deref(), None)?, Gate::default());
+    let (setup, gate) = (Setup::read(start.as_deref(), None)?, gate_near(start.as_deref()));
     if let Some(unknown) = names.iter().find(|name| !setup.images().contains_key(*name)) {
         let declared = setup.images().keys().cloned().collect::<Vec<_>>().join("`, `");
         return Err(Failure::new(Exit::Usage, format!("there is no image `{unknown}`; the images are `{declared}`")));

@@ -5,6 +5,7 @@ mod list;
 mod lock;
 mod publish;
 mod run;
+mod scan;
 mod verify;
 
 use proofrun_model::Exit;
@@ -17,7 +18,8 @@ pub fn dispatch(Arguments { start, command }: Arguments) -> Result<Exit, Failure
         Command::Run(arguments) => run::run(start, arguments),
         Command::List(arguments) => list::list(start, arguments),
         Command::Verify(arguments) => verify::verify(start, arguments),
-        Command::Publish(arguments) => publish::publish(arguments),
+        Command::Publish(arguments) => publish::publish(start, arguments),
+        Command::Scan(arguments) => scan::scan(start, arguments),
         Command::Lock(arguments) => lock::lock(start, arguments),
         Command::Doctor(arguments) => doctor::doctor(start, arguments),
     }?;

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use proofrun_evidence::Demands;
 use proofrun_model::Exit;
 use proofrun_model::text::counted;
-use proofrun_scan::Gate;
+
 use proofrun_source::Repository;
 
 use crate::arguments::Verify;
 use crate::failure::Failure;
-use crate::terminal::Terminal;
+use crate::terminal::{Terminal, gate_near};
 
 pub fn verify(start: Option<PathBuf>, Verify { bundle, commit, integrity_only }: Verify) -> Result<Exit, Failure> {
     let commit = commit.map(|revision| full_name(start.as_deref().unwrap_or(Path::new(".")), &revision)).transpose()?;
@@ -20,7 +20,7 @@ pub fn verify(start: Option<PathBuf>, Verify { bundle, commit, integrity_only }:
         (Some(commit), Some(false)) => format!("commit {commit}"),
         (Some(commit), _) => format!("commit {commit}, with changes"),
     };
-    Terminal::new(&Gate::default()).line(&format!(
+    Terminal::new(&gate_near(start.as_deref())).line(&format!(
         "verified {} match the manifest\nverdict  {}: {}\nsource   {source}\ndigest   {}\n\
          basis    hashes alone: they show damage and careless edits, not who ran what",
         counted(manifest.artifacts.len(), "file"),

@@ -13,3 +13,4 @@ mod origins;
 mod planning;
 mod registries;
 mod samples;
+mod scanning;

@@ -8,7 +8,7 @@ use proofrun_model::{
     format_duration, shell_words,
 };
 
-use super::explain;
+use super::{explain, findings_of_build};
 
 /// These keep a summary readable, and within the 1 MiB of a GitHub job summary.
 const MAX_EXPLAINED: usize = 20;
@@ -38,11 +38,19 @@ pub(crate) fn summary(run: &RunRecord, conclusion: &Conclusion, failures: &[Pair
     if run.overrides.strict {
         row("lane", "strict".into());
     }
-    row("scan", counted(run.scan.findings.len(), "finding"));
+    let allowed: u64 = run.scan.allowed.iter().map(|entry| entry.count).sum();
+    row(
+        "scan",
+        format!(
+            "{}, {allowed} allowed, {} withheld",
+            counted(run.scan.findings.len(), "finding"),
+            run.scan.withheld.len()
+        ),
+    );
     row("evidence digest", format!("`{}`", run.evidence_digest()));
 
     if let Some(build) = run.build.as_ref().filter(|build| build.status != Status::Pass) {
-        page += &format!("\n## The build\n\n{}", story(build.cause.as_deref(), &build.steps, &[]));
+        page += &format!("\n## The build\n\n{}", story(build.cause.as_deref(), &build.steps, &findings_of_build(run)));
     }
     for pair in failures.iter().take(MAX_EXPLAINED) {
         page += &format!(

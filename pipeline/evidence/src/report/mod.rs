@@ -1,12 +1,16 @@
 //! Reports for people and for CI. They are drawn from records that have passed the gate, and keep users' text inert.
 
+mod findings;
 mod junit;
 mod markdown;
 mod transcript;
 
-use proofrun_model::text::{one_line, printable};
-use proofrun_model::{Finding, StepRecord};
+use std::collections::BTreeSet;
 
+use proofrun_model::text::{one_line, printable};
+use proofrun_model::{Finding, RunRecord, StepRecord};
+
+pub use self::findings::{allow_entry, sarif};
 pub(crate) use self::junit::junit;
 pub use self::markdown::failures;
 pub(crate) use self::markdown::summary;
@@ -38,6 +42,18 @@ pub fn explain(steps: &[StepRecord], findings: &[Finding]) -> Vec<Block> {
     }
     if !findings.is_empty() {
         add("secrets", &findings.iter().take(20).map(|finding| format!("{finding}\n")).collect::<String>(), false);
+        let entries: BTreeSet<String> = findings.iter().take(20).filter_map(allow_entry).collect();
+        if !entries.is_empty() {
+            add(
+                "if that is safe to show, add under [scan], with a reason",
+                &entries.into_iter().collect::<Vec<_>>().join("\n"),
+                false,
+            );
+        }
     }
     blocks
+}
+
+fn findings_of_build(run: &RunRecord) -> Vec<Finding> {
+    run.scan.findings.iter().filter(|finding| finding.path.starts_with("build/")).cloned().collect()
 }

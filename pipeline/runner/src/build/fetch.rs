@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use proofrun_config::Plan;
 use proofrun_image::Key;
 use proofrun_model::{Command, Digest, Environment, Reason, inside};
 use proofrun_sandbox::{Prepared, Sandbox};
@@ -118,8 +119,7 @@ impl Build<'_> {
 
 /// The host's proxy settings and CA certificates, as variables.
 fn lend_network_settings(sandbox: &mut dyn Sandbox) -> Result<Environment, Halt> {
-    let names = PROXY_VARIABLES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
-    let mut env: Environment = names.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))).collect();
+    let mut env = proxy_settings();
     let candidates = std::env::var_os("SSL_CERT_FILE").into_iter().chain(HOST_CERTIFICATES.map(Into::into));
     if let Some(certificates) = candidates.into_iter().find_map(|file| std::fs::read(file).ok()) {
         sandbox.put(&mut |out| {
@@ -129,4 +129,16 @@ fn lend_network_settings(sandbox: &mut dyn Sandbox) -> Result<Environment, Halt>
         env.extend(CERTIFICATE_VARIABLES.map(|name| (name.into(), CERTIFICATES.into())));
     }
     Ok(env)
+}
+
+fn proxy_settings() -> Environment {
+    let names = PROXY_VARIABLES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
+    names.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))).collect()
+}
+
+/// The secrets that `fetch` is passed. One that is too short to tell from a word is left to the rule for URLs.
+pub(crate) fn proxy_passwords(plan: &Plan) -> Vec<String> {
+    let has_fetch = plan.subject.as_ref().is_some_and(|subject| subject.fetch.is_some());
+    let password = |url: String| Some(url.rsplit_once('@')?.0.rsplit("://").next()?.split_once(':')?.1.to_owned());
+    proxy_settings().into_values().filter_map(password).filter(|password| has_fetch && password.len() >= 8).collect()
 }

@@ -20,6 +20,7 @@ use proofrun_sandbox::{Engine, Prepared, Process, Sandbox, Spec};
 use serde::{Deserialize, Serialize};
 
 use self::caches::Caches;
+pub(crate) use self::fetch::proxy_passwords;
 use self::source::Sources;
 pub(crate) use self::subjects::Built;
 use crate::execute::{Captured, Ran, execute};
@@ -94,12 +95,9 @@ pub(crate) fn subject(
 /// Records a build that fails before it starts.
 pub(crate) fn refuse(context: &Context, cause: String, record: &mut RunRecord) -> Halt {
     let cause = Some(context.gate.mask_text(&cause).into_owned());
-    (context.emit)(&Event::Build(record.build.insert(BuildRecord {
-        status: Status::Fail,
-        reason: Some(Reason::Check),
-        cause,
-        ..passed()
-    })));
+    let build =
+        record.build.insert(BuildRecord { status: Status::Fail, reason: Some(Reason::Check), cause, ..passed() });
+    (context.emit)(&Event::Build { build, findings: &[] });
     Halt::Blocked(FAILED.into())
 }
 
@@ -125,7 +123,8 @@ impl<'a> Build<'a> {
         journal.store_transcript()?;
         let Ending { status, reason, cause } = journal.ending(built.as_ref().err());
         let record = BuildRecord { status, reason, cause, steps: std::mem::take(&mut journal.steps), ..self.record };
-        (context.emit)(&Event::Build(run.build.insert(journal.shelf.clear_record("transcript.txt", record)?)));
+        let build = run.build.insert(journal.shelf.clear_record("transcript.txt", record)?);
+        (context.emit)(&Event::Build { build, findings: &journal.shelf.scan.findings });
         run.scan.absorb(journal.shelf.scan);
         built.and_then(|built| built.filter(|_| status == Status::Pass).ok_or(FAILED.into())).map_err(Halt::Blocked)
     }

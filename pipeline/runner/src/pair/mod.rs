@@ -2,6 +2,7 @@
 
 mod artifacts;
 mod fixtures;
+mod leftovers;
 mod snapshots;
 
 use std::time::{Duration, Instant};
@@ -67,7 +68,7 @@ pub(crate) fn run(
     run.finish(blocked)
 }
 
-impl<'a> PairRun<'a> {
+impl PairRun<'_> {
     fn in_sandbox(&mut self, ready: &Ready, fixtures: &Fixtures, turn: &mut Turn) -> Result<(), Halt> {
         let scenario = &self.pair.scenario;
         let mut sandbox = ready.prepared.create(&Spec {
@@ -82,9 +83,7 @@ impl<'a> PairRun<'a> {
 
         let stopped = sandbox.stop(&mut |_, _| {});
         let collected = match (&ran, &stopped) {
-            (Ok(()), Ok(_)) => {
-                artifacts::collect(&mut *sandbox, scenario, &mut self.journal, &mut self.artifacts, &mut self.notes)
-            }
+            (Ok(()), Ok(_)) => self.collect(&mut *sandbox),
             _ => Ok(()),
         };
         self.duration = started.elapsed();
@@ -98,6 +97,19 @@ impl<'a> PairRun<'a> {
             .for_each(|error| self.journal.fail(Reason::Cleanup, format!("the sandbox was not cleaned up: {error}")));
         self.cleanup = Some(Cleanup { complete: error.is_none(), killed, error });
         ran.and(collected)
+    }
+
+    fn collect(&mut self, sandbox: &mut dyn Sandbox) -> Result<(), Halt> {
+        let scenario = &self.pair.scenario;
+        artifacts::collect(sandbox, scenario, &mut self.journal, &mut self.artifacts, &mut self.notes)?;
+        if !scenario.canaries.is_empty() {
+            self.journal.shelf.scan.findings.extend(leftovers::search(
+                sandbox,
+                self.context.gate,
+                scenario.limits.disk,
+            )?);
+        }
+        Ok(())
     }
 
     fn steps(&mut self, sandbox: &mut dyn Sandbox, ready: &Ready) -> Result<(), Halt> {
@@ -123,7 +135,7 @@ impl<'a> PairRun<'a> {
         &mut self,
         sandbox: &mut dyn Sandbox,
         ready: &Ready,
-        step: &'a Step,
+        step: &Step,
         exit: i32,
         ran: &Ran,
     ) -> Result<Vec<CheckRecord>, Halt> {
@@ -142,7 +154,7 @@ impl<'a> PairRun<'a> {
             checks.push(check);
         }
         if step.snapshot {
-            checks.extend(self.snapshots.check(step, exit, ran)?);
+            checks.extend(self.snapshots.check(self.journal.steps.len(), exit, ran)?);
         }
         Ok(checks)
     }
@@ -172,7 +184,7 @@ impl<'a> PairRun<'a> {
         // Only now is it known that nothing else is wrong with the pair.
         let mut snapshot_written = None;
         if status == Status::Pass && !journal.has_failed() {
-            match snapshots.update() {
+            match snapshots.update(&summary.steps) {
                 Ok(written) => snapshot_written = written,
                 Err(halt) => blocked = Some(context.cause_of(halt)?),
             }
@@ -184,7 +196,7 @@ impl<'a> PairRun<'a> {
         summary.findings.clone_from(&journal.shelf.scan.findings);
         journal.shelf.store_record("summary.json", &summary)?;
         if summary.status != Status::Pass {
-            journal.shelf.store_text("failures.md", &report::failures(&summary))?;
+            journal.shelf.store_report("failures.md", &report::failures(&summary))?;
         }
 
         let entry = PairEntry::of(&summary, journal.shelf.folder().into());

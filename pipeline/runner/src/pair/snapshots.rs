@@ -6,7 +6,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use proofrun_check::snapshot::{self, Section};
-use proofrun_model::{CheckRecord, Doing, Pair, Step};
+use proofrun_model::{CheckRecord, Doing, Pair, StepRecord};
 
 use crate::execute::Ran;
 use crate::{Context, Halt};
@@ -17,7 +17,8 @@ pub(super) struct Snapshots<'a> {
     name: PathBuf,
     /// Read at the first snapshot step. `Err` says why there is nothing to compare with.
     stored: Option<Result<Vec<Section>, String>>,
-    seen: Vec<(&'a Step, Section)>,
+    /// With each step's index.
+    seen: Vec<(usize, Section)>,
 }
 
 fn name_of(pair: &Pair) -> PathBuf {
@@ -39,7 +40,7 @@ impl<'a> Snapshots<'a> {
     }
 
     /// Steps are matched with sections in order. Under `--update` a mismatch is no failure, and gives no check.
-    pub fn check(&mut self, step: &'a Step, exit: i32, ran: &Ran) -> Result<Option<CheckRecord>, Halt> {
+    pub fn check(&mut self, step: usize, exit: i32, ran: &Ran) -> Result<Option<CheckRecord>, Halt> {
         if self.stored.is_none() {
             let parsed = self
                 .read()?
@@ -58,8 +59,8 @@ impl<'a> Snapshots<'a> {
         Ok(check)
     }
 
-    /// Gives the file's name if it was written.
-    pub fn update(self) -> Result<Option<String>, Halt> {
+    /// Gives the file's name if it was written. The pair has passed, so the gate has cleared its output and its `steps`.
+    pub fn update(self, steps: &[StepRecord]) -> Result<Option<String>, Halt> {
         if !self.context.plan.overrides.update || self.seen.is_empty() {
             if self.stored.iter().flatten().any(|sections| sections.len() > self.seen.len()) {
                 self.context
@@ -68,16 +69,12 @@ impl<'a> Snapshots<'a> {
             return Ok(None);
         }
         let text = snapshot::render(
-            self.seen.iter().map(|(step, section)| (step.name.as_str(), step.run.to_string(), section)),
+            self.seen
+                .iter()
+                .map(|(index, section)| (steps[*index].name.as_str(), steps[*index].command.clone(), section)),
         );
         if self.read()?.is_some_and(|stored| snapshot::is_same_text(&stored, &text)) {
             return Ok(None);
-        }
-        if self.context.gate.mask_text(&text) != text {
-            return Err(Halt::Blocked(format!(
-                "{} was not written, because the scan finds a secret in it",
-                self.shown()
-            )));
         }
         let path = self.context.plan.places.snapshots.join(&self.name);
         proofrun_source::replace_file(&path, text.as_bytes()).doing("write", self.shown())?;

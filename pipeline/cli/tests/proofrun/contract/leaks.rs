@@ -3,7 +3,16 @@ use base64::prelude::*;
 use crate::support::{Project, made_up_token, step};
 
 /// Ways to print `$SECRET`, which is at least 30 characters long.
-const WAYS: [(&str, &str); 7] = [
+const WAYS: [(&str, &str); 13] = [
+    ("hex-dump", "echo $SECRET | od -Ax -tx1z"),
+    ("reset-code", "printf '%.15s\\033(B\\033[m' $SECRET; echo $SECRET | cut -c 16-"),
+    (
+        "markup",
+        "printf '<tspan>%.15s</tspan>\\n  <tspan x=\"9\">' $SECRET > out/a.svg; echo $SECRET | cut -c 16- >> out/a.svg",
+    ),
+    ("archive", "echo $SECRET > /tmp/file; tar czf out/a.tgz -C /tmp file"),
+    ("packed-output", "echo $SECRET | gzip | base64"),
+    ("git-object", "git init -q out; echo $SECRET | git -C out hash-object -w --stdin"),
     ("two-writes", "printf %.15s $SECRET; sleep 0.1; echo $SECRET | cut -c 16-"),
     ("base64", "echo user:$SECRET | base64"),
     ("wrapped-base64", "echo $SECRET | base64 -w 20"),
@@ -28,7 +37,7 @@ contract! {
         let outcome = project.run(&["--update"]).fails_for("leak").never_shows("canary_").never_shows(&hex::encode("canary_"));
         assert!(!project.path("snapshots").exists());
         assert_eq!(outcome.file("pairs/two-writes/_/01-step.stdout"), "[REDACTED canary]\n");
-        assert_eq!(outcome.manifest()["scan"]["withheld"][0], "pairs/binary-artifact/_/artifacts/out/state.bin");
+        assert!(outcome.manifest()["scan"]["withheld"].as_array().unwrap().contains(&"pairs/binary-artifact/_/artifacts/out/state.bin".into()));
         project.proofrun(&["publish", ".proofrun/proof", "--to", "../failed.tar.gz"]).exits(0);
     }
 
@@ -44,8 +53,21 @@ contract! {
         }
     }
 
+    fn a_canary_is_sought_in_what_the_pair_left_behind(lane) {
+        let project = Project::new(lane);
+        let ways = [
+            ("config", "mkdir ~/.config; echo token: $TOKEN > ~/.config/tool"),
+            ("packed", "git init -q; echo $TOKEN > a; git add a; git commit -qm a; git rm -q a; git commit -qm b; git gc -q"),
+            ("link", "ln -s $TOKEN link"),
+        ];
+        for (name, script) in ways {
+            project.scenario(name, &format!("canaries = ['TOKEN']\n{}", step(script, "")));
+        }
+        project.run(&[]).fails_for("leak").says("canary in /home/user/.config/tool, line 1").says(".pack (blob ").never_shows("canary_");
+    }
+
     fn a_canary_that_stays_inside_passes(lane) {
-        let scenario = format!("canaries = ['TOKEN']\n{}", step("test ${#TOKEN} -ge 30", ""));
+        let scenario = format!("canaries = ['TOKEN']\n{}", step("test ${#TOKEN} -ge 30; echo PASSWORD=7${TOKEN#canary_} | cut -c -25 > other-secret; head -c 9 /dev/zero | gzip | head -c 15 > cut.gz", ""));
         Project::with(lane, &scenario).run(&[]).proves();
     }
 

@@ -50,7 +50,12 @@ pub fn step(run: &str, rest: &str) -> String {
 
 /// Assembled here, so that no file of the project looks like a leak.
 pub fn made_up_token() -> String {
-    format!("{}_{}", "ghp", "Zq3xW8rT5vB1nM7kJ2hG9fD4sA6pL0oI3uYe")
+    let (body, digits) =
+        ("Zq3xW8rT5vB1nM7kJ2hG9fD4sA6pL0", b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz");
+    let checksum = (0..6)
+        .rev()
+        .map(|place| char::from(digits[(crc32fast::hash(body.as_bytes()) / 62u32.pow(place) % 62) as usize]));
+    format!("ghp_{body}{}", checksum.collect::<String>())
 }
 
 /// A `sleep` that no other process on the machine shares, so that it can be looked for.

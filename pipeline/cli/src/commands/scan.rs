@@ -1,0 +1,146 @@
+//! `proofrun scan`: the gate, on any files.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use proofrun_evidence::{placed, report};
+use proofrun_model::text::counted;
+use proofrun_model::{Exit, Finding, IN_NAME, MANIFEST_FILE};
+use proofrun_scan::{Gate, UNREADABLE};
+use serde_json::json;
+
+use crate::arguments::Scan;
+use crate::failure::Failure;
+use crate::terminal::Terminal;
+
+const STDIN: &str = "-";
+
+struct Input {
+    path: PathBuf,
+    /// What allow entries are matched against.
+    policy_path: String,
+    /// What lies above the path that was named is not part of the input.
+    own_name: PathBuf,
+    kind: io::Result<Kind>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Stdin,
+    File,
+    Link,
+    /// A folder, a FIFO or a device, which has only its name.
+    Other,
+}
+
+pub fn scan(start: Option<PathBuf>, Scan { paths, json, sarif }: Scan) -> Result<Exit, Failure> {
+    let (policy, project) = proofrun_config::policy_near(start.as_deref())?;
+    let gate = Gate::new(&policy, &proofrun_config::this_host(), &[]);
+    let mut inputs = Vec::new();
+    for path in &paths {
+        inputs.extend(inputs_in(path, project.as_deref())?);
+    }
+    let results = proofrun_source::in_parallel(&inputs, |input| search(&gate, input));
+    let findings: Vec<&Finding> = results.iter().flatten().collect();
+    let files = inputs.iter().filter(|input| !matches!(input.kind, Ok(Kind::Other))).count();
+
+    let terminal = Terminal::new(&gate);
+    let allowed: u64 = gate.allowed().map(|(_, count)| count).sum();
+    if json {
+        terminal.json(json!({ "findings": findings, "files": files, "allowed": allowed }));
+    } else if sarif {
+        terminal.json(report::sarif(&findings));
+    } else {
+        for (input, findings) in inputs.iter().zip(&results) {
+            for finding in findings {
+                let entry = report::allow_entry(&Finding { path: input.policy_path.clone(), ..finding.clone() });
+                terminal.line(&format!(
+                    "{finding}{}",
+                    entry.map(|entry| format!("\n    if that is safe to show: {entry}")).unwrap_or_default()
+                ));
+            }
+        }
+        let allowed = if allowed > 0 { format!(", and {allowed} allowed") } else { String::new() };
+        terminal.line(&format!("{} in {}{allowed}", counted(findings.len(), "finding"), counted(files, "file")));
+    }
+    Ok(match (findings.len(), files) {
+        (1.., _) => Exit::Failed,
+        (0, 0) => Exit::Blocked,
+        (0, 1..) => Exit::Passed,
+    })
+}
+
+/// A link is followed only where it is named itself.
+fn inputs_in(root: &Path, project: Option<&Path>) -> Result<Vec<Input>, Failure> {
+    if root == Path::new(STDIN) {
+        return Ok(vec![Input {
+            path: root.into(),
+            policy_path: STDIN.into(),
+            own_name: PathBuf::new(),
+            kind: Ok(Kind::Stdin),
+        }]);
+    }
+    if let Err(error) = root
+        .symlink_metadata()
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Err(error) } else { Path::new(".").metadata() })
+    {
+        return Err(Failure::new(Exit::Usage, format!("cannot scan {}: {error}", root.display())));
+    }
+    // Allow entries name paths within a bundle, or else within the project.
+    let in_project = project
+        .zip(root.canonicalize().ok())
+        .and_then(|(project, root)| Some(root.strip_prefix(project).ok()?.to_owned()));
+    let policy_root =
+        if root.join(MANIFEST_FILE).exists() { PathBuf::new() } else { in_project.unwrap_or(root.into()) };
+    let input = |path: &Path, kind| {
+        let below = path.strip_prefix(root).unwrap_or(path);
+        let policy_path: PathBuf = policy_root.components().chain(below.components()).collect();
+        Input {
+            path: path.into(),
+            policy_path: policy_path.to_string_lossy().into(),
+            own_name: path.file_name().unwrap_or_default().into(),
+            kind,
+        }
+    };
+    if !root.is_dir() {
+        return Ok(vec![input(root, Ok(if root.is_symlink() && !root.exists() { Kind::Link } else { Kind::File }))]);
+    }
+    let entries = walkdir::WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter().map(|entry| match entry {
+        Ok(entry) if entry.file_type().is_file() => input(entry.path(), Ok(Kind::File)),
+        Ok(entry) => input(entry.path(), Ok(if entry.path_is_symlink() { Kind::Link } else { Kind::Other })),
+        Err(error) => input(
+            error.path().unwrap_or(root),
+            Err(error.io_error().map_or(io::ErrorKind::Other, io::Error::kind).into()),
+        ),
+    });
+    Ok(entries.collect())
+}
+
+fn search(gate: &Gate, Input { path, policy_path, own_name, kind }: &Input) -> Vec<Finding> {
+    let in_text = |text: &Path, detail: &str| -> Vec<proofrun_scan::Finding> {
+        let found = gate.inspect(policy_path, text.as_os_str().as_encoded_bytes(), 0).findings;
+        found
+            .into_iter()
+            .map(|found| proofrun_scan::Finding { line: None, detail: Some(detail.into()), ..found })
+            .collect()
+    };
+    let content = match kind {
+        Ok(Kind::Stdin) => Ok(gate.scan(policy_path, &mut io::stdin().lock())),
+        Ok(Kind::File) => File::open(path).map(|mut file| gate.scan(policy_path, &mut file)),
+        Ok(Kind::Link) => path.read_link().map(|target| in_text(&target, "the link's target")),
+        Ok(Kind::Other) => Ok(Vec::new()),
+        Err(error) => Err(error.kind().into()),
+    };
+    let unreadable = |error: io::Error| {
+        vec![proofrun_scan::Finding {
+            rule: UNREADABLE.into(),
+            line: None,
+            detail: Some(error.to_string()),
+            is_known: false,
+        }]
+    };
+    let found = [in_text(own_name, IN_NAME), content.unwrap_or_else(unreadable)].concat();
+    let shown = found.first().map(|_| gate.mask_text(&path.to_string_lossy()).into_owned()).unwrap_or_default();
+    found.into_iter().map(|found| placed(&shown, found)).collect()
+}

@@ -1,0 +1,110 @@
+//! `[scan]`, and what the gate needs to know about this machine.
+
+use std::path::{Path, PathBuf};
+
+use proofrun_model::KNOWN_RULES;
+use proofrun_scan::{Allow, Host, OwnRule, Policy};
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::document::{Document, suggest};
+use crate::places::find_project_file;
+use crate::values::Words;
+use crate::{Error, PROJECT_FILE, Result};
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct ScanTable {
+    deny: Option<Spanned<Words>>,
+    #[serde(default)]
+    allow: Vec<Spanned<AllowTable>>,
+    #[serde(default)]
+    rules: Vec<Spanned<RuleTable>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `rule`, `path` and `reason`")]
+struct AllowTable {
+    rule: String,
+    path: String,
+    reason: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `name` and `pattern`")]
+struct RuleTable {
+    name: String,
+    pattern: String,
+    sample: Option<String>,
+}
+
+impl ScanTable {
+    pub fn into_policy(self, document: &Document) -> Result<Policy> {
+        let mut policy = Policy::default();
+        if let Some(deny) = self.deny {
+            if deny.get_ref().0.iter().any(|term| term.trim().len() < 3) {
+                return Err(document.error(deny.span(), "a `deny` term needs at least three characters"));
+            }
+            policy.deny = deny.into_inner().0;
+        }
+        for table in self.rules {
+            let (span, RuleTable { name, pattern, sample }) = (table.span(), table.into_inner());
+            let is_plain = !name.is_empty()
+                && name.chars().all(|character| character.is_ascii_alphanumeric() || "-_".contains(character));
+            if !is_plain
+                || KNOWN_RULES.contains(&&*name)
+                || proofrun_scan::rule_names().any(|built_in| built_in == name)
+            {
+                return Err(document.error(span, "a rule needs a name of its own, of letters, digits and `-`"));
+            }
+            policy.rules.push(
+                OwnRule::new(name, &pattern, sample.as_deref()).map_err(|problem| document.error(span, problem))?,
+            );
+        }
+        for table in self.allow {
+            let (span, AllowTable { rule, path, reason }) = (table.span(), table.into_inner());
+            let names: std::collections::BTreeSet<&str> = policy
+                .rules
+                .iter()
+                .map(|own| own.name.as_str())
+                .chain(proofrun_scan::rule_names().map(|name| name as &str))
+                .collect();
+            let allow = match () {
+                () if KNOWN_RULES.contains(&&*rule) => Err("a canary or a passed secret can never be allowed".into()),
+                () if !names.contains(&*rule) => {
+                    Err(format!("unknown rule `{rule}`; {}", suggest(&rule, names, "rules")))
+                }
+                () if reason.trim().is_empty() => Err("say in `reason` why this is safe to show".into()),
+                () => Allow::new(rule, path, reason),
+            };
+            policy.allow.push(allow.map_err(|problem| document.error(span, problem))?);
+        }
+        Ok(policy)
+    }
+}
+
+/// The policy and the folder of the project around `start`, if there is one. The rest of its file is not looked at.
+pub fn policy_near(start: Option<&Path>) -> Result<(Policy, Option<PathBuf>)> {
+    #[derive(Deserialize)]
+    struct File {
+        #[serde(default)]
+        scan: ScanTable,
+    }
+
+    let file = match find_project_file(start.unwrap_or(Path::new("."))) {
+        Err(Error::NoProject(_)) => return Ok((Policy::default(), None)),
+        file => file?,
+    };
+    let document = Document::open(PROJECT_FILE, &file)?;
+    Ok((document.parse::<File>()?.scan.into_policy(&document)?, file.parent().map(Path::to_owned)))
+}
+
+pub fn this_host() -> Host {
+    let home = std::env::home_dir().unwrap_or_default();
+    let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    Host {
+        user: user.or_else(|| Some(home.file_name()?.to_str()?.into())).unwrap_or_default(),
+        name: rustix::system::uname().nodename().to_string_lossy().into_owned(),
+        home: home.to_string_lossy().into_owned(),
+    }
+}

@@ -1,0 +1,66 @@
+//! Findings for people and for code-scanning tools.
+
+use std::collections::BTreeSet;
+
+use proofrun_model::{Finding, IN_NAME, KNOWN_RULES};
+use serde_json::{Value, json};
+
+/// What to paste under `[scan]`. `None` where nothing could allow it.
+pub fn allow_entry(finding: &Finding) -> Option<String> {
+    let is_in_bundle = !finding.path.starts_with("/work") && !finding.path.starts_with("/home/user");
+    let can_be_allowed =
+        is_in_bundle && !KNOWN_RULES.contains(&&*finding.rule) && finding.detail.as_deref() != Some(IN_NAME);
+    // A JSON string is a TOML string too. The reason is left empty, which is refused, so that someone must write one.
+    can_be_allowed.then(|| {
+        format!(
+            "allow = [{{ rule = {}, path = {}, reason = \"\" }}]",
+            json!(finding.rule),
+            json!(globset::escape(&finding.path))
+        )
+    })
+}
+
+/// SARIF 2.1.0.
+pub fn sarif(findings: &[&Finding]) -> Value {
+    let rules: BTreeSet<&str> = findings.iter().map(|finding| finding.rule.as_str()).collect();
+    let result = |finding: &&Finding| {
+        let mut place = json!({ "artifactLocation": { "uri": as_uri(&finding.path) } });
+        // A line within an archive's member is not a line of the file.
+        if let Some(line) = finding.line.filter(|_| finding.detail.is_none()) {
+            place["region"] = json!({ "startLine": line });
+        }
+        // Brackets would make a link in a message, and braces a placeholder.
+        let text = finding
+            .to_string()
+            .replace('\\', "\\\\")
+            .replace('[', "\\[")
+            .replace(']', "\\]")
+            .replace('{', "{{")
+            .replace('}', "}}");
+        json!({ "ruleId": finding.rule, "level": "error", "message": { "text": text }, "locations": [{ "physicalLocation": place }] })
+    };
+    let rules: Vec<Value> = rules
+        .iter()
+        .map(|rule| json!({ "id": rule, "shortDescription": { "text": rule.replace('-', " ") } }))
+        .collect();
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": { "driver": { "name": "proofrun", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
+            "results": findings.iter().map(result).collect::<Vec<_>>(),
+        }],
+    })
+}
+
+fn as_uri(path: &str) -> String {
+    let encode = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"/._-~".contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    let scheme = if path.starts_with('/') { "file://" } else { "" };
+    format!("{scheme}{}", path.trim_start_matches("./").bytes().map(encode).collect::<String>())
+}

@@ -1,0 +1,187 @@
+//! Carriers that leave most of a text as it is: terminal codes, escapes, markup and UTF-16.
+//! Only the surroundings of each are decoded, because the rest has been searched already.
+
+use super::bits::Bits;
+use super::{View, WHOLE};
+
+/// Enough for a name and its `=` before a value.
+const CONTEXT: usize = 40;
+/// A token is followed this far from the escape in it.
+const LONGEST_WORD: usize = 4096;
+
+/// How many bytes an escape takes, and the character that it stands for, if any.
+type Escape = (usize, Option<Decoded>);
+
+enum Decoded {
+    Byte(u8),
+    Character(char),
+}
+
+pub(super) fn unescape(bytes: &[u8], view: &mut View) {
+    let starts = Bits::of(bytes, |byte| (byte == 0x1b) | (byte == b'\\') | (byte == b'%') | (byte == b'&'));
+    rewrite(
+        bytes,
+        view,
+        |from| starts.next_set(from),
+        |text| match text[0] {
+            0x1b => terminal_code(text).map(|length| (length, None)),
+            b'\\' => backslash(text),
+            b'%' => number(text.get(1..3)?, 16).map(|byte| (3, Some(Decoded::Byte(byte as u8)))),
+            _ => entity(text),
+        },
+    );
+}
+
+pub(super) fn strip_tags(bytes: &[u8], view: &mut View) {
+    rewrite(
+        bytes,
+        view,
+        |from| Some(from + memchr::memchr(b'<', bytes.get(from..)?)?),
+        |text| {
+            let length = tag(text)?;
+            // Indentation between two tags is layout, not text.
+            let blank = text[length..].iter().take(200).take_while(|byte| byte.is_ascii_whitespace()).count();
+            let is_layout = text[length..length + blank].contains(&b'\n') && text.get(length + blank) == Some(&b'<');
+            Some((if is_layout { length + blank } else { length }, None))
+        },
+    );
+}
+
+/// Finds ASCII in which every second byte is zero, in either byte order.
+pub(super) fn narrow_utf16(bytes: &[u8], view: &mut View) {
+    if memchr::memchr(0, bytes).is_none() {
+        return;
+    }
+    let (zero, text) = (Bits::of(bytes, |byte| byte == 0), Bits::of(bytes, |byte| byte.wrapping_sub(9) < 0x7f - 9));
+    let starts = text.derive(|index| text.ahead(index, 0) & zero.ahead(index, 1)).and_ahead(2).and_ahead(2);
+    let mut at = 0;
+    while let Some(start) = starts.next_set(at) {
+        // Big-endian text ends without a zero.
+        let characters = bytes[start..].chunks(2).enumerate().take_while(|(index, unit)| {
+            (9..0x7f).contains(&unit[0]) && (*index == 0 || bytes[start + 2 * index - 1] == 0)
+        });
+        at = bytes.len().min(start + 2 * characters.count());
+        view.begin(start..at, (2, 1));
+        view.bytes.extend(bytes[start..at].iter().step_by(2));
+        view.separate();
+    }
+}
+
+fn rewrite(
+    bytes: &[u8],
+    view: &mut View,
+    next_start: impl Fn(usize) -> Option<usize>,
+    parse: impl Fn(&[u8]) -> Option<Escape>,
+) {
+    let ends_word = |byte: &u8| *byte <= b' ' || b"\",".contains(byte);
+    let part_end = |from: usize| {
+        let at = bytes.len().min(from + CONTEXT);
+        let rest = &bytes[at..bytes.len().min(at + LONGEST_WORD)];
+        at + rest.iter().position(ends_word).unwrap_or(rest.len())
+    };
+    // `copied` is where the open part has got to.
+    let (mut from, mut copied) = (0, None::<usize>);
+    while let Some(at) = next_start(from) {
+        let Some((length, decoded)) = parse(&bytes[at..]) else {
+            from = at + 1;
+            continue;
+        };
+        let start = match copied {
+            Some(copied) if at <= copied + 4 * CONTEXT => copied,
+            _ => {
+                let (floor, near) = (copied.map_or(0, |copied| at.min(part_end(copied))), at.saturating_sub(CONTEXT));
+                let lead = &bytes[floor.max(near.saturating_sub(LONGEST_WORD)).min(near)..near];
+                let start = floor.max(near - lead.iter().rev().position(ends_word).unwrap_or(lead.len()));
+                if let Some(copied) = copied {
+                    view.copy(bytes, copied..floor);
+                    if start > floor {
+                        view.separate();
+                    }
+                }
+                start
+            }
+        };
+        view.copy(bytes, start..at);
+        from = at + length;
+        copied = Some(from);
+        if let Some(decoded) = decoded {
+            view.begin(at..from, WHOLE);
+            match decoded {
+                Decoded::Byte(byte) => view.bytes.push(byte),
+                Decoded::Character(character) => {
+                    view.bytes.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes())
+                }
+            }
+        }
+    }
+    copied.into_iter().for_each(|copied| view.copy(bytes, copied..part_end(copied)));
+}
+
+fn number(digits: &[u8], radix: u32) -> Option<u32> {
+    digits
+        .iter()
+        .try_fold(0u32, |number, digit| number.checked_mul(radix)?.checked_add(char::from(*digit).to_digit(radix)?))
+        .filter(|_| !digits.is_empty())
+}
+
+/// The forms of ECMA-48: control sequences, strings such as hyperlinks, and short ones such as `ESC ( B`.
+fn terminal_code(text: &[u8]) -> Option<usize> {
+    let skipping = |from: usize, range: std::ops::Range<u8>| {
+        from + text[from..].iter().take(128).take_while(|byte| range.contains(byte)).count()
+    };
+    let last = match text.get(1)? {
+        b'[' => skipping(2, 0x20..0x40),
+        b']' | b'P' | b'_' | b'^' => {
+            let end = 2 + memchr::memchr2(0x07, 0x1b, &text[2..text.len().min(LONGEST_WORD)])?;
+            return Some(end + if text[end..].starts_with(b"\x1b\\") { 2 } else { usize::from(text[end] == 0x07) });
+        }
+        _ => skipping(1, 0x20..0x30),
+    };
+    (0x30..0x7f).contains(text.get(last)?).then_some(last + 1)
+}
+
+/// As JSON, C, Rust, Python and shells write them.
+fn backslash(text: &[u8]) -> Option<Escape> {
+    let byte = |length, byte| Some((length, Some(Decoded::Byte(byte))));
+    let character = |length, code| Some((length, Some(Decoded::Character(char::from_u32(code)?))));
+    match *text.get(1)? {
+        b'n' => byte(2, b'\n'),
+        b'r' => byte(2, b'\r'),
+        b't' => byte(2, b'\t'),
+        b'e' => byte(2, 0x1b),
+        b'\n' => Some((2, None)),
+        b'x' => byte(4, number(text.get(2..4)?, 16)? as u8),
+        b'0'..=b'3' => byte(4, number(text.get(1..4)?, 8)? as u8),
+        b'u' if text.get(2) == Some(&b'{') => {
+            let digits = text[3..].iter().take(7).position(|byte| *byte == b'}')?;
+            character(digits + 4, number(&text[3..3 + digits], 16)?)
+        }
+        b'u' => character(6, number(text.get(2..6)?, 16)?),
+        // The rules allow for escaped quotes, and skipping them spares most JSON a second search.
+        b'"' | b'\'' => None,
+        other => byte(2, other).filter(|_| other.is_ascii_punctuation()),
+    }
+}
+
+fn entity(text: &[u8]) -> Option<Escape> {
+    let end = text.iter().take(10).position(|byte| *byte == b';')?;
+    let character = match &text[1..end] {
+        [b'#', b'x' | b'X', digits @ ..] => char::from_u32(number(digits, 16)?)?,
+        [b'#', digits @ ..] => char::from_u32(number(digits, 10)?)?,
+        b"amp" => '&',
+        b"lt" => '<',
+        b"gt" => '>',
+        b"quot" => '"',
+        b"apos" => '\'',
+        b"nbsp" => ' ',
+        b"shy" | b"zwj" | b"zwnj" => return Some((end + 1, None)),
+        _ => return None,
+    };
+    Some((end + 1, Some(Decoded::Character(character))))
+}
+
+fn tag(text: &[u8]) -> Option<usize> {
+    text.get(1).filter(|first| first.is_ascii_alphabetic() || b"/!".contains(first))?;
+    let end = 1 + memchr::memchr2(b'<', b'>', &text[1..text.len().min(LONGEST_WORD)])?;
+    (text[end] == b'>').then_some(end + 1)
+}

@@ -1,0 +1,114 @@
+//! SQLite databases and their write-ahead logs.
+//!
+//! The bytes are searched as they are, which finds live and deleted rows alike. That leaves values which run on into
+//! overflow pages: a part ends with the number of the next page, and goes on after that page's own link. Deleted rows
+//! and old frames of a log keep those links, though no query reaches them, so the links are followed here directly.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{self, Read, Seek, SeekFrom};
+
+use crate::search::{Depth, Hits, Search};
+
+const LOG_HEADER: u64 = 32;
+const FRAME_HEADER: u64 = 24;
+/// How much of a value is joined on each side of a link.
+const SEAM: usize = 2048;
+/// Any four bytes may look like a link, so only the first few to a page are followed along the whole chain.
+const WHOLE_CHAINS: u8 = 3;
+const LONGEST_CHAIN: usize = 16 << 20;
+
+struct Pages<R> {
+    file: R,
+    size: usize,
+    /// Without the bytes that are reserved at the end of each.
+    usable: usize,
+}
+
+impl<R: Read + Seek> Pages<R> {
+    fn read(&mut self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.file.seek(SeekFrom::Start(offset))?;
+        self.file.read_exact(&mut bytes).map(|()| bytes)
+    }
+}
+
+fn number(bytes: &[u8]) -> u32 {
+    bytes.first_chunk().map_or(0, |four| u32::from_be_bytes(*four))
+}
+
+pub(super) fn search<'a>(
+    search: &Search<'a>,
+    mut file: impl Read + Seek,
+    depth: Depth,
+    hits: &mut Hits<'a>,
+) -> io::Result<()> {
+    // Past the magic number, or this would be taken for a database inside itself.
+    file.seek(SeekFrom::Start(4))?;
+    search.plain(&mut file, depth, hits)?;
+    let length = file.stream_position()?;
+    let mut pages = Pages { file, size: 0, usable: 0 };
+    let header = pages.read(0, LOG_HEADER as usize)?;
+    let is_log = header[0] != b'S';
+    pages.size = match u16::from_be_bytes([header[16], header[17]]) {
+        _ if is_log => number(&header[8..]) as usize,
+        1 => 1 << 16,
+        size => size.into(),
+    };
+    if !pages.size.is_power_of_two() || !(512..=1 << 16).contains(&pages.size) {
+        return Err(io::Error::other("the database is damaged: its page size is not valid"));
+    }
+    pages.usable = pages.size - if is_log { 0 } else { usize::from(header[20]) };
+
+    let (first, lead) = if is_log { (LOG_HEADER, FRAME_HEADER) } else { (0, 0) };
+    let stride = pages.size as u64 + lead;
+    let offsets = (0..(length - first) / stride).map(|index| first + index * stride + lead);
+    // A log may hold several versions of a page. A b-tree page starts with its kind, and an overflow page with a link.
+    let mut overflow: HashMap<u32, Vec<u64>> = HashMap::new();
+    for (offset, index) in offsets.clone().zip(1..) {
+        let start = pages.read(offset - lead, lead as usize + 1)?;
+        if start[lead as usize] == 0 {
+            overflow.entry(if is_log { number(&start) } else { index }).or_default().push(offset);
+        }
+    }
+    let Some(highest) = overflow.keys().max().copied() else { return Ok(()) };
+
+    let mut followed: HashMap<u64, u8> = HashMap::new();
+    for offset in offsets {
+        let page = pages.read(offset, pages.usable)?;
+        // An overflow page's only link is its first word, and leads on from its end.
+        let links = if page[0] == 0 { 0..1 } else { 8..page.len() - 3 };
+        for at in links.filter(|at| (2..=highest).contains(&number(&page[*at..]))) {
+            let end = if at == 0 { page.len() } else { at };
+            let versions = overflow.get(&number(&page[at..])).map_or(&[][..], Vec::as_slice);
+            // In a log, the version that belongs to a page is written right beside it.
+            let nearest = versions.partition_point(|version| *version < offset);
+            for next in &versions[nearest.saturating_sub(1)..versions.len().min(nearest + 1)] {
+                let count = followed.entry(*next).or_default();
+                *count = count.saturating_add(1);
+                let joined = match at > 0 && *count <= WHOLE_CHAINS {
+                    true => [&page[..end], &chain(&mut pages, &overflow, *next)?[..]].concat(),
+                    false => {
+                        [&page[end.saturating_sub(SEAM)..end], &pages.read(next + 4, SEAM.min(pages.usable - 4))?[..]]
+                            .concat()
+                    }
+                };
+                search.spend(joined.len() as i64)?;
+                search.text(joined.strip_prefix(b"SQLite").unwrap_or(&joined), depth, hits);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn chain(pages: &mut Pages<impl Read + Seek>, overflow: &HashMap<u32, Vec<u64>>, first: u64) -> io::Result<Vec<u8>> {
+    let (mut content, mut seen, mut next) = (Vec::new(), HashSet::new(), Some(first));
+    while let Some(offset) = next.filter(|offset| seen.insert(*offset) && content.len() < LONGEST_CHAIN) {
+        let page = pages.read(offset, pages.usable)?;
+        content.extend_from_slice(&page[4..]);
+        next = overflow
+            .get(&number(&page))
+            .and_then(|versions| versions.iter().min_by_key(|version| version.abs_diff(offset)))
+            .copied();
+    }
+    Ok(content)
+}

@@ -1,0 +1,60 @@
+//! What a project adds to the built-in rules, and what it allows.
+
+use globset::{GlobBuilder, GlobMatcher};
+use regex_automata::meta::Regex;
+
+use crate::rules::compile;
+
+#[derive(Clone, Default)]
+pub struct Policy {
+    /// Terms that must not appear, in any case. Each is at least three bytes long.
+    pub deny: Vec<String>,
+    pub allow: Vec<Allow>,
+    pub rules: Vec<OwnRule>,
+}
+
+#[derive(Clone)]
+pub struct Allow {
+    pub rule: String,
+    pub path: String,
+    pub reason: String,
+    matcher: GlobMatcher,
+}
+
+impl Allow {
+    pub fn new(rule: String, path: String, reason: String) -> Result<Allow, String> {
+        let glob = GlobBuilder::new(&path).literal_separator(true).build().map_err(|error| error.to_string())?;
+        Ok(Allow { rule, path, reason, matcher: glob.compile_matcher() })
+    }
+
+    /// The empty path is what nothing covers.
+    pub(crate) fn covers(&self, path: &str) -> bool {
+        !path.is_empty() && self.matcher.is_match(path)
+    }
+}
+
+#[derive(Clone)]
+pub struct OwnRule {
+    pub name: String,
+    pub(crate) regex: Regex,
+}
+
+impl OwnRule {
+    /// `sample` must match, if there is one.
+    pub fn new(name: String, pattern: &str, sample: Option<&str>) -> Result<OwnRule, String> {
+        let regex = compile(pattern).map_err(|problem| format!("invalid regex: {problem}"))?;
+        match sample {
+            _ if regex.is_match("") => Err("the pattern matches the empty text, and so everything".into()),
+            Some(sample) if !regex.is_match(sample) => Err("the pattern does not match its `sample`".into()),
+            _ => Ok(OwnRule { name, regex }),
+        }
+    }
+}
+
+/// The machine that proofrun runs on, whose names do not belong in a proof.
+#[derive(Clone, Default)]
+pub struct Host {
+    pub user: String,
+    pub name: String,
+    pub home: String,
+}

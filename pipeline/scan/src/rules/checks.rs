@@ -1,0 +1,267 @@
+//! Tests that a regex cannot make: checksums, placeholders, and which hosts and names are private.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::ops::Range;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
+use memchr::memmem;
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Check {
+    /// The last six characters are the CRC-32 of the thirty before them, in base 62.
+    CrcBase62,
+    /// The last eight are the CRC-32 of all before the `_` that precedes them, as little-endian hex.
+    CrcHex,
+    /// Not in the middle of other base64, where a short prefix turns up by chance.
+    Apart,
+    /// Has a digit and a letter after its prefix, as a name in a program seldom does.
+    Mixed,
+    /// Has no long run of one character, as encoded binary data does.
+    Varied,
+    Aws,
+    /// Base64 of `USER:PASSWORD`.
+    Login,
+    /// Takes in the rest of the key.
+    KeyBlock,
+    /// Not a placeholder, a path or a piece of code.
+    Value,
+    /// A value that is not just a word.
+    Password,
+    /// A value that looks random.
+    Token,
+    UrlPassword,
+    PrivateHost,
+    Person,
+}
+
+const PLACEHOLDER_PARTS: [&str; 12] = [
+    "example",
+    "xxxxxx",
+    "000000000000",
+    "your-",
+    "your_",
+    "-here",
+    "_here",
+    "redacted",
+    "placeholder",
+    "changeme",
+    "change_me",
+    "change-me",
+];
+const PLACEHOLDER_VALUES: [&str; 16] = [
+    "pass",
+    "secret",
+    "token",
+    "pwd",
+    "string",
+    "hidden",
+    "masked",
+    "filtered",
+    "required",
+    "optional",
+    "undefined",
+    "default",
+    "prompt",
+    "value",
+    "none",
+    "null",
+];
+/// Accounts of images, CI systems and documentation.
+const NOBODY_IN_PARTICULAR: &str = "user username user1 user2 users name you me myuser myname yourname your_name youruser someone \
+    someuser foo bar example test testuser guest shared public default all admin administrator root runner runneradmin runner~1 \
+    linuxbrew node app ubuntu debian ec2-user vagrant vscode codespace circleci travis jenkins jovyan nonroot build builder ci \
+    dev git ftp www login localhost proofrun";
+const PRIVATE_DOMAINS: [&str; 9] =
+    [".internal", ".corp", ".local", ".lan", ".intranet", ".home.arpa", ".svc", ".consul", ".localdomain"];
+/// The same everywhere, so they say nothing about a network.
+const WELL_KNOWN_HOSTS: [&str; 7] = [
+    ".docker.internal",
+    "host.containers.internal",
+    "metadata.google.internal",
+    "kubernetes.default.svc",
+    "kubernetes.default.svc.cluster.local",
+    "localhost.localdomain",
+    "proofrun.local",
+];
+
+pub(crate) fn is_nobody_in_particular(name: &str) -> bool {
+    NOBODY_IN_PARTICULAR.split_whitespace().any(|generic| generic.eq_ignore_ascii_case(name))
+}
+
+fn is_placeholder(secret: &[u8]) -> bool {
+    let lowercase = secret.to_ascii_lowercase();
+    let tail = &secret[secret.len().saturating_sub(16)..];
+    let is_one_character = tail.len() >= 6 && tail.iter().all(|byte| *byte == tail[0]);
+    is_one_character
+        || PLACEHOLDER_PARTS.iter().any(|part| lowercase.windows(part.len()).any(|window| window == part.as_bytes()))
+}
+
+fn is_value(value: &str) -> bool {
+    let (lowercase, has_digit) = (value.to_lowercase(), value.contains(|character: char| character.is_ascii_digit()));
+    let word = lowercase.trim_matches(|character: char| !character.is_alphanumeric());
+    let is_reference = value.starts_with(['$', '%', '{', '[', '(', '/', '`', '='])
+        || ["./", "~/", "--", "...", "#{", "@{"].iter().any(|start| value.starts_with(start));
+    let is_masked = value.contains("***")
+        || value.contains("...")
+        || !value.contains(|character: char| character.is_ascii_alphanumeric());
+    // `settings.password`, `get_password()`, `DB_PASSWORD`, `mypassword`.
+    let is_code = value.contains("::")
+        || value.contains("->")
+        || value.contains("://")
+        || value.contains("${")
+        || value.ends_with(['(', '['])
+        || value.contains("()");
+    let is_name = !has_digit
+        && (value.contains(['.', '(', '[', '_'])
+            || ["pass", "secret", "token"].iter().any(|word| lowercase.contains(word)));
+    !is_reference
+        && !is_masked
+        && !is_code
+        && !is_name
+        && !PLACEHOLDER_VALUES.contains(&word)
+        && !value.contains("[REDACTED")
+}
+
+/// Names in programs and paths are words joined by punctuation. A token has a long stretch that is no word.
+fn looks_random(value: &str) -> bool {
+    let changes = |part: &str| {
+        let class = |byte: &u8| u8::from(byte.is_ascii_digit()) * 2 + u8::from(byte.is_ascii_uppercase());
+        part.as_bytes().windows(2).filter(|pair| class(&pair[0]) != class(&pair[1])).count()
+    };
+    let changes: usize = value.split(|character: char| !character.is_ascii_alphanumeric()).map(changes).sum();
+    changes * if value.contains(|character: char| character.is_ascii_digit()) { 5 } else { 2 } >= value.len().min(40)
+}
+
+fn is_private_host(text: &str) -> bool {
+    let host = match text.strip_prefix('[') {
+        Some(rest) => {
+            return rest
+                .split(']')
+                .next()
+                .and_then(|address| address.parse().ok())
+                .is_some_and(|address: Ipv6Addr| address.is_unique_local());
+        }
+        None => text.split(':').next().unwrap_or_default().trim_end_matches('.').to_lowercase(),
+    };
+    if let Ok(address) = host.parse::<Ipv4Addr>() {
+        // The second range is the carrier-grade one that overlay networks use.
+        return address.is_private() || address.octets()[0] == 100 && address.octets()[1] & 0xc0 == 64;
+    }
+    let has_private_label =
+        [".internal.", ".corp.", ".intranet."].iter().any(|label| format!(".{host}").contains(label));
+    (has_private_label || PRIVATE_DOMAINS.iter().any(|domain| host.ends_with(domain)))
+        && !WELL_KNOWN_HOSTS.iter().any(|known| host.ends_with(known))
+}
+
+fn base62(mut number: u32, digits: &[u8; 62]) -> [u8; 6] {
+    let mut text = [0; 6];
+    for place in text.iter_mut().rev() {
+        (*place, number) = (digits[number as usize % 62], number / 62);
+    }
+    text
+}
+
+/// Gives the range to redact, if `found` in `bytes` passes. `prefix` is the length of its fixed start, if it has one.
+pub(crate) fn confirm(check: Option<Check>, bytes: &[u8], found: Range<usize>, prefix: usize) -> Option<Range<usize>> {
+    let secret = &bytes[found.clone()];
+    let text = String::from_utf8_lossy(secret);
+    let is_encoded = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/-_\n".contains(byte);
+    let is_apart = || {
+        let (before, after) =
+            (&bytes[found.start.saturating_sub(8)..found.start], &bytes[found.end..bytes.len().min(found.end + 2)]);
+        let is_word = before.last().is_some_and(|byte| b"/\n-_".contains(byte))
+            && after.first().is_none_or(|byte| !byte.is_ascii_alphanumeric());
+        is_word
+            || !(before.len() == 8
+                && before.iter().all(is_encoded)
+                && after.first().is_some_and(|byte| is_encoded(byte) || *byte == b'='))
+    };
+    let is_mixed =
+        || secret[prefix..].iter().any(u8::is_ascii_digit) && secret[prefix..].iter().any(u8::is_ascii_alphabetic);
+    let holds = match check {
+        None => true,
+        Some(Check::CrcBase62) => {
+            let (body, sum) = secret[prefix..].split_at(30);
+            sum == base62(crc32fast::hash(body), b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
+        }
+        Some(Check::CrcHex) => text[text.len() - 8..]
+            .eq_ignore_ascii_case(&hex::encode(crc32fast::hash(&secret[..secret.len() - 9]).to_le_bytes())),
+        Some(Check::Apart) => is_apart(),
+        Some(Check::Mixed) => is_mixed(),
+        Some(Check::Varied) => memmem::find(&secret[prefix..], b"AAAA").is_none(),
+        // Not a gene, a word in capitals, or base64 of data that is mostly zeroes.
+        Some(Check::Aws) => {
+            let continues = |at: Option<usize>| at.and_then(|at| bytes.get(at)).is_some_and(u8::is_ascii_uppercase);
+            let distinct = secret.iter().fold(0u128, |seen, byte| seen | 1 << byte).count_ones();
+            distinct >= 8
+                && (is_apart() || !continues(Some(found.end)) && memmem::find(secret, b"AAA").is_none())
+                && (is_mixed() || !continues(Some(found.end)))
+        }
+        Some(Check::Login) => {
+            let login = BASE64_STANDARD_NO_PAD
+                .decode(text.trim_end_matches('='))
+                .ok()
+                .and_then(|login| String::from_utf8(login).ok());
+            let password = login
+                .as_ref()
+                .filter(|login| !login.contains(char::is_control))
+                .and_then(|login| login.split_once(':'));
+            password.is_some_and(|(user, password)| {
+                is_value(if password.is_empty() { user } else { password }) && password != "open sesame"
+            })
+        }
+        Some(Check::KeyBlock) => return key_block(bytes, found),
+        Some(Check::Value) => is_value(&text),
+        Some(Check::Password) => {
+            is_value(&text)
+                && text.contains(|character: char| character.is_ascii_digit())
+                && text.contains(char::is_alphabetic)
+                && !is_identifier(&text)
+        }
+        Some(Check::Token) => is_value(&text) && looks_random(&text),
+        // `http://host:8080@…` is no login, and `$PASSWORD` no password.
+        Some(Check::UrlPassword) => is_value(&text) && !["x-oauth-basic", "bar", "pw"].contains(&&*text),
+        Some(Check::PrivateHost) => {
+            return is_private_host(&text).then(|| {
+                found.start
+                    ..found.start
+                        + text
+                            .trim_end_matches(|c: char| !c.is_ascii_alphanumeric() && c != ']')
+                            .len()
+                            .min(secret.len())
+            });
+        }
+        Some(Check::Person) => !is_nobody_in_particular(text.trim_end_matches('.')) && text.len() > 1,
+    };
+    (holds && !is_placeholder(secret)).then_some(found)
+}
+
+/// Such as `self.password2`, `hash_sha256(x)` or `Option<u8>`.
+fn is_identifier(text: &str) -> bool {
+    let is_word = |part: &str| {
+        part.trim_end_matches(|character: char| character.is_ascii_digit())
+            .chars()
+            .all(|character| character.is_ascii_alphabetic())
+    };
+    let parts: Vec<&str> = text.split(['.', '_', '(', ')', '[', ']', '-', '/', ':']).collect();
+    parts.len() > 1 && text.contains(['.', '(', '[', '/']) && parts.iter().all(|part| is_word(part))
+}
+
+/// Up to the closing line or, where that is missing, as far as a key could reach.
+fn key_block(bytes: &[u8], found: Range<usize>) -> Option<Range<usize>> {
+    const LONGEST_KEY: usize = 16 << 10;
+    // A block that closes before its first long line is a template.
+    if memmem::find(&bytes[found.start + 8..found.end], b"END ").is_some()
+        || is_placeholder(&bytes[found.end - 40..found.end])
+    {
+        return None;
+    }
+    let rest = &bytes[found.end..bytes.len().min(found.end + LONGEST_KEY)];
+    let closing = memmem::find(rest, b"END ")
+        .and_then(|at| Some(at + memmem::find(&rest[at..rest.len().min(at + 64)], b"----")? + 4));
+    let end = closing.map_or(rest.len(), |end| end + usize::from(rest.get(end) == Some(&b'-')));
+    Some(found.start..found.end + end)
+}

@@ -1,0 +1,159 @@
+//! What a secret looks like in plain text. A cheap search for fixed starts decides which regexes are ever compiled.
+
+mod checks;
+mod keywords;
+mod literals;
+
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+use regex_automata::meta::Regex;
+use regex_automata::util::syntax;
+use regex_automata::{Anchored, Input};
+use serde::Deserialize;
+
+use self::checks::Check;
+use self::keywords::{Keyword, Keywords};
+use self::literals::Literal;
+use crate::containers::EMBEDDED_MAGIC;
+use crate::{Host, OwnRule, Policy};
+
+pub(crate) const DENIED: &str = "deny";
+pub(crate) const HOST_NAME: &str = "host-name";
+pub(crate) const USER_NAME: &str = "user-name";
+
+const ASSIGNMENT: &str = r#"(?:\\*["'])?[ \t]{0,20}(?:=>|:=|[=:])[ \t]{0,20}(?:\\*["'])?"#;
+/// How far `before` looks.
+const LOOK_BACK: usize = 128;
+/// Longer than any secret. It also bounds the work that one keyword can cause.
+pub(crate) const LONGEST_MATCH: usize = 16 << 10;
+
+#[derive(Deserialize)]
+pub(crate) struct Rule {
+    pub name: String,
+    starts: Vec<String>,
+    then: String,
+    before: Option<String>,
+    #[serde(default)]
+    any_case: bool,
+    check: Option<Check>,
+    #[serde(skip)]
+    compiled: [OnceLock<Regex>; 2],
+}
+
+pub(crate) fn built_in() -> &'static [Rule] {
+    #[derive(Deserialize)]
+    struct File {
+        rule: Vec<Rule>,
+    }
+    static RULES: LazyLock<File> = LazyLock::new(|| toml::from_str(crate::RULES).expect("the rules are tested"));
+    &RULES.rule
+}
+
+/// For bytes, with ASCII classes unless the pattern asks for Unicode.
+pub(crate) fn compile(pattern: &str) -> Result<Regex, String> {
+    let mut builder = Regex::builder();
+    builder
+        .syntax(syntax::Config::new().unicode(!pattern.is_ascii()).utf8(false))
+        .configure(Regex::config().utf8_empty(false).dfa(false));
+    builder.build(pattern).map_err(|error| match error.syntax_error() {
+        Some(error) => error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").into(),
+        None => error.to_string(),
+    })
+}
+
+/// The whole match, and the group `secret` if the regex has one.
+fn find(regex: &Regex, input: &Input) -> Option<(Range<usize>, Option<Range<usize>>)> {
+    let whole = regex.search(input)?.range();
+    if regex.group_info().to_index(Default::default(), "secret").is_none() {
+        return Some((whole, None));
+    }
+    let mut groups = regex.create_captures();
+    regex.search_captures(&input.clone().range(whole.clone()).anchored(Anchored::Yes), &mut groups);
+    Some((whole, groups.get_group_by_name("secret").map(|secret| secret.range())))
+}
+
+impl Rule {
+    fn confirm(&self, bytes: &[u8], start: Range<usize>) -> Option<Range<usize>> {
+        let regex = |index: usize, pattern: &str, end: &str| {
+            self.compiled[index].get_or_init(|| {
+                compile(&format!("(?:{}){end}", pattern.replace("<=>", ASSIGNMENT))).expect("the rules are tested")
+            })
+        };
+        let rest =
+            Input::new(bytes).range(start.end..bytes.len().min(start.end + LONGEST_MATCH)).anchored(Anchored::Yes);
+        let (whole, secret) = find(regex(0, &self.then, ""), &rest)?;
+        let prefix = if secret.is_some() { 0 } else { start.len() };
+        let mut found = secret.unwrap_or(start.start..whole.end);
+        if let Some(before) = &self.before {
+            let lead = Input::new(&bytes[..start.start]).range(start.start.saturating_sub(LOOK_BACK)..);
+            found.start = find(regex(1, before, r"\z"), &lead)?.1.map_or(found.start, |secret| secret.start);
+        }
+        checks::confirm(self.check, bytes, found, prefix)
+    }
+}
+
+pub(crate) enum Sighting<'a> {
+    Secret {
+        rule: &'a str,
+        range: Range<usize>,
+        is_known: bool,
+    },
+    /// Perhaps the start of an archive.
+    Magic(usize),
+}
+
+/// Keyword ids count through the literals, then the built-in rules, then the magic numbers.
+pub(crate) struct Rules {
+    literals: Vec<Literal>,
+    own: Vec<OwnRule>,
+    keywords: Keywords,
+}
+
+impl Rules {
+    /// `known` holds rule names with values that must never come out.
+    pub fn new(policy: &Policy, host: &Host, known: &[(&str, &str)]) -> Rules {
+        let literals = literals::all(policy, host, known);
+        let mut keywords: Vec<Keyword> = literals.iter().enumerate().map(|(id, literal)| literal.keyword(id)).collect();
+        for (rule, id) in built_in().iter().zip(literals.len()..) {
+            keywords.extend(rule.starts.iter().map(|start| Keyword {
+                text: start.clone().into(),
+                any_case: rule.any_case,
+                id,
+            }));
+        }
+        keywords.extend(EMBEDDED_MAGIC.map(|magic| Keyword { text: magic.into(), any_case: false, id: usize::MAX }));
+        Rules { literals, own: policy.rules.clone(), keywords: Keywords::new(keywords) }
+    }
+
+    pub fn search<'a>(&'a self, bytes: &[u8], mut found: impl FnMut(Sighting<'a>)) {
+        // A token that repeats its own prefix is matched once, or a long one would take quadratic time.
+        let mut last = (usize::MAX, 0);
+        self.keywords.search(bytes, |keyword, at| {
+            let start = at..at + keyword.text.len();
+            if let Some(literal) = self.literals.get(keyword.id) {
+                return literal.confirm(bytes, start).into_iter().for_each(|range| {
+                    found(Sighting::Secret { rule: &literal.rule, range, is_known: literal.is_known() })
+                });
+            }
+            let Some(rule) = built_in().get(keyword.id - self.literals.len()) else {
+                return found(Sighting::Magic(at));
+            };
+            if let Some(range) = (keyword.id != last.0 || at >= last.1).then(|| rule.confirm(bytes, start)).flatten() {
+                last = (keyword.id, range.end.saturating_sub(64).max(at));
+                found(Sighting::Secret { rule: &rule.name, range, is_known: false });
+            }
+        });
+        for rule in &self.own {
+            let mut input = Input::new(bytes);
+            while let Some((whole, secret)) = find(&rule.regex, &input).filter(|(whole, _)| !whole.is_empty()) {
+                input.set_start(whole.end);
+                found(Sighting::Secret {
+                    rule: &rule.name,
+                    range: secret.filter(|secret| !secret.is_empty()).unwrap_or(whole),
+                    is_known: false,
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Allow entries, a project's own rules, and the host's names.
+
+use proofrun_scan::{Allow, Gate, Host, OwnRule, Policy};
+
+use crate::rules_found;
+
+#[test]
+fn an_allow_entry_covers_its_rule_and_path_and_never_a_known_value() {
+    let allow = |rule: &str| Allow::new(rule.into(), "pairs/help/**".into(), "a test".into()).unwrap();
+    let policy = Policy { allow: vec![allow("private-endpoint"), allow("canary"), allow("jwt")], ..Policy::default() };
+    let gate = Gate::new(&policy, &Host::default(), &[("canary", "a-known-value")]);
+    let rules = |path: &str| {
+        gate.scan(path, &mut &b"http://10.1.2.3:80\n10.1.2.4:80 a-known-value /home/quill"[..])
+            .into_iter()
+            .map(|found| found.rule)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(rules("pairs/help/_/01-step.stdout"), ["canary", "home-path"]);
+    assert_eq!(rules("pairs/other/_/01-step.stdout").len(), 4);
+    assert_eq!(gate.allowed().map(|(_, count)| count).collect::<Vec<_>>(), [2, 0, 0]);
+}
+
+#[test]
+fn a_projects_own_rule_sees_through_carriers_and_redacts_its_group() {
+    let rule = OwnRule::new("ticket".into(), r"ticket=(?<secret>T-\d{6})", Some("ticket=T-123456")).unwrap();
+    let gate = Gate::new(&Policy { rules: vec![rule], ..Policy::default() }, &Host::default(), &[]);
+    assert_eq!(gate.mask_text("a ticket=T-654321 b"), "a ticket=[REDACTED ticket] b");
+    assert_eq!(rules_found(&gate, hex::encode("ticket=T-654321")), ["ticket"]);
+    assert!(OwnRule::new("a".into(), "x*", None).is_err() && OwnRule::new("a".into(), "x", Some("y")).is_err());
+}
+
+#[test]
+fn the_hosts_names_are_findings_in_paths_and_addresses_only() {
+    let host = Host { user: "quill".into(), name: "falcon.office".into(), home: "/data/quill".into() };
+    let gate = Gate::new(&Policy::default(), &host, &[]);
+    for text in [
+        "/data/quill/notes",
+        "~quill/bin",
+        "quill@gateway:~$",
+        "file:///srv/quill",
+        "http://falcon:8080",
+        "root@falcon",
+        "FALCON.local",
+    ] {
+        assert!(rules_found(&gate, text).iter().any(|rule| rule.ends_with("-name")), "{text}");
+    }
+    for text in [
+        "a quill and a falcon",
+        "https://github.com/quill/falcon",
+        "quill@example.com",
+        "/work/quill/falcon",
+        "/data/quilling",
+        "https://falcon.dev/",
+    ] {
+        assert_eq!(rules_found(&gate, text), [""; 0], "{text}");
+    }
+    assert_eq!(gate.mask_text("cannot read /data/quill/notes"), "cannot read ~/notes");
+}
