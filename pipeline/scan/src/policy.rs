@@ -1,9 +1,8 @@
 //! What a project adds to the built-in rules, and what it allows.
 
 use globset::{GlobBuilder, GlobMatcher};
-use regex_automata::meta::Regex;
 
-use crate::rules::compile;
+use crate::rules::Pattern;
 
 #[derive(Clone, Default)]
 pub struct Policy {
@@ -36,17 +35,17 @@ impl Allow {
 #[derive(Clone)]
 pub struct OwnRule {
     pub name: String,
-    pub(crate) regex: Regex,
+    pub(crate) pattern: Pattern,
 }
 
 impl OwnRule {
     /// `sample` must match, if there is one.
     pub fn new(name: String, pattern: &str, sample: Option<&str>) -> Result<OwnRule, String> {
-        let regex = compile(pattern).map_err(|problem| format!("invalid regex: {problem}"))?;
+        let pattern = Pattern::new(pattern).map_err(|problem| format!("invalid regex: {problem}"))?;
         match sample {
-            _ if regex.is_match("") => Err("the pattern matches the empty text, and so everything".into()),
-            Some(sample) if !regex.is_match(sample) => Err("the pattern does not match its `sample`".into()),
-            _ => Ok(OwnRule { name, regex }),
+            _ if pattern.regex.is_match("") => Err("the pattern matches the empty text, and so everything".into()),
+            Some(sample) if !pattern.regex.is_match(sample) => Err("the pattern does not match its `sample`".into()),
+            _ => Ok(OwnRule { name, pattern }),
         }
     }
 }

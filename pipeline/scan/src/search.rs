@@ -184,7 +184,7 @@ impl<'a> Search<'a> {
         }
 
         for decode in DECODERS {
-            let mut view = View::default();
+            let mut view = View::with_reach(self.rules.reach);
             decode(bytes, &mut view);
             if view.bytes.is_empty() {
                 continue;

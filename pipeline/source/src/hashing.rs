@@ -4,12 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::thread;
 
 use proofrun_model::{Digesting, Doing};
 use sha1::{Digest as _, Sha1};
 
-use crate::{Entry, Error, Kind, MAX_FILE_SIZE, Result};
+use crate::{Entry, Error, Kind, MAX_FILE_SIZE, Result, in_parallel};
 
 #[derive(Clone, Copy)]
 pub(crate) enum ObjectFormat {
@@ -34,23 +33,6 @@ pub(crate) fn hash_files(mut paths: Vec<PathBuf>, format: Option<ObjectFormat>) 
         hashed.extend(file?.filter(|file| !behind_link(file)));
     }
     Ok(hashed)
-}
-
-/// Maps `items` on every CPU, and keeps their order.
-pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    // Below this, starting threads costs more than it saves.
-    const FEW: usize = 32;
-    if items.len() < FEW {
-        return items.iter().map(work).collect();
-    }
-    let threads = thread::available_parallelism().map_or(1, usize::from);
-    let mut lanes: Vec<_> = thread::scope(|scope| {
-        let work = &work;
-        let lane = |first| scope.spawn(move || items.iter().skip(first).step_by(threads).map(work).collect::<Vec<R>>());
-        let running: Vec<_> = (0..threads).map(lane).collect();
-        running.into_iter().map(|lane| lane.join().expect("a worker panicked").into_iter()).collect()
-    });
-    (0..items.len()).filter_map(|index| lanes[index % threads].next()).collect()
 }
 
 fn hash_file(path: &Path, format: Option<ObjectFormat>) -> Result<Option<Hashed>> {

@@ -6,6 +6,7 @@ mod git;
 mod hashing;
 mod history;
 mod listing;
+mod parallel;
 mod stamp;
 mod streams;
 mod tar_writer;
@@ -17,7 +18,7 @@ use proofrun_model::{IoFailure, format_size};
 
 pub use freeze::Frozen;
 pub use git::Repository;
-pub use hashing::in_parallel;
+pub use parallel::in_parallel;
 pub use stamp::Stamp;
 pub use streams::{Tee, replace_file, sync_file_system};
 pub use tar_writer::TarWriter;

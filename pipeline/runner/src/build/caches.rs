@@ -18,10 +18,14 @@ use super::source::Sources;
 use super::{Build, stash};
 use crate::{Context, Halt};
 
+/// In seconds. A cache with files from further in the future is not used.
+const LONGEST_WAIT: u64 = 3;
+
 #[derive(Serialize, Deserialize)]
 struct Ledger {
     stamp: Stamp,
-    saved_at: u64,
+    /// No cached file is later. A daemon may round times up, or have a clock of its own.
+    newest: u64,
     times: Times,
 }
 
@@ -66,12 +70,13 @@ impl<'a> Caches<'a> {
         fetched: Option<&Fetched>,
     ) -> Result<bool, Halt> {
         let store = &self.context.store;
-        let ledger =
-            store.record::<Ledger>(&self.key).filter(|ledger| ledger.stamp.is_current() && ledger.saved_at <= now());
+        let ledger = store
+            .record::<Ledger>(&self.key)
+            .filter(|ledger| ledger.stamp.is_current() && ledger.newest <= now() + LONGEST_WAIT);
         if let Some(ledger) = &ledger {
             stash::put_back(&store.path(&self.key), sandbox, None)?;
             // Times are whole seconds, and an equal time counts as up to date.
-            while now() == ledger.saved_at {
+            while now() <= ledger.newest {
                 std::thread::sleep(Duration::from_millis(10));
             }
         }
@@ -96,11 +101,14 @@ impl<'a> Caches<'a> {
             return Ok(());
         }
         let store = &self.context.store;
-        // A source file must not outlive its removal by lying in a cached folder.
-        match stash::keep(store, &self.key, sandbox, (&self.folders, self.limit), |path, _| {
+        let mut newest = 0;
+        let wanted = |path: &std::path::Path, header: &tar::Header| {
+            newest = header.mtime().unwrap_or(0).max(newest);
+            // A source file must not outlive its removal by lying in a cached folder.
             sources.get(path).is_none()
-        })? {
-            Ok(stamp) => store.keep_record(&self.key, &Ledger { stamp, saved_at: now(), times: self.times })?,
+        };
+        match stash::keep(store, &self.key, sandbox, (&self.folders, self.limit), wanted)? {
+            Ok(stamp) => store.keep_record(&self.key, &Ledger { stamp, newest, times: self.times })?,
             Err(problem) => self.context.note(&format!("the build's cache is not kept: {problem}")),
         }
         Ok(())

@@ -1,36 +1,69 @@
 //! One bit for each byte of a text, so that patterns can be sought 64 bytes at a time.
 
+use std::ops::Range;
+
+use wide::u8x16;
+
+/// The last word is always clear, so that looking ahead needs no test.
 pub(super) struct Bits(Vec<u64>);
 
+/// All ones in each byte that is from `first` to `last`.
+#[inline(always)]
+pub(super) fn within(bytes: u8x16, first: u8, last: u8) -> u8x16 {
+    let offset = bytes - u8x16::splat(first);
+    offset.min(u8x16::splat(last - first)).simd_eq(offset)
+}
+
+#[inline(always)]
+pub(super) fn equal(bytes: u8x16, byte: u8) -> u8x16 {
+    bytes.simd_eq(u8x16::splat(byte))
+}
+
 impl Bits {
-    /// `test` must have no branches, so that the compiler can apply it to many bytes at once.
+    /// Makes several at once, because they share most of their work.
     #[inline(always)]
-    pub fn of(bytes: &[u8], test: impl Fn(u8) -> bool) -> Bits {
-        let word = |block: &[u8; 64]| {
-            let flags = block.map(|byte| u8::from(test(byte)));
-            // The multiplication gathers the low bit of each of eight bytes in the top one.
-            let gather = |eight: &[u8; 8]| u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-            flags.as_chunks().0.iter().enumerate().fold(0, |word, (index, eight)| word | gather(eight) << (8 * index))
+    pub fn of<const N: usize>(bytes: &[u8], tests: impl Fn(u8x16) -> [u8x16; N]) -> [Bits; N] {
+        let (blocks, rest) = bytes.as_chunks::<64>();
+        let mut all = [(); N].map(|()| vec![0; blocks.len() + 2]);
+        let words = |block: &[u8; 64]| {
+            let mut words = [0; N];
+            for (index, sixteen) in block.as_chunks().0.iter().enumerate() {
+                let masks = tests(u8x16::from_array(*sixteen));
+                (0..N).for_each(|test| words[test] |= u64::from(masks[test].to_bitmask()) << (16 * index));
+            }
+            words
         };
-        let (blocks, rest) = bytes.as_chunks();
-        let last = rest.iter().enumerate().fold(0, |word, (index, byte)| word | u64::from(test(*byte)) << index);
-        Bits(blocks.iter().map(word).chain([last]).collect())
+        for (index, block) in blocks.iter().enumerate() {
+            all.iter_mut().zip(words(block)).for_each(|(bits, word)| bits[index] = word);
+        }
+        let mut last = [0; 64];
+        last[..rest.len()].copy_from_slice(rest);
+        all.iter_mut().zip(words(&last)).for_each(|(bits, word)| bits[blocks.len()] = word & ((1 << rest.len()) - 1));
+        all.map(Bits)
     }
 
-    /// Combines words that are aligned by [`Self::ahead`].
-    pub fn derive(&self, word: impl Fn(usize) -> u64) -> Bits {
-        Bits((0..self.0.len()).map(word).collect())
-    }
-
-    /// The word at `index`, in which each bit says what holds `distance` bytes later. `distance` is below 64.
+    /// `pattern` gets 128 bits, shifts them to look ahead by up to 64 bytes, and says where it starts in the first 64.
     #[inline(always)]
-    pub fn ahead(&self, index: usize, distance: u32) -> u64 {
-        ((u128::from(self.0.get(index + 1).copied().unwrap_or(0)) << 64 | u128::from(self.0[index])) >> distance) as u64
+    pub fn matching(&self, pattern: impl Fn(u128) -> u128) -> Bits {
+        Bits(
+            self.0
+                .windows(2)
+                .map(|two| pattern(u128::from(two[1]) << 64 | u128::from(two[0])) as u64)
+                .chain([0])
+                .collect(),
+        )
     }
 
-    /// Where the bit is set, and again `distance` later.
-    pub fn and_ahead(&self, distance: u32) -> Bits {
-        self.derive(|index| self.0[index] & self.ahead(index, distance))
+    pub fn and(mut self, other: &Bits) -> Bits {
+        self.0.iter_mut().zip(&other.0).for_each(|(word, other)| *word &= other);
+        self
+    }
+
+    pub fn count(&self, range: Range<usize>) -> usize {
+        let below = |at: usize| (self.0[at / 64] & ((1 << (at % 64)) - 1)).count_ones() as usize;
+        self.0[range.start / 64..range.end / 64].iter().map(|word| word.count_ones() as usize).sum::<usize>()
+            + below(range.end)
+            - below(range.start)
     }
 
     pub fn next_set(&self, from: usize) -> Option<usize> {
@@ -42,6 +75,7 @@ impl Bits {
         self.next(from, u64::MAX).unwrap_or(from)
     }
 
+    #[inline(always)]
     fn next(&self, from: usize, flip: u64) -> Option<usize> {
         let (mut index, mut word) = (from / 64, (self.0.get(from / 64)? ^ flip) & u64::MAX << (from % 64));
         while word == 0 {
@@ -52,6 +86,12 @@ impl Bits {
     }
 }
 
+/// Where a bit is set `2^doublings` times in a row, at a distance of `stride`.
+#[inline(always)]
+pub(super) fn repeated(bits: u128, stride: u32, doublings: u32) -> u128 {
+    (0..doublings).fold(bits, |bits, step| bits & bits >> (stride << step))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -60,11 +100,13 @@ mod tests {
 
     proptest! {
         #[test]
-        fn agrees_with_a_plain_search(text in "[ab]{0,200}", from in 0..200usize, distance in 1..64u32) {
+        fn agrees_with_a_plain_search(text in "[abc]{0,200}", from in 0..200usize, stride in 1..64u32) {
             let (bytes, from) = (text.as_bytes(), from.min(text.len()));
-            let (bits, is_set) = (Bits::of(bytes, |byte| byte == b'a'), |at: usize| bytes.get(at) == Some(&b'a'));
-            prop_assert_eq!(bits.and_ahead(distance).next_set(from), (from..bytes.len()).find(|at| is_set(*at) && is_set(at + distance as usize)));
+            let ([bits], is_set) = (Bits::of(bytes, |bytes| [within(bytes, b'a', b'b')]), |at: usize| bytes.get(at).is_some_and(|byte| *byte != b'c'));
+            let twice = bits.matching(|bits| repeated(bits, stride, 1));
+            prop_assert_eq!(twice.next_set(from), (from..bytes.len()).find(|at| is_set(*at) && is_set(at + stride as usize)));
             prop_assert_eq!(Some(bits.next_clear(from)), (from..).find(|at| !is_set(*at)));
+            prop_assert_eq!(bits.count(from..bytes.len()), (from..bytes.len()).filter(|at| is_set(*at)).count());
         }
     }
 }

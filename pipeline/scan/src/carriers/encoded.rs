@@ -5,14 +5,16 @@
 
 use std::ops::Range;
 
-use super::bits::Bits;
+use super::bits::{Bits, equal, repeated, within};
 use super::{View, WHOLE};
-use crate::containers::starts_container;
+use crate::containers::{may_start_container, starts_container};
 
 /// Twelve bytes of base64.
 const MIN_RUN: u32 = 16;
 /// In bytes. Noise has such a stretch once in ten thousand.
-const MIN_TEXT: usize = 10;
+const MIN_TEXT: usize = 11;
+/// A shorter run is decoded only at the alignments where a first look shows text or an archive's start.
+const ALWAYS_DECODED: usize = 512;
 
 const fn table(digits: &[u8]) -> [u8; 256] {
     let (mut table, mut index) = ([u8::MAX; 256], 0);
@@ -29,24 +31,7 @@ const SEXTETS: [u8; 256] = {
     table
 };
 
-fn is_digit(byte: u8) -> bool {
-    byte.wrapping_sub(b'0') < 10
-}
-
-fn is_hex(byte: u8) -> bool {
-    is_digit(byte) | ((byte | 0x20).wrapping_sub(b'a') < 6)
-}
-
-fn is_base64(byte: u8) -> bool {
-    is_digit(byte)
-        | ((byte | 0x20).wrapping_sub(b'a') < 26)
-        | (byte == b'+')
-        | (byte == b'/')
-        | (byte == b'-')
-        | (byte == b'_')
-}
-
-fn nibble(digit: u8) -> u8 {
+pub(super) fn nibble(digit: u8) -> u8 {
     (digit & 0xf) + 9 * (digit >> 6)
 }
 
@@ -59,41 +44,25 @@ struct Run {
     decoded: Vec<u8>,
 }
 
-pub(super) fn decode_runs(bytes: &[u8], view: &mut View) {
+pub(super) fn decode(bytes: &[u8], view: &mut View) {
+    let [base64, capitals, hex] = Bits::of(bytes, |bytes| {
+        let (digits, folded) = (within(bytes, b'0', b'9'), bytes | wide::u8x16::splat(0x20));
+        let signs = equal(bytes, b'+') | equal(bytes, b'/') | equal(bytes, b'-') | equal(bytes, b'_');
+        [digits | within(folded, b'a', b'z') | signs, within(bytes, b'A', b'Z'), digits | within(folded, b'a', b'f')]
+    });
     let mut run = Run::default();
-    each_run(bytes, &Bits::of(bytes, is_base64), &mut run, |run| {
+    each_run(bytes, &base64, &mut run, |run| {
         // Encoded text is rich in capitals, and paths and hashes are not.
-        let capitals = |line: &Range<usize>| {
-            bytes[line.clone()].iter().map(|byte| usize::from(byte.is_ascii_uppercase())).sum::<usize>()
-        };
-        if run.lines.iter().map(|(_, line)| capitals(line)).sum::<usize>() < 3 {
-            return;
-        }
-        run.gather(bytes, |digit| SEXTETS[usize::from(digit)]);
-        for skipped in 0..4 {
-            let (groups, rest) = run.values[skipped..].as_chunks::<4>();
-            let decode = |[a, b, c, d]: &[u8; 4]| [a << 2 | b >> 4, b << 4 | c >> 2, c << 6 | d];
-            run.decoded.clear();
-            run.decoded.extend(groups.iter().flat_map(decode));
-            run.decoded.extend(
-                &decode(&std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0)))
-                    [..rest.len().saturating_sub(1)],
-            );
-            run.keep_readable(view, skipped, (4, 3));
+        if run.lines.iter().map(|(_, line)| capitals.count(line.clone())).sum::<usize>() >= 3 {
+            run.decode_base64(bytes, view);
         }
     });
-    each_run(bytes, &Bits::of(bytes, is_hex), &mut run, |run| {
-        run.gather(bytes, nibble);
-        for skipped in 0..2 {
-            run.decoded.clear();
-            run.decoded.extend(run.values[skipped..].as_chunks().0.iter().map(|[high, low]| high << 4 | low));
-            run.keep_readable(view, skipped, (2, 1));
-        }
-    });
+    each_run(bytes, &hex, &mut run, |run| run.decode_hex(bytes, view));
+    super::dumps::decode(bytes, &hex, view);
 }
 
 fn each_run(bytes: &[u8], digits: &Bits, run: &mut Run, mut visit: impl FnMut(&mut Run)) {
-    let long = digits.and_ahead(1).and_ahead(2).and_ahead(4).and_ahead(MIN_RUN / 2);
+    let long = digits.matching(|digits| repeated(digits, 1, MIN_RUN.ilog2()));
     let mut at = 0;
     while let Some(mut start) = long.next_set(at) {
         run.lines.clear();
@@ -117,6 +86,64 @@ fn each_run(bytes: &[u8], digits: &Bits, run: &mut Run, mut visit: impl FnMut(&m
 }
 
 impl Run {
+    fn decode_base64(&mut self, bytes: &[u8], view: &mut View) {
+        self.gather(bytes, |digit| SEXTETS[usize::from(digit)]);
+        // These three bits of a group become the top bits of its three bytes.
+        let [first, second, third] = [0, 1, 2].map(|offset| &self.values[offset..]);
+        self.decoded.clear();
+        self.decoded.extend(first.iter().zip(second).zip(third).map(|((a, b), c)| a & 32 | b & 8 | c & 2));
+        let with_text = self.alignments_with_text(4, 3);
+        for skipped in 0..4 {
+            let head = self.values[skipped..].iter().take(8).fold(0, |head, value| head << 6 | u64::from(*value)) << 16;
+            if with_text & 1 << skipped == 0 && !may_start_container(head) {
+                continue;
+            }
+            let (groups, rest) = self.values[skipped..].as_chunks::<4>();
+            let decode = |[a, b, c, d]: &[u8; 4]| [a << 2 | b >> 4, b << 4 | c >> 2, c << 6 | d];
+            self.decoded.clear();
+            self.decoded.extend(groups.iter().flat_map(decode));
+            self.decoded.extend(
+                &decode(&std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0)))
+                    [..rest.len().saturating_sub(1)],
+            );
+            self.keep_readable(view, skipped, (4, 3));
+        }
+    }
+
+    fn decode_hex(&mut self, bytes: &[u8], view: &mut View) {
+        self.gather(bytes, nibble);
+        self.decoded.clear();
+        self.decoded.extend(self.values.iter().map(|value| value & 8));
+        let with_text = self.alignments_with_text(2, MIN_TEXT);
+        for skipped in 0..2 {
+            let head =
+                self.values[skipped..].iter().take(12).fold(0, |head, value| head << 4 | u64::from(*value)) << 16;
+            if with_text & 1 << skipped != 0 || may_start_container(head) {
+                self.decoded.clear();
+                self.decoded.extend(self.values[skipped..].as_chunks().0.iter().map(|[high, low]| high << 4 | low));
+                self.keep_readable(view, skipped, (2, 1));
+            }
+        }
+    }
+
+    /// A bit for each alignment at which `count` groups of `size` digits in a row are ASCII.
+    /// `decoded` must be zero at each digit that starts such a group.
+    #[inline(always)]
+    fn alignments_with_text(&mut self, size: u32, count: usize) -> u64 {
+        if self.values.len() >= ALWAYS_DECODED {
+            return u64::MAX;
+        }
+        let length = self.decoded.len();
+        self.decoded.resize(length + 128, 1);
+        let mut starts = 0;
+        for window in (0..length).step_by(64).filter_map(|at| self.decoded[at..].first_chunk::<96>()) {
+            let mask = |sixteen: &[u8; 16]| u128::from(equal(wide::u8x16::from_array(*sixteen), 0).to_bitmask());
+            let ascii = window.as_chunks().0.iter().rev().fold(0, |ascii, sixteen| ascii << 16 | mask(sixteen));
+            starts |= (0..count as u32).fold(u128::MAX, |all, group| all & ascii >> (group * size)) as u64;
+        }
+        [32, 16, 8, 4, 2].into_iter().filter(|half| *half >= size).fold(starts, |starts, half| starts | starts >> half)
+    }
+
     fn gather(&mut self, bytes: &[u8], value: impl Fn(u8) -> u8) {
         self.values.clear();
         self.lines
@@ -150,7 +177,7 @@ impl Run {
     }
 }
 
-fn readable_parts(decoded: &[u8], mut keep: impl FnMut(Range<usize>)) {
+pub(super) fn readable_parts(decoded: &[u8], mut keep: impl FnMut(Range<usize>)) {
     // Zeroes count, for UTF-16 and tar.
     let is_text = |byte: &u8| (byte.wrapping_sub(0x20) < 0x5f) | matches!(byte, 0 | b'\t' | b'\n' | b'\r' | 0x1b);
     let container = (decoded.len() >= 24).then(|| starts_container(decoded)).flatten();
@@ -170,51 +197,4 @@ fn readable_parts(decoded: &[u8], mut keep: impl FnMut(Range<usize>)) {
         at = end;
     }
     container.into_iter().for_each(|start| keep(start..decoded.len()));
-}
-
-/// Hex with something between its bytes or words, as `od`, `xxd`, `hexdump -C`, fingerprints and array literals have it.
-pub(super) fn decode_dumps(bytes: &[u8], view: &mut View) {
-    let hex = Bits::of(bytes, is_hex);
-    let pair = hex.and_ahead(1);
-    // Six groups in a row, of two digits at a distance of three or six, or of four digits at a distance of five.
-    let groups =
-        |width: u32| hex.derive(|index| pair.ahead(index, 0) & pair.ahead(index, width - 2) & !hex.ahead(index, width));
-    let (narrow, wide) = (groups(2), groups(4));
-    let repeats = |groups: &Bits, index, stride: u32| {
-        (0..6).fold(u64::MAX, |all, count| all & groups.ahead(index, count * stride))
-    };
-    let starts = hex.derive(|index| repeats(&narrow, index, 3) | repeats(&narrow, index, 6) | repeats(&wide, index, 5));
-
-    let (mut at, mut decoded, mut places) = (0, Vec::new(), Vec::new());
-    while let Some(start) = starts.next_set(at) {
-        let width = hex.next_clear(start) - start;
-        decoded.clear();
-        places.clear();
-        at = start;
-        // Offsets and the column of characters are passed over, because their words have other lengths.
-        let mut next = start;
-        while let Some(word) = hex.next_set(next).filter(|word| word - at < 80) {
-            next = hex.next_clear(word);
-            let is_apart = !bytes.get(next).is_some_and(u8::is_ascii_alphanumeric)
-                && !bytes[..word].last().is_some_and(|byte| byte.is_ascii_alphabetic() && *byte != b'x');
-            let is_near = word - at <= 4 || bytes[at..word].contains(&b'\n');
-            if (next - word == width || next - word == 2) && is_apart && is_near {
-                decoded.extend(
-                    bytes[word..next].as_chunks().0.iter().map(|[high, low]| nibble(*high) << 4 | nibble(*low)),
-                );
-                places.resize(decoded.len(), word);
-                at = next;
-            }
-        }
-        at = at.max(start + 1);
-        readable_parts(&decoded, |part| {
-            for index in part {
-                // To the end of its line, where the same byte may be shown as a character.
-                let rest = &bytes[places[index]..bytes.len().min(places[index] + 80)];
-                view.begin(places[index]..places[index] + memchr::memchr(b'\n', rest).unwrap_or(2), WHOLE);
-                view.bytes.push(decoded[index]);
-            }
-            view.separate();
-        });
-    }
 }

@@ -1,11 +1,15 @@
 //! Carriers that leave most of a text as it is: terminal codes, escapes, markup and UTF-16.
 //! Only the surroundings of each are decoded, because the rest has been searched already.
 
-use super::bits::Bits;
+use super::bits::{Bits, equal, repeated, within};
 use super::{View, WHOLE};
 
-/// Enough for a name and its `=` before a value.
-const CONTEXT: usize = 40;
+/// Between a name and its value there are at most a few bytes, such as `": "token `.
+const JOINT: usize = 12;
+/// Escapes as near as this share one part.
+const NEAR: usize = 24;
+/// From the middle of a key's first line, this reaches well into its body.
+const KEY_HEAD: usize = 400;
 /// A token is followed this far from the escape in it.
 const LONGEST_WORD: usize = 4096;
 
@@ -18,7 +22,7 @@ enum Decoded {
 }
 
 pub(super) fn unescape(bytes: &[u8], view: &mut View) {
-    let starts = Bits::of(bytes, |byte| (byte == 0x1b) | (byte == b'\\') | (byte == b'%') | (byte == b'&'));
+    let [starts] = Bits::of(bytes, |bytes| [equal(bytes, 0x1b) | equal(bytes, b'\\') | within(bytes, b'%', b'&')]);
     rewrite(
         bytes,
         view,
@@ -52,8 +56,8 @@ pub(super) fn narrow_utf16(bytes: &[u8], view: &mut View) {
     if memchr::memchr(0, bytes).is_none() {
         return;
     }
-    let (zero, text) = (Bits::of(bytes, |byte| byte == 0), Bits::of(bytes, |byte| byte.wrapping_sub(9) < 0x7f - 9));
-    let starts = text.derive(|index| text.ahead(index, 0) & zero.ahead(index, 1)).and_ahead(2).and_ahead(2);
+    let [zero, text] = Bits::of(bytes, |bytes| [equal(bytes, 0), within(bytes, 9, 0x7e)]);
+    let starts = zero.matching(|zero| zero >> 1).and(&text).matching(|units| repeated(units, 2, 1) & units >> 4);
     let mut at = 0;
     while let Some(start) = starts.next_set(at) {
         // Big-endian text ends without a zero.
@@ -73,11 +77,36 @@ fn rewrite(
     next_start: impl Fn(usize) -> Option<usize>,
     parse: impl Fn(&[u8]) -> Option<Escape>,
 ) {
+    let reach = view.reach;
     let ends_word = |byte: &u8| *byte <= b' ' || b"\",".contains(byte);
-    let part_end = |from: usize| {
-        let at = bytes.len().min(from + CONTEXT);
-        let rest = &bytes[at..bytes.len().min(at + LONGEST_WORD)];
-        at + rest.iter().position(ends_word).unwrap_or(rest.len())
+    let forth = |at: usize| {
+        let rest = &bytes[at.min(bytes.len())..bytes.len().min(at + LONGEST_WORD)];
+        at.min(bytes.len()) + rest.iter().position(ends_word).map_or(rest.len(), |end| end + 1)
+    };
+    let back = |at: usize, floor: usize| {
+        let lead = &bytes[floor.max(at.saturating_sub(LONGEST_WORD)).min(at)..at];
+        floor.max(at - lead.iter().rev().position(ends_word).unwrap_or(lead.len()))
+    };
+    // A part is the word that holds an escape and the word on each side, with `reach` more for what has spaces in it.
+    let has_key_mark = |around: usize| {
+        bytes[around.saturating_sub(32)..bytes.len().min(around + 32)].windows(3).any(|three| three == b"---")
+    };
+    let may_hold_keys = memchr::memmem::find(bytes, b"---").is_some();
+    let margin = |around: usize| if may_hold_keys && has_key_mark(around) { KEY_HEAD } else { JOINT + reach };
+    // A secret goes on over a line break only as wrapped digits, or as a value under its name.
+    let is_line_end = |after: usize| {
+        let line = bytes[..after].strip_suffix(b"\n").map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+        line.is_some_and(|line| {
+            !line.last().is_some_and(|byte| byte.is_ascii_alphanumeric() || b"+/-_=:>".contains(byte))
+        })
+    };
+    let part_end = |from: usize| match (forth(from), margin(from)) {
+        (end, JOINT) if is_line_end(end) => end,
+        (end, margin) => forth(end + margin - 1),
+    };
+    let reach_back = |at: usize, floor: usize| match (back(at, floor), margin(at)) {
+        (start, JOINT) if is_line_end(start) => start,
+        (start, margin) => back(start.saturating_sub(margin), floor),
     };
     // `copied` is where the open part has got to.
     let (mut from, mut copied) = (0, None::<usize>);
@@ -87,20 +116,22 @@ fn rewrite(
             continue;
         };
         let start = match copied {
-            Some(copied) if at <= copied + 4 * CONTEXT => copied,
-            _ => {
-                let (floor, near) = (copied.map_or(0, |copied| at.min(part_end(copied))), at.saturating_sub(CONTEXT));
-                let lead = &bytes[floor.max(near.saturating_sub(LONGEST_WORD)).min(near)..near];
-                let start = floor.max(near - lead.iter().rev().position(ends_word).unwrap_or(lead.len()));
-                if let Some(copied) = copied {
-                    view.copy(bytes, copied..floor);
-                    if start > floor {
-                        view.separate();
-                    }
+            Some(copied) if at <= copied + NEAR => copied,
+            Some(copied) => {
+                let end = at.min(part_end(copied));
+                view.copy(bytes, copied..end);
+                let start = reach_back(at, end);
+                if start > end {
+                    view.separate();
                 }
                 start
             }
+            None => reach_back(at, 0),
         };
+        // Growing it step by step would copy it again and again.
+        if copied.is_none() {
+            view.bytes.reserve(bytes.len() - start);
+        }
         view.copy(bytes, start..at);
         from = at + length;
         copied = Some(from);

@@ -1,6 +1,7 @@
 //! Encodings within text. Each decoder gives a view: the decoded parts of its input, and the way back to them.
 
 mod bits;
+mod dumps;
 mod encoded;
 mod escapes;
 
@@ -8,8 +9,8 @@ use std::ops::Range;
 
 pub(crate) type Decoder = fn(&[u8], &mut View);
 
-pub(crate) const DECODERS: [Decoder; 5] =
-    [escapes::unescape, escapes::strip_tags, escapes::narrow_utf16, encoded::decode_runs, encoded::decode_dumps];
+pub(crate) const DECODERS: [Decoder; 4] =
+    [escapes::unescape, escapes::strip_tags, escapes::narrow_utf16, encoded::decode];
 
 /// Stands between parts, so that nothing matches across them.
 pub(crate) const SEPARATOR: &[u8] = b"\n\x01\n";
@@ -17,6 +18,8 @@ pub(crate) const SEPARATOR: &[u8] = b"\n\x01\n";
 #[derive(Default)]
 pub(crate) struct View {
     pub bytes: Vec<u8>,
+    /// The length of the longest text with a space in it that is being sought.
+    reach: usize,
     pieces: Vec<Piece>,
 }
 
@@ -31,6 +34,10 @@ struct Piece {
 const WHOLE: (u8, u8) = (0, 1);
 
 impl View {
+    pub fn with_reach(reach: usize) -> View {
+        View { reach, ..View::default() }
+    }
+
     /// What is added to `bytes` from now on comes from `from`.
     fn begin(&mut self, from: Range<usize>, ratio: (u8, u8)) {
         self.pieces.push(Piece { start: self.bytes.len(), from, ratio });

@@ -2,12 +2,14 @@
 
 mod archives;
 mod git;
+mod lookahead;
 mod sqlite;
 
 use std::io::{self, BufRead, Read};
 
 use tempfile::SpooledTempFile;
 
+use self::lookahead::Lookahead;
 use crate::carriers::SEPARATOR;
 use crate::search::{Depth, Hit, Hits, MAX_ARCHIVES, Search};
 
@@ -74,10 +76,19 @@ pub(crate) fn is_container(head: &[u8]) -> bool {
     format_of(head).is_some()
 }
 
+/// A quick look at the first six bytes of something decoded, which are the top ones of `head`.
+pub(crate) fn may_start_container(head: u64) -> bool {
+    const MARKS: [u16; 11] = [0x1f8b, 0x28b5, 0xfd37, 0x425a, 0x504b, 0x5041, 0x5351, 0x7801, 0x785e, 0x789c, 0x78da];
+    let heads = wide::u16x8::from_array(std::array::from_fn(|skipped| (head >> (48 - 8 * (skipped % 4))) as u16));
+    MARKS.iter().fold(wide::u16x8::splat(0), |any, mark| any | heads.simd_eq(wide::u16x8::splat(*mark))).to_bitmask()
+        != 0
+}
+
 /// Where in decoded bytes an archive starts, if one does.
 pub(crate) fn starts_container(decoded: &[u8]) -> Option<usize> {
-    if is_container(decoded) {
-        return Some(0);
+    // A few digits before the data may belong to something else.
+    if let Some(start) = (0..4).find(|start| is_container(&decoded[*start..])) {
+        return Some(start);
     }
     // Each of gzip, zstd and zip has one of these bytes, at this distance from its start.
     let starts = memchr::memchr3_iter(0x8b, 0xb5, 0x03, decoded)
@@ -92,12 +103,17 @@ pub(crate) fn starts_container(decoded: &[u8]) -> Option<usize> {
 
 /// Searches a whole file. Hits inside an archive have no range.
 pub(crate) fn open<'a>(search: &Search<'a>, input: &mut dyn Read, depth: Depth, hits: &mut Hits<'a>) -> io::Result<()> {
-    let mut input = Lookahead { buffer: Vec::new(), position: 0, inner: input };
+    let mut lookahead = Lookahead::of(input);
+    let result = open_all(search, &mut lookahead, depth, hits);
+    lookahead.failure.map_or(result, Err)
+}
+
+fn open_all<'a>(search: &Search<'a>, mut input: &mut Lookahead, depth: Depth, hits: &mut Hits<'a>) -> io::Result<()> {
     let first = hits.len();
-    let Some(mut format) = format_of(input.peek()?) else { return search.plain(&mut input, depth, hits) };
+    let Some(mut format) = format_of(input.peek()) else { return search.plain(&mut input, depth, hits) };
     // One archive may follow another, or anything else may.
     let result = loop {
-        match unpack(format, search, &mut input, depth, hits).and_then(|()| input.peek().map(format_of)) {
+        match unpack(format, search, &mut input, depth, hits).map(|()| format_of(input.peek())) {
             Ok(Some(next)) => format = next,
             Ok(None) => break search.plain(&mut input, depth, hits),
             Err(error) => break Err(error),
@@ -105,48 +121,6 @@ pub(crate) fn open<'a>(search: &Search<'a>, input: &mut dyn Read, depth: Depth, 
     };
     hits[first..].iter_mut().for_each(|hit| hit.range = 0..0);
     result
-}
-
-/// A buffered reader that can always show a whole [`HEAD`].
-struct Lookahead<'r> {
-    buffer: Vec<u8>,
-    position: usize,
-    inner: &'r mut dyn Read,
-}
-
-impl Lookahead<'_> {
-    fn fill(&mut self, wanted: usize, read: usize) -> io::Result<&[u8]> {
-        if self.buffer.len() - self.position < wanted {
-            self.buffer.drain(..std::mem::take(&mut self.position));
-            self.inner.take(read as u64).read_to_end(&mut self.buffer)?;
-        }
-        Ok(&self.buffer[self.position..])
-    }
-
-    fn peek(&mut self) -> io::Result<&[u8]> {
-        self.fill(HEAD, HEAD)
-    }
-}
-
-impl BufRead for Lookahead<'_> {
-    fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        self.fill(1, 64 << 10)
-    }
-
-    fn consume(&mut self, count: usize) {
-        self.position += count;
-    }
-}
-
-impl Read for Lookahead<'_> {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        if self.position == self.buffer.len() && out.len() >= HEAD {
-            return self.inner.read(out);
-        }
-        let count = self.fill_buf()?.read(out)?;
-        self.position += count;
-        Ok(count)
-    }
 }
 
 /// Tries each magic number at `starts`. Most are chance, so here only a limit that is reached is a hit, and damage is not.
@@ -170,7 +144,9 @@ pub(crate) fn open_embedded<'a>(
         let Some(format) = (start >= done).then(|| format_of(&bytes[start..])).flatten() else { continue };
         let (mut rest, mut found) = (&bytes[start..], Vec::new());
         let result = unpack(format, search, &mut rest, depth, &mut found);
-        let is_cut_short = depth.is_cut && rest.is_empty() && bytes.len() - start > (32 << 10);
+        // A program that handles zip files has their mark in it, but no member after it.
+        let is_real = format != Format::Zip || matches!(bytes[start + 4..], [10..=63, 0, _, _, 0 | 8, 0, ..]);
+        let is_cut_short = depth.is_cut && is_real && rest.is_empty() && bytes.len() - start > (32 << 10);
         let is_limit =
             |why: &str| why.contains("expands to") || why.contains("nested more") || why.contains("encrypted");
         found.extend(result.as_ref().err().map(Hit::unreadable));

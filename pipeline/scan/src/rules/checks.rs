@@ -8,6 +8,8 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use memchr::memmem;
 use serde::Deserialize;
 
+use super::urls;
+
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Check {
@@ -15,8 +17,7 @@ pub(crate) enum Check {
     CrcBase62,
     /// The last eight are the CRC-32 of all before the `_` that precedes them, as little-endian hex.
     CrcHex,
-    /// Not in the middle of other base64, where a short prefix turns up by chance.
-    Apart,
+
     /// Has a digit and a letter after its prefix, as a name in a program seldom does.
     Mixed,
     /// Has no long run of one character, as encoded binary data does.
@@ -32,7 +33,9 @@ pub(crate) enum Check {
     Password,
     /// A value that looks random.
     Token,
+    /// These two start at `://`, and find their own part of the URL.
     UrlPassword,
+    UrlHost,
     PrivateHost,
     Person,
 }
@@ -73,9 +76,9 @@ const PLACEHOLDER_VALUES: [&str; 16] = [
 const NOBODY_IN_PARTICULAR: &str = "user username user1 user2 users name you me myuser myname yourname your_name youruser someone \
     someuser foo bar example test testuser guest shared public default all admin administrator root runner runneradmin runner~1 \
     linuxbrew node app ubuntu debian ec2-user vagrant vscode codespace circleci travis jenkins jovyan nonroot build builder ci \
-    dev git ftp www login localhost proofrun";
-const PRIVATE_DOMAINS: [&str; 9] =
-    [".internal", ".corp", ".local", ".lan", ".intranet", ".home.arpa", ".svc", ".consul", ".localdomain"];
+    dev git ftp www login apt myself foobar xxx index dir localhost proofrun";
+/// The first three also count under a public domain.
+const PRIVATE_DOMAINS: [&str; 8] = ["internal", "corp", "intranet", "local", "lan", "svc", "consul", "localdomain"];
 /// The same everywhere, so they say nothing about a network.
 const WELL_KNOWN_HOSTS: [&str; 7] = [
     ".docker.internal",
@@ -114,9 +117,11 @@ fn is_value(value: &str) -> bool {
         || value.contains("${")
         || value.ends_with(['(', '['])
         || value.contains("()");
-    let is_name = !has_digit
-        && (value.contains(['.', '(', '[', '_'])
-            || ["pass", "secret", "token"].iter().any(|word| lowercase.contains(word)));
+    let is_constant = value.contains('_') && !value.contains(char::is_lowercase);
+    let is_name = is_constant
+        || !has_digit
+            && (value.contains(['.', '(', '[', '_'])
+                || ["pass", "secret", "token"].iter().any(|word| lowercase.contains(word)));
     !is_reference
         && !is_masked
         && !is_code
@@ -135,7 +140,19 @@ fn looks_random(value: &str) -> bool {
     changes * if value.contains(|character: char| character.is_ascii_digit()) { 5 } else { 2 } >= value.len().min(40)
 }
 
-fn is_private_host(text: &str) -> bool {
+fn is_private_host(text: &[u8]) -> bool {
+    // Most hosts are public, and this much tells for nearly all of them.
+    let may_be_private = |label: &[u8]| {
+        label.len() >= 3
+            && PRIVATE_DOMAINS
+                .iter()
+                .chain(&["arpa"])
+                .any(|name| name.as_bytes()[..3].eq_ignore_ascii_case(&label[..3]))
+    };
+    if !matches!(text.first(), Some(b'1' | b'[')) && !text.split(|byte| *byte == b'.').any(may_be_private) {
+        return false;
+    }
+    let Ok(text) = str::from_utf8(text) else { return false };
     let host = match text.strip_prefix('[') {
         Some(rest) => {
             return rest
@@ -144,16 +161,18 @@ fn is_private_host(text: &str) -> bool {
                 .and_then(|address| address.parse().ok())
                 .is_some_and(|address: Ipv6Addr| address.is_unique_local());
         }
-        None => text.split(':').next().unwrap_or_default().trim_end_matches('.').to_lowercase(),
+        None => text.split(':').next().unwrap_or_default().trim_end_matches('.'),
     };
-    if let Ok(address) = host.parse::<Ipv4Addr>() {
+    if let Some(address) = host.starts_with('1').then(|| host.parse::<Ipv4Addr>().ok()).flatten() {
         // The second range is the carrier-grade one that overlay networks use.
         return address.is_private() || address.octets()[0] == 100 && address.octets()[1] & 0xc0 == 64;
     }
-    let has_private_label =
-        [".internal.", ".corp.", ".intranet."].iter().any(|label| format!(".{host}").contains(label));
-    (has_private_label || PRIVATE_DOMAINS.iter().any(|domain| host.ends_with(domain)))
-        && !WELL_KNOWN_HOSTS.iter().any(|known| host.ends_with(known))
+    let mut labels = host.rsplit('.');
+    let is_among = |label: &str, names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(label));
+    let is_private = labels.next().is_some_and(|last| is_among(last, &PRIVATE_DOMAINS))
+        || labels.any(|label| is_among(label, &PRIVATE_DOMAINS[..3]));
+    (is_private && host.contains('.') || host.ends_with(".home.arpa"))
+        && !WELL_KNOWN_HOSTS.iter().any(|known| host.to_lowercase().ends_with(known))
 }
 
 fn base62(mut number: u32, digits: &[u8; 62]) -> [u8; 6] {
@@ -166,19 +185,22 @@ fn base62(mut number: u32, digits: &[u8; 62]) -> [u8; 6] {
 
 /// Gives the range to redact, if `found` in `bytes` passes. `prefix` is the length of its fixed start, if it has one.
 pub(crate) fn confirm(check: Option<Check>, bytes: &[u8], found: Range<usize>, prefix: usize) -> Option<Range<usize>> {
+    let found = match check {
+        Some(Check::UrlPassword) => urls::password(bytes, found.end)?,
+        Some(Check::UrlHost) => {
+            return urls::host(bytes, found.end).filter(|host| is_private_host(&bytes[host.clone()]));
+        }
+        _ => found,
+    };
     let secret = &bytes[found.clone()];
     let text = String::from_utf8_lossy(secret);
-    let is_encoded = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/-_\n".contains(byte);
-    let is_apart = || {
-        let (before, after) =
-            (&bytes[found.start.saturating_sub(8)..found.start], &bytes[found.end..bytes.len().min(found.end + 2)]);
-        let is_word = before.last().is_some_and(|byte| b"/\n-_".contains(byte))
-            && after.first().is_none_or(|byte| !byte.is_ascii_alphanumeric());
-        is_word
-            || !(before.len() == 8
-                && before.iter().all(is_encoded)
-                && after.first().is_some_and(|byte| is_encoded(byte) || *byte == b'='))
-    };
+    // A short prefix turns up by chance in base64.
+    if (1..=5).contains(&prefix)
+        && !matches!(check, Some(Check::CrcBase62 | Check::CrcHex))
+        && is_within_encoded_data(bytes, &found)
+    {
+        return None;
+    }
     let is_mixed =
         || secret[prefix..].iter().any(u8::is_ascii_digit) && secret[prefix..].iter().any(u8::is_ascii_alphabetic);
     let holds = match check {
@@ -189,15 +211,18 @@ pub(crate) fn confirm(check: Option<Check>, bytes: &[u8], found: Range<usize>, p
         }
         Some(Check::CrcHex) => text[text.len() - 8..]
             .eq_ignore_ascii_case(&hex::encode(crc32fast::hash(&secret[..secret.len() - 9]).to_le_bytes())),
-        Some(Check::Apart) => is_apart(),
+
         Some(Check::Mixed) => is_mixed(),
         Some(Check::Varied) => memmem::find(&secret[prefix..], b"AAAA").is_none(),
         // Not a gene, a word in capitals, or base64 of data that is mostly zeroes.
         Some(Check::Aws) => {
             let continues = |at: Option<usize>| at.and_then(|at| bytes.get(at)).is_some_and(u8::is_ascii_uppercase);
             let distinct = secret.iter().fold(0u128, |seen, byte| seen | 1 << byte).count_ones();
+            let is_in_capitals = continues(found.start.checked_sub(1)) && continues(Some(found.end))
+                || secret.iter().all(u8::is_ascii_hexdigit);
             distinct >= 8
-                && (is_apart() || !continues(Some(found.end)) && memmem::find(secret, b"AAA").is_none())
+                && !is_in_capitals
+                && memmem::find(secret, b"AAAA").is_none()
                 && (is_mixed() || !continues(Some(found.end)))
         }
         Some(Check::Login) => {
@@ -222,10 +247,12 @@ pub(crate) fn confirm(check: Option<Check>, bytes: &[u8], found: Range<usize>, p
                 && !is_identifier(&text)
         }
         Some(Check::Token) => is_value(&text) && looks_random(&text),
-        // `http://host:8080@…` is no login, and `$PASSWORD` no password.
-        Some(Check::UrlPassword) => is_value(&text) && !["x-oauth-basic", "bar", "pw"].contains(&&*text),
-        Some(Check::PrivateHost) => {
-            return is_private_host(&text).then(|| {
+
+        Some(Check::UrlPassword) => {
+            is_value(&text) && !["x-oauth-basic", "bar", "foobar", "xyz", "123"].contains(&&*text)
+        }
+        Some(Check::UrlHost | Check::PrivateHost) => {
+            return is_private_host(secret).then(|| {
                 found.start
                     ..found.start
                         + text
@@ -234,9 +261,43 @@ pub(crate) fn confirm(check: Option<Check>, bytes: &[u8], found: Range<usize>, p
                             .min(secret.len())
             });
         }
-        Some(Check::Person) => !is_nobody_in_particular(text.trim_end_matches('.')) && text.len() > 1,
+        Some(Check::Person) => {
+            !is_nobody_in_particular(text.trim_end_matches('.')) && text.len() > 1 && !is_file_name(&text)
+        }
     };
     (holds && !is_placeholder(secret)).then_some(found)
+}
+
+/// A web route such as `/home/index.html`.
+fn is_file_name(text: &str) -> bool {
+    text.rsplit_once('.').is_some_and(|(_, extension)| {
+        ["js", "ts", "jsx", "tsx", "vue", "html", "css", "php", "json", "md", "txt", "png"].contains(&extension)
+    })
+}
+
+/// Words and hashes right beside a token, as in a database's row, do not count.
+fn is_within_encoded_data(bytes: &[u8], found: &Range<usize>) -> bool {
+    let is_encoded = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+/-_\r\n".contains(byte);
+    let is_noise = |side: &[u8]| {
+        let capitals = side.iter().filter(|byte| byte.is_ascii_uppercase()).count();
+        side.len() >= 20
+            && capitals * 6 >= side.len()
+            && side.iter().any(u8::is_ascii_lowercase)
+            && side.iter().filter(|byte| **byte == b'\n').count() <= 1
+    };
+    let before: Vec<u8> = bytes[..found.start].iter().rev().take(40).take_while(is_encoded).copied().collect();
+    let after: Vec<u8> = bytes[found.end..].iter().take(40).take_while(is_encoded).copied().collect();
+    let touches = |side: &[u8]| side.first().is_some_and(|byte| !byte.is_ascii_whitespace());
+    // A SHA-256 in a lock file leaves too little on either side to go by.
+    let is_digest = || {
+        let lead = &bytes[..found.start - before.len()];
+        ([&b"sha256="[..], b"h1:", b"SHA256:"].iter().any(|label| lead.ends_with(label)))
+            && before.len() + found.len() + after.iter().take_while(|byte| !byte.is_ascii_whitespace()).count() == 43
+    };
+    let is_all_encoded = bytes[found.clone()].iter().all(|byte| is_encoded(&byte));
+    is_all_encoded
+        && (touches(&before) && (is_noise(&before) || is_noise(&after) && touches(&after) || is_digest())
+            || is_noise(&before) && is_noise(&after) && touches(&after))
 }
 
 /// Such as `self.password2`, `hash_sha256(x)` or `Option<u8>`.

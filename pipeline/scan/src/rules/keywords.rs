@@ -1,11 +1,11 @@
-//! Finds where any of several hundred keywords starts, at one table look-up a byte.
+//! Finds where any of several hundred keywords starts, at one table look-up for every two bytes.
 //!
-//! An Aho-Corasick automaton of this size is three times slower, because each step waits for the last, and takes longer
+//! An Aho-Corasick automaton of this size is several times slower, because each step waits for the last, and takes longer
 //! to build than a small run takes in all.
 
-const BITS: u32 = 15;
-/// Folds case. It also merges some punctuation, which costs only a comparison.
-const FOLD: u32 = 0x20_2020;
+/// Folds case. It also merges digits and punctuation with letters, which costs only a comparison.
+const FOLD: u32 = 0x1f1f_1f1f;
+const SLOTS: usize = 1 << 18;
 
 pub(crate) const MIN_LENGTH: usize = 3;
 
@@ -17,68 +17,111 @@ pub(crate) struct Keyword {
 }
 
 pub(crate) struct Keywords {
-    /// By the hash of three bytes, a bit for each class of fourth byte that can follow them in a keyword.
-    table: Box<[u8; 1 << BITS]>,
-    /// In order of hash.
-    sorted: Vec<(usize, Keyword)>,
+    /// By the hash of four bytes, a bit for each place at which a keyword may start: one before them, with them, one after.
+    may_start: Box<[u8; SLOTS]>,
+    /// By part of the hash of three bytes.
+    buckets: Vec<Vec<Entry>>,
 }
+
+struct Entry {
+    /// Up to eight bytes of the keyword with case folded, and which of them count.
+    head: u64,
+    mask: u64,
+    keyword: Keyword,
+}
+
+const BUCKETS: usize = 1 << 10;
+const ANY_CASE: u64 = 0x2020_2020_2020_2020;
 
 fn hash(word: u32) -> usize {
-    (((word | FOLD) << 8).wrapping_mul(0x9e37_79b1) >> (32 - BITS)) as usize
+    ((word & FOLD).wrapping_mul(0x9e37_79b1) >> (32 - SLOTS.ilog2())) as usize
 }
 
-fn word_at(bytes: &[u8]) -> u32 {
-    u32::from_le_bytes(std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0)))
+fn bucket(head: u64) -> usize {
+    hash(head as u32 & 0xff_ffff) / (SLOTS / BUCKETS)
+}
+
+fn head_of(bytes: &[u8]) -> u64 {
+    u64::from_le_bytes(
+        bytes
+            .first_chunk()
+            .copied()
+            .unwrap_or_else(|| std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))),
+    )
 }
 
 impl Keywords {
     pub fn new(keywords: Vec<Keyword>) -> Keywords {
-        let mut table = Box::new([0; 1 << BITS]);
-        let mut sorted: Vec<(usize, Keyword)> =
-            keywords.into_iter().map(|keyword| (hash(word_at(&keyword.text)), keyword)).collect();
-        for (hash, keyword) in &sorted {
+        let mut may_start: Box<[u8; SLOTS]> = vec![0; SLOTS].try_into().expect("that is its length");
+        let mut buckets: Vec<Vec<Entry>> = (0..BUCKETS).map(|_| Vec::new()).collect();
+        for keyword in keywords {
             assert!(keyword.text.len() >= MIN_LENGTH);
-            table[*hash] |= keyword.text.get(MIN_LENGTH).map_or(u8::MAX, |fourth| 1 << (fourth & 7));
+            let (head, mask) = (head_of(&keyword.text), u64::MAX >> (64 - 8 * keyword.text.len().min(8)));
+            let mut mark = |word: u32, place: u8| may_start[hash(word)] |= 1 << place;
+            // Only even places are looked at, so a keyword is entered for an even start and for an odd one.
+            match keyword.text.len() {
+                MIN_LENGTH => (0..32).for_each(|any| mark(head as u32 | any << 24, 1)),
+                _ => mark(head as u32, 1),
+            }
+            match keyword.text.len() {
+                ..5 => (0..32).for_each(|any| mark((head as u32) << 8 | any, 2)),
+                _ => mark((head >> 8) as u32, 0),
+            }
+            buckets[bucket(head)].push(Entry { head: (head | ANY_CASE) & mask, mask, keyword });
         }
-        sorted.sort_by_key(|(hash, _)| *hash);
-        Keywords { table, sorted }
+        Keywords { may_start, buckets }
     }
 
     pub fn search(&self, bytes: &[u8], mut found: impl FnMut(&Keyword, usize)) {
-        const STRIDE: usize = 16;
-        let may_start = |word: u32| u32::from(self.table[hash(word)]) >> (word >> 24 & 7) & 1;
+        // Two looks may point at the odd place between them.
+        let mut last = usize::MAX;
         let mut confirm = |at: usize| {
-            let (rest, hash) = (&bytes[at..], hash(word_at(&bytes[at..])));
-            let candidates = self.sorted[self.sorted.partition_point(|(other, _)| *other < hash)..]
-                .iter()
-                .take_while(|(other, _)| *other == hash);
-            for (_, keyword) in candidates {
+            if std::mem::replace(&mut last, at) == at {
+                return;
+            }
+            let (rest, head) = (&bytes[at..], head_of(&bytes[at..]));
+            for Entry { keyword, .. } in
+                self.buckets[bucket(head)].iter().filter(|entry| (head | ANY_CASE) & entry.mask == entry.head)
+            {
                 if rest.get(..keyword.text.len()).is_some_and(|text| {
-                    text == keyword.text || keyword.any_case && text.eq_ignore_ascii_case(&keyword.text)
+                    if keyword.any_case { text.eq_ignore_ascii_case(&keyword.text) } else { text == keyword.text }
                 }) {
                     found(keyword, at);
                 }
             }
         };
-
+        let mut look_at = |at: usize| {
+            let mut places = self.may_start[hash(head_of(&bytes[at..]) as u32)];
+            while places != 0 {
+                (at + places.trailing_zeros() as usize)
+                    .checked_sub(1)
+                    .filter(|start| *start < bytes.len())
+                    .into_iter()
+                    .for_each(&mut confirm);
+                places &= places - 1;
+            }
+        };
         let mut at = 0;
-        while let Some(block) = bytes[at..].first_chunk::<{ STRIDE + 3 }>() {
-            let mut starts = 0;
-            for offset in 0..STRIDE {
-                starts |= may_start(u32::from_le_bytes([
-                    block[offset],
-                    block[offset + 1],
-                    block[offset + 2],
-                    block[offset + 3],
-                ])) << offset;
+        while let Some(block) = bytes[at..].first_chunk() {
+            let mut marked = self.marked_in(block);
+            while marked != 0 {
+                look_at(at + 2 * marked.trailing_zeros() as usize);
+                marked &= marked - 1;
             }
-            while starts != 0 {
-                confirm(at + starts.trailing_zeros() as usize);
-                starts &= starts - 1;
-            }
-            at += STRIDE;
+            at += 128;
         }
-        (at..bytes.len()).filter(|at| may_start(word_at(&bytes[*at..])) != 0).for_each(confirm);
+        (at..bytes.len()).step_by(2).for_each(look_at);
+    }
+
+    /// A bit for each even place that is worth a look. This is the hot loop of the whole scan.
+    #[inline(never)]
+    fn marked_in(&self, block: &[u8; 128 + 2]) -> u64 {
+        let word = |at: usize| u32::from_le_bytes(*block[at..].first_chunk().expect("the block is two bytes longer"));
+        let sixteen = |first: usize| {
+            let places: [u8; 16] = std::array::from_fn(|index| self.may_start[hash(word(2 * (first + index)))]);
+            u64::from(!wide::u8x16::from_array(places).simd_eq(wide::u8x16::splat(0)).to_bitmask() as u16)
+        };
+        (0..4).fold(0, |marked, index| marked | sixteen(16 * index) << (16 * index))
     }
 }
 
@@ -90,7 +133,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn finds_what_a_plain_search_finds(words in prop::collection::vec(("[abAB_]{3,5}", any::<bool>()), 1..6), text in "[abAB_]{0,60}") {
+        fn finds_what_a_plain_search_finds(words in prop::collection::vec(("[abAB_]{3,6}", any::<bool>()), 1..6), text in "[abAB_]{0,300}") {
             let keywords = words.iter().enumerate().map(|(id, (word, any_case))| Keyword { text: word.clone().into(), any_case: *any_case, id });
             let mut found = Vec::new();
             Keywords::new(keywords.collect()).search(text.as_bytes(), |keyword, at| found.push((at, keyword.id)));

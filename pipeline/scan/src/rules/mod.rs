@@ -3,6 +3,7 @@
 mod checks;
 mod keywords;
 mod literals;
+mod urls;
 
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
@@ -32,13 +33,13 @@ pub(crate) const LONGEST_MATCH: usize = 16 << 10;
 pub(crate) struct Rule {
     pub name: String,
     starts: Vec<String>,
-    then: String,
+    then: Option<String>,
     before: Option<String>,
     #[serde(default)]
     any_case: bool,
     check: Option<Check>,
     #[serde(skip)]
-    compiled: [OnceLock<Regex>; 2],
+    compiled: [OnceLock<Pattern>; 2],
 }
 
 pub(crate) fn built_in() -> &'static [Rule] {
@@ -50,44 +51,63 @@ pub(crate) fn built_in() -> &'static [Rule] {
     &RULES.rule
 }
 
-/// For bytes, with ASCII classes unless the pattern asks for Unicode.
-pub(crate) fn compile(pattern: &str) -> Result<Regex, String> {
-    let mut builder = Regex::builder();
-    builder
-        .syntax(syntax::Config::new().unicode(!pattern.is_ascii()).utf8(false))
-        .configure(Regex::config().utf8_empty(false).dfa(false));
-    builder.build(pattern).map_err(|error| match error.syntax_error() {
-        Some(error) => error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").into(),
-        None => error.to_string(),
-    })
+/// A regex for bytes, with ASCII classes unless its own text is not ASCII.
+#[derive(Clone)]
+pub(crate) struct Pattern {
+    pub regex: Regex,
+    has_secret: bool,
 }
 
-/// The whole match, and the group `secret` if the regex has one.
-fn find(regex: &Regex, input: &Input) -> Option<(Range<usize>, Option<Range<usize>>)> {
-    let whole = regex.search(input)?.range();
-    if regex.group_info().to_index(Default::default(), "secret").is_none() {
-        return Some((whole, None));
+impl Pattern {
+    pub fn new(text: &str) -> Result<Pattern, String> {
+        let mut builder = Regex::builder();
+        builder
+            .syntax(syntax::Config::new().unicode(!text.is_ascii()).utf8(false))
+            .configure(Regex::config().utf8_empty(false).dfa(false));
+        let regex = builder.build(text).map_err(|error| match error.syntax_error() {
+            Some(error) => error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").into(),
+            None => error.to_string(),
+        })?;
+        Ok(Pattern { has_secret: regex.group_info().to_index(Default::default(), "secret").is_some(), regex })
     }
-    let mut groups = regex.create_captures();
-    regex.search_captures(&input.clone().range(whole.clone()).anchored(Anchored::Yes), &mut groups);
-    Some((whole, groups.get_group_by_name("secret").map(|secret| secret.range())))
+
+    /// The whole match, and the group `secret` if there is one.
+    fn find(&self, input: &Input) -> Option<(Range<usize>, Option<Range<usize>>)> {
+        let whole = self.regex.search(input)?.range();
+        if !self.has_secret {
+            return Some((whole, None));
+        }
+        let mut groups = self.regex.create_captures();
+        self.regex.search_captures(&input.clone().range(whole.clone()).anchored(Anchored::Yes), &mut groups);
+        Some((whole, groups.get_group_by_name("secret").map(|secret| secret.range())))
+    }
 }
 
 impl Rule {
     fn confirm(&self, bytes: &[u8], start: Range<usize>) -> Option<Range<usize>> {
-        let regex = |index: usize, pattern: &str, end: &str| {
+        let Some(then) = &self.then else { return checks::confirm(self.check, bytes, start, 0) };
+        // Words such as "password" are common, and seldom assigned to.
+        if then.starts_with("<=>")
+            && !bytes[start.end..]
+                .iter()
+                .find(|byte| !b"\\\"' \t".contains(byte))
+                .is_some_and(|byte| b"=:".contains(byte))
+        {
+            return None;
+        }
+        let pattern = |index: usize, text: &str, end: &str| {
             self.compiled[index].get_or_init(|| {
-                compile(&format!("(?:{}){end}", pattern.replace("<=>", ASSIGNMENT))).expect("the rules are tested")
+                Pattern::new(&format!("(?:{}){end}", text.replace("<=>", ASSIGNMENT))).expect("the rules are tested")
             })
         };
         let rest =
             Input::new(bytes).range(start.end..bytes.len().min(start.end + LONGEST_MATCH)).anchored(Anchored::Yes);
-        let (whole, secret) = find(regex(0, &self.then, ""), &rest)?;
+        let (whole, secret) = pattern(0, then, "").find(&rest)?;
         let prefix = if secret.is_some() { 0 } else { start.len() };
         let mut found = secret.unwrap_or(start.start..whole.end);
         if let Some(before) = &self.before {
             let lead = Input::new(&bytes[..start.start]).range(start.start.saturating_sub(LOOK_BACK)..);
-            found.start = find(regex(1, before, r"\z"), &lead)?.1.map_or(found.start, |secret| secret.start);
+            found.start = pattern(1, before, r"\z").find(&lead)?.1.map_or(found.start, |secret| secret.start);
         }
         checks::confirm(self.check, bytes, found, prefix)
     }
@@ -108,6 +128,8 @@ pub(crate) struct Rules {
     literals: Vec<Literal>,
     own: Vec<OwnRule>,
     keywords: Keywords,
+    /// How far a term or rule of the project's may reach over spaces.
+    pub reach: usize,
 }
 
 impl Rules {
@@ -123,7 +145,14 @@ impl Rules {
             }));
         }
         keywords.extend(EMBEDDED_MAGIC.map(|magic| Keyword { text: magic.into(), any_case: false, id: usize::MAX }));
-        Rules { literals, own: policy.rules.clone(), keywords: Keywords::new(keywords) }
+        let spaced = policy
+            .deny
+            .iter()
+            .map(String::as_str)
+            .chain(known.iter().map(|(_, value)| *value))
+            .filter(|text| text.contains([' ', '"', ',', '\n']));
+        let reach = spaced.map(str::len).chain(policy.rules.iter().map(|_| LOOK_BACK)).max().unwrap_or(0);
+        Rules { reach, literals, own: policy.rules.clone(), keywords: Keywords::new(keywords) }
     }
 
     pub fn search<'a>(&'a self, bytes: &[u8], mut found: impl FnMut(Sighting<'a>)) {
@@ -146,7 +175,7 @@ impl Rules {
         });
         for rule in &self.own {
             let mut input = Input::new(bytes);
-            while let Some((whole, secret)) = find(&rule.regex, &input).filter(|(whole, _)| !whole.is_empty()) {
+            while let Some((whole, secret)) = rule.pattern.find(&input).filter(|(whole, _)| !whole.is_empty()) {
                 input.set_start(whole.end);
                 found(Sighting::Secret {
                     rule: &rule.name,

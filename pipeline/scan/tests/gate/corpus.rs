@@ -37,7 +37,7 @@ fn assert_all_found(every: usize, mut choose: impl FnMut(&mut Random) -> Vec<Vec
             let is_found = inspection.findings.iter().any(|finding| finding.rule == template.name);
             if !is_found || inspection.cleared.is_some_and(|cleared| !findings(&gate, cleared).is_empty()) {
                 wrong.push(format!(
-                    "{} in {:?}: {text:.90} gave {:?}",
+                    "{} in {:?}: {text:.90?} gave {:?}",
                     template.name,
                     nest.iter().map(|(name, _)| name).collect::<Vec<_>>(),
                     inspection.findings

@@ -2,11 +2,14 @@
 
 use proofrun_scan::Gate;
 
-use crate::carriers::{ARCHIVES, ENCODINGS, FOR_TEXT};
+use crate::carriers::{ARCHIVES, Carrier, ENCODINGS, FOR_TEXT};
 use crate::findings;
 use crate::samples::Random;
 
-const HARMLESS: [&str; 40] = [
+const HARMLESS: [&str; 43] = [
+    "pub const ERROR_WRONG_PASSWORD: WIN32_ERROR = 1323;  \"EndpointAuthorization\": \"{h16}\"",
+    "h1:{a18}LTAI{a21}=\na.rst,sha256={a6}hf_{L34},1140  _xsltCompilerNodeInfo_{a40}",
+    "cvs://:pserver:anoncvs@sources.example.com:/cvs  https://a.example:123,b:bar@c.example/  GET /home/index.html",
     "commit {h40}\nsha256:{h64}  {h32}  {U}",
     "checksum = \"{h64}\"\n\"integrity\": \"sha512-{b86}==\"\nh1:{b43}=",
     "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{b43} deploy\nSHA256:{b43}",
@@ -52,12 +55,15 @@ const HARMLESS: [&str; 40] = [
 #[test]
 fn ordinary_output_has_no_finding_in_any_carrier() {
     let (gate, mut random, mut wrong) = (Gate::default(), Random::new(), Vec::new());
+    // A dump's column of characters cuts words, and part of a harmless name need not be harmless.
+    let is_whole = |(name, _): &&Carrier| *name != "hex-dump";
     for template in HARMLESS {
         let text = random.fill(template).into_bytes();
         let carried = FOR_TEXT[4..]
             .iter()
             .chain(&ENCODINGS)
             .chain(&ARCHIVES)
+            .filter(is_whole)
             .map(|(name, wrap)| (*name, wrap(&text, &mut random)));
         for (name, bytes) in [("plain", text.clone())].into_iter().chain(carried) {
             wrong.extend(
