@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wide::u8x16;
+use wide::{u8x16, u64x2};
 
 /// The last word is always clear, so that looking ahead needs no test.
 pub(super) struct Bits(Vec<u64>);
@@ -42,16 +42,15 @@ impl Bits {
         all.map(Bits)
     }
 
-    /// `pattern` gets 128 bits, shifts them to look ahead by up to 64 bytes, and says where it starts in the first 64.
+    /// `pattern` shifts the bits to look ahead by up to 32 bytes, and says where it starts.
     #[inline(always)]
-    pub fn matching(&self, pattern: impl Fn(u128) -> u128) -> Bits {
-        Bits(
-            self.0
-                .windows(2)
-                .map(|two| pattern(u128::from(two[1]) << 64 | u128::from(two[0])) as u64)
-                .chain([0])
-                .collect(),
-        )
+    pub fn matching(&self, pattern: impl Fn(u64x2) -> u64x2) -> Bits {
+        // Each lane answers for its low half.
+        let word = |two: &[u64]| {
+            let [low, high] = pattern(u64x2::from_array([two[0], two[0] >> 32 | two[1] << 32])).to_array();
+            low & u64::from(u32::MAX) | high << 32
+        };
+        Bits(self.0.windows(2).map(word).chain([0]).collect())
     }
 
     pub fn and(mut self, other: &Bits) -> Bits {
@@ -59,11 +58,15 @@ impl Bits {
         self
     }
 
-    pub fn count(&self, range: Range<usize>) -> usize {
-        let below = |at: usize| (self.0[at / 64] & ((1 << (at % 64)) - 1)).count_ones() as usize;
-        self.0[range.start / 64..range.end / 64].iter().map(|word| word.count_ones() as usize).sum::<usize>()
-            + below(range.end)
-            - below(range.start)
+    /// Exact below three, and three or more otherwise.
+    pub fn count_few(&self, range: Range<usize>) -> usize {
+        let in_word = |at: usize| {
+            let word = self.0[at / 64] >> (at % 64) | self.0[at / 64 + 1] << 1 << (63 - at % 64);
+            let one = word & u64::MAX >> 64usize.saturating_sub(range.end - at);
+            let two = one & one.wrapping_sub(1);
+            [one, two, two & two.wrapping_sub(1)].into_iter().filter(|left| *left != 0).count()
+        };
+        range.clone().step_by(64).map(in_word).sum()
     }
 
     pub fn next_set(&self, from: usize) -> Option<usize> {
@@ -88,7 +91,7 @@ impl Bits {
 
 /// Where a bit is set `2^doublings` times in a row, at a distance of `stride`.
 #[inline(always)]
-pub(super) fn repeated(bits: u128, stride: u32, doublings: u32) -> u128 {
+pub(super) fn repeated(bits: u64x2, stride: u32, doublings: u32) -> u64x2 {
     (0..doublings).fold(bits, |bits, step| bits & bits >> (stride << step))
 }
 
@@ -100,13 +103,13 @@ mod tests {
 
     proptest! {
         #[test]
-        fn agrees_with_a_plain_search(text in "[abc]{0,200}", from in 0..200usize, stride in 1..64u32) {
+        fn agrees_with_a_plain_search(text in "[abc]{0,200}", from in 0..200usize, stride in 1..=32u32) {
             let (bytes, from) = (text.as_bytes(), from.min(text.len()));
             let ([bits], is_set) = (Bits::of(bytes, |bytes| [within(bytes, b'a', b'b')]), |at: usize| bytes.get(at).is_some_and(|byte| *byte != b'c'));
             let twice = bits.matching(|bits| repeated(bits, stride, 1));
             prop_assert_eq!(twice.next_set(from), (from..bytes.len()).find(|at| is_set(*at) && is_set(at + stride as usize)));
             prop_assert_eq!(Some(bits.next_clear(from)), (from..).find(|at| !is_set(*at)));
-            prop_assert_eq!(bits.count(from..bytes.len()), (from..bytes.len()).filter(|at| is_set(*at)).count());
+            prop_assert_eq!(bits.count_few(from..bytes.len()).min(3), (from..bytes.len()).filter(|at| is_set(*at)).count().min(3));
         }
     }
 }

@@ -5,16 +5,12 @@ use super::encoded::{nibble, readable_parts};
 use super::{View, WHOLE};
 
 pub(super) fn decode(bytes: &[u8], hex: &Bits, view: &mut View) {
-    // Eight groups of two digits in a row, at a distance of three or six, or six groups of four digits.
+    // Eight groups of two digits in a row at a distance of three, six at a distance of six, or six groups of four digits.
     let starts = hex.matching(|hex| {
         let narrow = hex & hex >> 1 & !hex >> 2;
         let wide = narrow >> 2 & hex & hex >> 1;
-        let (close, apart, wide) = (repeated(narrow, 3, 2), repeated(narrow, 6, 2), repeated(wide, 5, 2));
-        if (close | apart | wide) as u64 == 0 {
-            0
-        } else {
-            close & close >> 12 | apart & apart >> 24 | wide & wide >> 10
-        }
+        let (apart, wide) = (repeated(narrow, 6, 2), repeated(wide, 5, 2));
+        repeated(narrow, 3, 3) | apart & apart >> 12 | wide & wide >> 10
     });
 
     let (mut at, mut decoded, mut places) = (0, Vec::new(), Vec::new());

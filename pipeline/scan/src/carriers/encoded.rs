@@ -53,7 +53,7 @@ pub(super) fn decode(bytes: &[u8], view: &mut View) {
     let mut run = Run::default();
     each_run(bytes, &base64, &mut run, |run| {
         // Encoded text is rich in capitals, and paths and hashes are not.
-        if run.lines.iter().map(|(_, line)| capitals.count(line.clone())).sum::<usize>() >= 3 {
+        if run.lines.iter().map(|(_, line)| capitals.count_few(line.clone())).sum::<usize>() >= 3 {
             run.decode_base64(bytes, view);
         }
     });

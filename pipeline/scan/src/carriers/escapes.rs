@@ -1,6 +1,8 @@
 //! Carriers that leave most of a text as it is: terminal codes, escapes, markup and UTF-16.
 //! Only the surroundings of each are decoded, because the rest has been searched already.
 
+use std::cell::LazyCell;
+
 use super::bits::{Bits, equal, repeated, within};
 use super::{View, WHOLE};
 
@@ -91,8 +93,8 @@ fn rewrite(
     let has_key_mark = |around: usize| {
         bytes[around.saturating_sub(32)..bytes.len().min(around + 32)].windows(3).any(|three| three == b"---")
     };
-    let may_hold_keys = memchr::memmem::find(bytes, b"---").is_some();
-    let margin = |around: usize| if may_hold_keys && has_key_mark(around) { KEY_HEAD } else { JOINT + reach };
+    let may_hold_keys = LazyCell::new(|| memchr::memmem::find(bytes, b"---").is_some());
+    let margin = |around: usize| if *may_hold_keys && has_key_mark(around) { KEY_HEAD } else { JOINT + reach };
     // A secret goes on over a line break only as wrapped digits, or as a value under its name.
     let is_line_end = |after: usize| {
         let line = bytes[..after].strip_suffix(b"\n").map(|line| line.strip_suffix(b"\r").unwrap_or(line));

@@ -142,13 +142,9 @@ fn looks_random(value: &str) -> bool {
 
 fn is_private_host(text: &[u8]) -> bool {
     // Most hosts are public, and this much tells for nearly all of them.
-    let may_be_private = |label: &[u8]| {
-        label.len() >= 3
-            && PRIVATE_DOMAINS
-                .iter()
-                .chain(&["arpa"])
-                .any(|name| name.as_bytes()[..3].eq_ignore_ascii_case(&label[..3]))
-    };
+    let head = |label: &[u8]| label.first_chunk().map(|[a, b, c]| u32::from_le_bytes([*a, *b, *c, 0]) | 0x20_2020);
+    let may_be_private =
+        |label: &[u8]| PRIVATE_DOMAINS.iter().chain(&["arpa"]).any(|name| head(name.as_bytes()) == head(label));
     if !matches!(text.first(), Some(b'1' | b'[')) && !text.split(|byte| *byte == b'.').any(may_be_private) {
         return false;
     }

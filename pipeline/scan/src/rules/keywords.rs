@@ -19,8 +19,9 @@ pub(crate) struct Keyword {
 pub(crate) struct Keywords {
     /// By the hash of four bytes, a bit for each place at which a keyword may start: one before them, with them, one after.
     may_start: Box<[u8; SLOTS]>,
-    /// By part of the hash of three bytes.
-    buckets: Vec<Vec<Entry>>,
+    /// By the hash of three bytes, where their entries start. Nearly all are empty, which a processor guesses well.
+    buckets: Vec<u32>,
+    entries: Vec<Entry>,
 }
 
 struct Entry {
@@ -30,7 +31,7 @@ struct Entry {
     keyword: Keyword,
 }
 
-const BUCKETS: usize = 1 << 10;
+const BUCKETS: usize = 1 << 13;
 const ANY_CASE: u64 = 0x2020_2020_2020_2020;
 
 fn hash(word: u32) -> usize {
@@ -38,7 +39,7 @@ fn hash(word: u32) -> usize {
 }
 
 fn bucket(head: u64) -> usize {
-    hash(head as u32 & 0xff_ffff) / (SLOTS / BUCKETS)
+    (((head | ANY_CASE) as u32 & 0xff_ffff).wrapping_mul(0x9e37_79b1) >> (32 - BUCKETS.ilog2())) as usize
 }
 
 fn head_of(bytes: &[u8]) -> u64 {
@@ -53,7 +54,7 @@ fn head_of(bytes: &[u8]) -> u64 {
 impl Keywords {
     pub fn new(keywords: Vec<Keyword>) -> Keywords {
         let mut may_start: Box<[u8; SLOTS]> = vec![0; SLOTS].try_into().expect("that is its length");
-        let mut buckets: Vec<Vec<Entry>> = (0..BUCKETS).map(|_| Vec::new()).collect();
+        let (mut buckets, mut entries) = (vec![0; BUCKETS + 1], Vec::new());
         for keyword in keywords {
             assert!(keyword.text.len() >= MIN_LENGTH);
             let (head, mask) = (head_of(&keyword.text), u64::MAX >> (64 - 8 * keyword.text.len().min(8)));
@@ -67,9 +68,12 @@ impl Keywords {
                 ..5 => (0..32).for_each(|any| mark((head as u32) << 8 | any, 2)),
                 _ => mark((head >> 8) as u32, 0),
             }
-            buckets[bucket(head)].push(Entry { head: (head | ANY_CASE) & mask, mask, keyword });
+            buckets[bucket(head) + 1] += 1;
+            entries.push(Entry { head: (head | ANY_CASE) & mask, mask, keyword });
         }
-        Keywords { may_start, buckets }
+        entries.sort_by_key(|entry| bucket(entry.head));
+        (0..BUCKETS).for_each(|index| buckets[index + 1] += buckets[index]);
+        Keywords { may_start, buckets, entries }
     }
 
     pub fn search(&self, bytes: &[u8], mut found: impl FnMut(&Keyword, usize)) {
@@ -80,8 +84,9 @@ impl Keywords {
                 return;
             }
             let (rest, head) = (&bytes[at..], head_of(&bytes[at..]));
+            let entries = self.buckets[bucket(head)] as usize..self.buckets[bucket(head) + 1] as usize;
             for Entry { keyword, .. } in
-                self.buckets[bucket(head)].iter().filter(|entry| (head | ANY_CASE) & entry.mask == entry.head)
+                self.entries[entries].iter().filter(|entry| (head | ANY_CASE) & entry.mask == entry.head)
             {
                 if rest.get(..keyword.text.len()).is_some_and(|text| {
                     if keyword.any_case { text.eq_ignore_ascii_case(&keyword.text) } else { text == keyword.text }

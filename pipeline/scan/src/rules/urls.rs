@@ -2,18 +2,25 @@
 
 use std::ops::Range;
 
+const ENDS_AUTHORITY: u8 = 1;
+const IN_NAME: u8 = 2;
+const KINDS: [u8; 256] = {
+    let (mut kinds, mut byte) = ([0; 256], 0);
+    while byte < kinds.len() {
+        kinds[byte] = match byte as u8 {
+            0..=b' ' | b'/' | b'"' | b'<' | b'>' | b'\\' | b'?' | b'#' => ENDS_AUTHORITY,
+            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'.' | b'-' => IN_NAME,
+            _ => 0,
+        };
+        byte += 1;
+    }
+    kinds
+};
+
 /// `start` is just after `://`.
 fn authority(bytes: &[u8], start: usize) -> &[u8] {
-    const ENDS: [bool; 256] = {
-        let (mut ends, mut byte) = ([false; 256], 0);
-        while byte < ends.len() {
-            ends[byte] = matches!(byte as u8, 0..=b' ' | b'/' | b'"' | b'<' | b'>' | b'\\' | b'?' | b'#');
-            byte += 1;
-        }
-        ends
-    };
     let rest = &bytes[start..bytes.len().min(start + 400)];
-    &rest[..rest.iter().position(|byte| ENDS[usize::from(*byte)]).unwrap_or(rest.len())]
+    &rest[..rest.iter().position(|byte| KINDS[usize::from(*byte)] == ENDS_AUTHORITY).unwrap_or(rest.len())]
 }
 
 pub(super) fn password(bytes: &[u8], start: usize) -> Option<Range<usize>> {
@@ -33,7 +40,7 @@ pub(super) fn host(bytes: &[u8], start: usize) -> Option<Range<usize>> {
     let from = authority.iter().rposition(|byte| *byte == b'@').map_or(0, |at| at + 1);
     let length = match &authority[from..] {
         address @ [b'[', ..] => address.iter().position(|byte| *byte == b']')? + 1,
-        name => name.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b".-".contains(byte)).count(),
+        name => name.iter().take_while(|byte| KINDS[usize::from(**byte)] == IN_NAME).count(),
     };
     Some(start + from..start + from + length)
 }
