@@ -109,6 +109,9 @@ pub struct Verify {
     /// Also demand this commit, clean, with the subject built from it: a full name, or any revision inside its repository
     #[arg(long, value_name = "REV")]
     pub commit: Option<String>,
+    /// Accept the suite of this other commit, as a run with --rev has
+    #[arg(long, value_name = "REV", requires = "commit")]
+    pub suite: Option<String>,
     /// Accept any verdict
     #[arg(long)]
     pub integrity_only: bool,

@@ -59,6 +59,11 @@ impl Plan {
             Some(entry) if !document.is_the_file(entry) => return Err(proofrun_source::Error::Changed(file).into()),
             Some(_) => {}
         }
+        if !frozen.ignored(&[&lock_file]).is_empty() {
+            return Err(document.whole_error(
+                "git ignores its proofrun.lock, so a clone would have no pins; `git add --force` that file",
+            ));
+        }
         let mut digest = Digester::new("proofrun suite 1");
         suite_trees.iter().for_each(|tree| _ = digest.field(tree.digest()));
         let dirty = frozen.commit.as_ref().map(|_| !frozen.differing(&suite_places).is_empty());

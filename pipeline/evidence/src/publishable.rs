@@ -21,7 +21,7 @@ pub struct Publishable {
 impl Publishable {
     /// Any verdict will do: a failed proof is worth showing too.
     pub fn check(bundle: &Path, mut policy: Policy, host: &Host) -> Result<Publishable> {
-        let verified = verify(bundle, &Demands { integrity_only: true, commit: None })?;
+        let verified = verify(bundle, &Demands { integrity_only: true, ..Demands::default() })?;
         let unpacked = (!bundle.is_dir()).then(|| unpack(bundle, &verified)).transpose().doing("unpack", bundle)?;
         let folder = unpacked.as_ref().map_or(bundle, TempDir::path).to_owned();
         let publishable = Publishable { verified, folder, _unpacked: unpacked };

@@ -1,13 +1,20 @@
 //! The last stage of a run: conclude, render the reports, hash every file into the manifest, and put it in place.
 
-use proofrun_model::{Conclusion, Digest, MANIFEST_FILE, MANIFEST_FORMAT, Manifest, PairSummary, RunRecord, conclude};
+use std::fs;
+
+use proofrun_model::{
+    Artifact, Conclusion, Digest, Doing, MANIFEST_FILE, MANIFEST_FORMAT, Manifest, PairSummary, RunRecord, conclude,
+};
 use proofrun_scan::Gate;
 
 use crate::{Result, Shelf, Staging, report};
 
 impl Staging {
     /// `failures` holds the summaries of the pairs that did not pass.
-    pub fn seal(self, gate: &Gate, run: RunRecord, failures: &[PairSummary]) -> Result<(Manifest, Conclusion)> {
+    pub fn seal(self, gate: &Gate, mut run: RunRecord, failures: &[PairSummary]) -> Result<(Manifest, Conclusion)> {
+        if gate.knows_of_copies() {
+            run.scan.withheld.extend(self.redact_copies(gate)?);
+        }
         let mut shelf = Shelf::new(&self, gate, String::new());
         let mut run = shelf.clear_record(MANIFEST_FILE, run)?;
         let render = |run: &RunRecord| {
@@ -39,6 +46,22 @@ impl Staging {
         shelf.write(MANIFEST_FILE, &with_last_replaced(text.as_bytes(), Digest::ZERO, manifest.manifest_digest))?;
         self.put_in_place()?;
         Ok((manifest, conclusion))
+    }
+
+    /// A file may have been stored before anything showed that a value in it is a secret. Gives the files that are withheld.
+    fn redact_copies(&self, gate: &Gate) -> Result<Vec<String>> {
+        let stored = std::mem::take(&mut *self.artifacts.lock().expect("pushing does not panic"));
+        let (shelf, mut withheld) = (Shelf::new(self, gate, String::new()), Vec::new());
+        for Artifact { path, .. } in stored {
+            let place = self.folder.join(&path);
+            let bytes = fs::read(&place).doing("read", &path)?;
+            fs::remove_file(&place).doing("remove", &path)?;
+            match gate.without_copies(&bytes).filter(|_| gate.mask_text(&path) == path) {
+                Some(cleared) => shelf.write(&path, &cleared)?,
+                None => withheld.push(gate.mask_text(&path).into_owned()),
+            }
+        }
+        Ok(withheld)
     }
 }
 

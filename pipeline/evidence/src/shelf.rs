@@ -156,6 +156,6 @@ pub fn each_string(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
 
 fn unclearable(name: &str) -> Error {
     Error::Refused(format!(
-        "{name} cannot be written, because the scan matches its own structure; narrow the rule under [scan]"
+        "{name} cannot be written, because a `deny` term or a rule matches its own keys or hashes, such as `pass` or `sha256`; narrow that under [scan]"
     ))
 }

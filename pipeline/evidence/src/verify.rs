@@ -19,6 +19,8 @@ pub struct Demands {
     pub integrity_only: bool,
     /// A full commit name that the proof must be bound to.
     pub commit: Option<String>,
+    /// The commit that the suite must be of, where that is not `commit`.
+    pub suite: Option<String>,
 }
 
 pub struct Verified {
@@ -148,6 +150,12 @@ fn unmet(manifest: &Manifest, demands: &Demands) -> Vec<String> {
             problems.push(format!("the run had changes on top of commit {wanted}; commit them and run again"));
         }
         Some(_) => {}
+    }
+    // The suite holds the build's recipe and the checks, so another one can make any commit pass.
+    if let Some(suite) = run.suite.commit.as_ref().filter(|suite| *suite != demands.suite.as_ref().unwrap_or(wanted)) {
+        problems.push(format!(
+            "the recipe and the checks are those of commit {suite}; if you trust them, add --suite {suite}"
+        ));
     }
     if run.subject.as_ref().is_some_and(|subject| subject.mode != SubjectMode::Built || subject.digest.is_none()) {
         problems.push(format!("the subject was not built from commit {wanted}"));

@@ -17,7 +17,7 @@ const TOP: &str = "proof";
 /// The same bundle always packs to the same bytes.
 pub(crate) fn to_archive(bundle: &Publishable, path: &Path) -> Result<()> {
     let is_free = path.metadata().map_or(true, |existing| existing.is_file() && existing.len() == 0);
-    if !is_free && (path.is_dir() || verify(path, &Demands { integrity_only: true, commit: None }).is_err()) {
+    if !is_free && (path.is_dir() || verify(path, &Demands { integrity_only: true, ..Demands::default() }).is_err()) {
         return Err(Error::Refused(format!(
             "will not replace {}, which is not a proof bundle; name another file",
             path.display()

@@ -62,7 +62,7 @@ pub(crate) fn check_out(context: &Context) -> Result<Option<Checkout>, Halt> {
     let mismatch = (must_be_head && frozen.commit != here.commit).then(|| {
         let [remote, local] = [&frozen.commit, &here.commit].map(|commit| commit.as_deref().unwrap_or("no commit"));
         format!(
-            "the remote is at {remote}, but HEAD here is {local}; push or pull first, or name the commit with --rev"
+            "the remote (its branch of the same name, or else its default one) is at {remote}, but HEAD here is {local}; push or pull first, or name the commit with --rev"
         )
     });
     let (tree, changed) = (frozen.tree(&folder), frozen.differing(&[&folder]));

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::io::Read;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::copies::Copies;
 use crate::rules::Rules;
 use crate::search::{Hit, Hits, MAX_HITS, Search};
 use crate::{Allow, Host, Policy, UNREADABLE};
@@ -15,6 +16,7 @@ const ROUNDS: usize = 3;
 
 pub struct Gate {
     rules: Rules,
+    copies: Copies,
     /// With how many findings each has swallowed.
     allowed: Vec<(Allow, AtomicU64)>,
     home: String,
@@ -48,7 +50,12 @@ impl Gate {
     /// `known` holds rule names with values that must never come out.
     pub fn new(policy: &Policy, host: &Host, known: &[(&str, &str)]) -> Gate {
         let allowed = policy.allow.iter().map(|entry| (entry.clone(), AtomicU64::new(0))).collect();
-        Gate { rules: Rules::new(policy, host, known), allowed, home: host.home.trim_end_matches('/').into() }
+        Gate {
+            rules: Rules::new(policy, host, known),
+            copies: Copies::default(),
+            allowed,
+            home: host.home.trim_end_matches('/').into(),
+        }
     }
 
     /// Each allow entry, with how many findings it has swallowed so far.
@@ -59,6 +66,7 @@ impl Gate {
     /// Searches all of `bytes`, and clears the first `keep` of them. A secret that straddles the cut is redacted whole.
     pub fn inspect<'a>(&self, path: &str, bytes: &'a [u8], keep: usize) -> Inspection<'a> {
         let hits = self.without_allowed(path, Search::run_on(&self.rules, bytes), true);
+        self.copies.learn(bytes, &hits);
         let kept = &bytes[..keep.min(bytes.len())];
         let is_text = hits.is_empty()
             || hits.len() <= MAX_HITS
@@ -82,6 +90,16 @@ impl Gate {
         (as_text(text, cleared.unwrap_or(Cow::Owned(format!("{MARK}]").into()))), self.findings(&hits))
     }
 
+    /// Whether a secret has been found whose copies may lie in what was cleared before it.
+    pub fn knows_of_copies(&self) -> bool {
+        self.copies.any()
+    }
+
+    /// For what was cleared before. `None` where a copy cannot be redacted.
+    pub fn without_copies<'a>(&self, bytes: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        self.copies.redact(Cow::Borrowed(bytes))
+    }
+
     /// Searches a file of any size, in bounded memory. What cannot be read is a finding.
     pub fn scan(&self, path: &str, input: &mut dyn Read) -> Vec<Finding> {
         self.findings(&self.without_allowed(path, Search::run(&self.rules, input), true))
@@ -91,7 +109,7 @@ impl Gate {
     pub fn mask<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let hits = ordered(Search::run_on(&self.rules, bytes));
         self.redact_fully(bytes, &hits, ordered)
-            .unwrap_or_else(|| Cow::Owned(format!("{MARK} {}]", hits[0].rule).into()))
+            .unwrap_or_else(|| Cow::Owned(format!("{MARK} {}]", hits.first().map_or("copy", |hit| hit.rule)).into()))
     }
 
     /// For proofrun's own messages, where the home folder is better shown as `~` than hidden.
@@ -135,12 +153,12 @@ impl Gate {
         wanted: impl Fn(Hits<'r>) -> Hits<'r>,
     ) -> Option<Cow<'a, [u8]>> {
         if hits.is_empty() {
-            return Some(Cow::Borrowed(bytes));
+            return self.copies.redact(Cow::Borrowed(bytes));
         }
         let mut redacted = redact(bytes, hits)?;
         for _ in 0..ROUNDS {
             match &wanted(Search::run_on(&self.rules, &redacted))[..] {
-                [] => return Some(Cow::Owned(redacted)),
+                [] => return self.copies.redact(Cow::Owned(redacted)),
                 more => redacted = redact(&redacted, more)?,
             }
         }
@@ -165,7 +183,7 @@ fn as_text<'a>(original: &'a str, cleared: Cow<[u8]>) -> Cow<'a, str> {
 }
 
 /// In order of place, with overlapping ones joined under the most telling rule.
-fn ordered(mut hits: Hits) -> Hits {
+pub(crate) fn ordered(mut hits: Hits) -> Hits {
     const GENERAL: [&str; 7] =
         ["user-name", "host-name", "assigned-secret", "password", "bearer-token", "url-password", "npmrc-token"];
     let rank = |hit: &Hit| {
@@ -191,7 +209,7 @@ fn ordered(mut hits: Hits) -> Hits {
     hits
 }
 
-fn redact(bytes: &[u8], hits: &[Hit]) -> Option<Vec<u8>> {
+pub(crate) fn redact(bytes: &[u8], hits: &[Hit]) -> Option<Vec<u8>> {
     let (mut redacted, mut copied) = (Vec::with_capacity(bytes.len()), 0);
     for hit in hits {
         if hit.range.is_empty() {

@@ -10,6 +10,7 @@
 
 mod carriers;
 mod containers;
+mod copies;
 mod gate;
 mod pieces;
 mod policy;

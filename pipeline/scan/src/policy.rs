@@ -39,9 +39,10 @@ pub struct OwnRule {
 }
 
 impl OwnRule {
-    /// `sample` must match, if there is one.
+    /// `^` and `$` match at each line. `sample` must match, if there is one.
     pub fn new(name: String, pattern: &str, sample: Option<&str>) -> Result<OwnRule, String> {
-        let pattern = Pattern::new(pattern).map_err(|problem| format!("invalid regex: {problem}"))?;
+        let pattern =
+            Pattern::new(&format!("(?mR){pattern}")).map_err(|problem| format!("invalid regex: {problem}"))?;
         match sample {
             _ if pattern.regex.is_match("") => Err("the pattern matches the empty text, and so everything".into()),
             Some(sample) if !pattern.regex.is_match(sample) => Err("the pattern does not match its `sample`".into()),

@@ -120,6 +120,8 @@ impl<'a> Search<'a> {
             let Some(piece) = pieces.next()? else { return Ok(()) };
             self.piece(&piece.borrowed(), depth, hits);
         }
+        // Freeing one large block stops glibc from handing each piece's memory back to the kernel: see mallopt(3).
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(32 * PIECE)));
         let (sender, receiver) = mpsc::sync_channel::<Piece<Vec<u8>>>(MAX_THREADS);
         let (receiver, found) = (Mutex::new(receiver), Mutex::new(hits));
         let search = |piece: Piece<Vec<u8>>| {

@@ -57,7 +57,11 @@ pub fn scan(start: Option<PathBuf>, Scan { paths, json, sarif }: Scan) -> Result
                 let entry = report::allow_entry(&Finding { path: input.policy_path.clone(), ..finding.clone() });
                 terminal.line(&format!(
                     "{finding}{}",
-                    entry.map(|entry| format!("\n    if that is safe to show: {entry}")).unwrap_or_default()
+                    entry
+                        .map(|entry| format!(
+                            "\n    if that is safe to show, add to `allow = [ ]` under [scan]:  {entry}"
+                        ))
+                        .unwrap_or_default()
                 ));
             }
         }

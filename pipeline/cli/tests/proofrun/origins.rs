@@ -39,7 +39,8 @@ fn rev_builds_that_commit_whatever_the_working_tree_holds() {
     let manifest = run(&project, &["--rev", "HEAD~"]).proves().manifest();
     assert_eq!(manifest["pairs"][0]["receipt"], json!({ "version": "1", "commit": first }));
     assert_eq!((&manifest["source"]["commit"], &manifest["source"]["dirty"]), (&json!(first), &json!(false)));
-    project.proofrun(&["verify", BUNDLE, "--commit", &first]).exits(0);
+    project.proofrun(&["verify", BUNDLE, "--commit", &first]).exits(1).says("add --suite");
+    project.proofrun(&["verify", BUNDLE, "--commit", &first, "--suite", "HEAD"]).exits(0).says("suite    commit");
     run(&project, &["--rev", "no-such-branch"]).exits(2).says("names no commit");
 
     project.write("cli/scenarios/case.toml", step("true", ""));

@@ -165,3 +165,11 @@ fn files_saved_on_windows_mean_the_same() {
         "files = { a = '''\nx\ny\n''' }\n[[step]]\nrun = '''\ncat a\ntrue\n'''\nstdout.equals = \"x\\ny\\n\"\n";
     Project::with(&Lane::native(), &windows(scenario)).write("proofrun.toml", windows(HOST_IMAGE)).run(&[]).proves();
 }
+
+#[test]
+fn a_lock_file_that_git_ignores_is_refused() {
+    let project = Project::with(&Lane::native(), &step("true", ""));
+    project.proofrun(&["lock"]).exits(0);
+    project.write(".gitignore", "*.lock\n").commit();
+    project.run(&[]).exits(2).says("a clone would have no pins");
+}

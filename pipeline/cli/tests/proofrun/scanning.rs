@@ -67,7 +67,7 @@ fn the_allow_entry_that_a_finding_prints_works_once_it_has_a_reason() {
         &format!("files = {{ 'help.txt' = \"try http://10.1.2.3:8080\\n\" }}\n{}", project.read("scenarios/case.toml")),
     );
     let printed = project.run(&["--update"]).fails_for("leak").never_shows("10.1.2.3").printed;
-    let entry = printed.lines().find_map(|line| line.split_once("│ allow")).unwrap().1;
+    let entry = format!(" = [{{{}]", printed.lines().find_map(|line| line.split_once("│ {")).unwrap().1);
     project.configure(&format!("[scan]\nallow{entry}")).run(&[]).exits(2).says("say in `reason` why");
 
     let entry = entry.replace("\"\" }", "'an example' }, { rule = 'jwt', path = '**', reason = 'stale' }");
@@ -141,4 +141,15 @@ fn an_artifact_that_cannot_be_read_is_withheld_and_fails_the_pair() {
     );
     let outcome = project.run(&[]).fails_for("leak").says("unreadable in pairs/case/_/artifacts/a.gz");
     assert_eq!(outcome.manifest()["scan"]["withheld"], json!(["pairs/case/_/artifacts/a.gz"]));
+}
+
+#[test]
+fn a_password_is_also_redacted_from_what_was_stored_before_it_was_recognised() {
+    let (project, value) = (Project::new(&Lane::native()), ["Hk3wP7", "bQ1zY5c"].concat());
+    let steps = [step("echo using $P; mkdir out; printf '\\0%s' $P > out/a.bin", ""), step("echo PASSWORD=$P", "")];
+    project.scenario("case", &format!("artifacts = ['out']\nenv = {{ P = '{value}' }}\n{}", steps.join("\n")));
+    let outcome = project.run(&[]).fails_for("leak").never_shows(&value);
+    assert_eq!(outcome.file("pairs/case/_/01-step.stdout"), "using [REDACTED password]\n");
+    assert_eq!(outcome.manifest()["scan"]["withheld"][0], "pairs/case/_/artifacts/out/a.bin");
+    project.proofrun(&["publish", ".proofrun/proof", "--to", "../failed.tar.gz"]).exits(0);
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use proofrun_model::{Finding, IN_NAME, KNOWN_RULES};
 use serde_json::{Value, json};
 
-/// What to paste under `[scan]`. `None` where nothing could allow it.
+/// What to paste into `allow` under `[scan]`. `None` where nothing could allow it.
 pub fn allow_entry(finding: &Finding) -> Option<String> {
     let is_in_bundle = !finding.path.starts_with("/work") && !finding.path.starts_with("/home/user");
     let can_be_allowed =
@@ -13,7 +13,7 @@ pub fn allow_entry(finding: &Finding) -> Option<String> {
     // A JSON string is a TOML string too. The reason is left empty, which is refused, so that someone must write one.
     can_be_allowed.then(|| {
         format!(
-            "allow = [{{ rule = {}, path = {}, reason = \"\" }}]",
+            "{{ rule = {}, path = {}, reason = \"\" }},",
             json!(finding.rule),
             json!(globset::escape(&finding.path))
         )

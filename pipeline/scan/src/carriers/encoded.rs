@@ -16,6 +16,10 @@ const MIN_TEXT: usize = 11;
 /// A shorter run is decoded only at the alignments where a first look shows text or an archive's start.
 const ALWAYS_DECODED: usize = 512;
 
+/// Lines of at least this many digits are joined whatever stands before them.
+const PREFIXED: usize = 48;
+const LONGEST_PREFIX: usize = 200;
+
 const fn table(digits: &[u8]) -> [u8; 256] {
     let (mut table, mut index) = ([u8::MAX; 256], 0);
     while index < digits.len() {
@@ -66,23 +70,50 @@ fn each_run(bytes: &[u8], digits: &Bits, run: &mut Run, mut visit: impl FnMut(&m
     let mut at = 0;
     while let Some(mut start) = long.next_set(at) {
         run.lines.clear();
-        let mut count = 0;
+        let (mut count, mut was_signed) = (0, false);
         loop {
             at = digits.next_clear(start);
-            run.lines.push((count, start..at));
-            count += at - start;
+            // The sign of a diff is a digit too.
+            let is_sign = (at - start) % 4 == 1 && at - start > PREFIXED && matches!(bytes[start], b'+' | b'-');
+            let is_signed = is_sign && bytes.get(at..at + 2) == Some(&[b'\n', bytes[start]]) || was_signed;
+            let first = start + usize::from(is_signed && at > start + 1);
+            run.lines.push((count, first..at));
+            count += at - first;
             // A line break, perhaps with indentation, does not end a run. A short line does.
             let gap = bytes[at..].iter().take(64).take_while(|byte| byte.is_ascii_whitespace()).count();
-            let goes_on = at - start >= MIN_RUN as usize
-                && bytes[at..at + gap].contains(&b'\n')
-                && digits.next_clear(at + gap) > at + gap;
-            if !goes_on {
-                break;
-            }
-            start = at + gap;
+            let indented = || {
+                Some(at + gap).filter(|next| {
+                    at - start >= MIN_RUN as usize
+                        && bytes[at..*next].contains(&b'\n')
+                        && digits.next_clear(*next) > *next
+                })
+            };
+            let Some(next) = under_prefix(bytes, digits, first..at).or_else(indented) else { break };
+            was_signed = is_signed && bytes[next] == bytes[start];
+            start = next;
         }
         visit(run);
     }
+}
+
+/// Where the next line has digits in the same column and up to its end, as in a log that puts a prefix on each line.
+fn under_prefix(bytes: &[u8], digits: &Bits, line: Range<usize>) -> Option<usize> {
+    if line.len() < PREFIXED || !line.len().is_multiple_of(4) {
+        return None;
+    }
+    let line_end = |at: usize| {
+        let closing = bytes[at..].iter().take(6).take_while(|byte| b"=\"',\r".contains(byte)).count();
+        bytes.get(at + closing).is_none_or(|byte| *byte == b'\n').then_some(at + closing + 1)
+    };
+    let next_line = line_end(line.end)?;
+    let lead = &bytes[line.start.saturating_sub(LONGEST_PREFIX)..line.start];
+    let next = next_line + memchr::memrchr(b'\n', lead).map_or(lead.len(), |at| lead.len() - at - 1);
+    let is_under = next > next_line
+        && next < bytes.len()
+        && digits.next_clear(next - 1) == next - 1
+        && !bytes[next_line..next].contains(&b'\n');
+    let end = is_under.then(|| digits.next_clear(next))?;
+    (end > next && end - next <= line.len() && line_end(end).is_some()).then_some(next)
 }
 
 impl Run {
@@ -93,11 +124,18 @@ impl Run {
         self.decoded.clear();
         self.decoded.extend(first.iter().zip(second).zip(third).map(|((a, b), c)| a & 32 | b & 8 | c & 2));
         let with_text = self.alignments_with_text(4, 3);
-        for skipped in 0..4 {
-            let head = self.values[skipped..].iter().take(8).fold(0, |head, value| head << 6 | u64::from(*value)) << 16;
-            if with_text & 1 << skipped == 0 && !may_start_container(head) {
-                continue;
-            }
+        let may_be_archive = |from: usize| {
+            may_start_container(
+                self.values[from..].iter().take(8).fold(0, |head, value| head << 6 | u64::from(*value)) << 16,
+            )
+        };
+        // The data may be the last part of a URL's path.
+        let last_part =
+            memchr::memrchr(b'/', &bytes[self.lines[0].1.clone()]).map(|at| at + 1).filter(|at| may_be_archive(*at));
+        let wanted: [bool; 4] = std::array::from_fn(|skipped| {
+            with_text & 1 << skipped != 0 || last_part.is_some_and(|at| at % 4 == skipped) || may_be_archive(skipped)
+        });
+        for skipped in (0..4).filter(|skipped| wanted[*skipped]) {
             let (groups, rest) = self.values[skipped..].as_chunks::<4>();
             let decode = |[a, b, c, d]: &[u8; 4]| [a << 2 | b >> 4, b << 4 | c >> 2, c << 6 | d];
             self.decoded.clear();

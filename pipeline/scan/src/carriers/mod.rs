@@ -4,13 +4,14 @@ mod bits;
 mod dumps;
 mod encoded;
 mod escapes;
+mod rows;
 
 use std::ops::Range;
 
 pub(crate) type Decoder = fn(&[u8], &mut View);
 
-pub(crate) const DECODERS: [Decoder; 4] =
-    [escapes::unescape, escapes::strip_tags, escapes::narrow_utf16, encoded::decode];
+pub(crate) const DECODERS: [Decoder; 5] =
+    [escapes::unescape, escapes::strip_tags, escapes::narrow_utf16, encoded::decode, rows::decode];
 
 /// Stands between parts, so that nothing matches across them.
 pub(crate) const SEPARATOR: &[u8] = b"\n\x01\n";

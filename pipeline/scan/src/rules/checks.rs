@@ -241,6 +241,7 @@ pub(crate) fn confirm(check: Option<Check>, bytes: &[u8], found: Range<usize>, p
                 && text.contains(|character: char| character.is_ascii_digit())
                 && text.contains(char::is_alphabetic)
                 && !is_identifier(&text)
+                && !is_version_or_time(&text)
         }
         Some(Check::Token) => is_value(&text) && looks_random(&text),
 
@@ -305,6 +306,15 @@ fn is_identifier(text: &str) -> bool {
     };
     let parts: Vec<&str> = text.split(['.', '_', '(', ')', '[', ']', '-', '/', ':']).collect();
     parts.len() > 1 && text.contains(['.', '(', '[', '/']) && parts.iter().all(|part| is_word(part))
+}
+
+/// Such as `^4.0.1-beta.1`, `1:4.13+dfsg1-1` or `2027-01-02T10:00:00Z`.
+fn is_version_or_time(text: &str) -> bool {
+    let text = text.trim_start_matches(['^', '~', '>', '=', 'v']);
+    let numbers = &text[..text
+        .find(|character: char| !character.is_ascii_digit() && !".:-".contains(character))
+        .unwrap_or(text.len())];
+    numbers.split(['.', ':', '-']).filter(|number| !number.is_empty()).count() >= 3
 }
 
 /// Up to the closing line or, where that is missing, as far as a key could reach.

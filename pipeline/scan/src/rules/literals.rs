@@ -7,15 +7,19 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 
 use super::checks::is_nobody_in_particular;
 use super::keywords::{Keyword, MIN_LENGTH};
-use super::{DENIED, HOST_NAME, USER_NAME};
+use super::{DENIED, HOST_NAME, LONGEST_MATCH, USER_NAME};
 use crate::{Host, Policy};
 
 /// Shorter than this, a text turns up by chance in binary data, and its encodings do in any.
-const DISTINCTIVE: usize = 7;
+pub(super) const DISTINCTIVE: usize = 7;
+/// A known value is also sought by this much of each end, one of which a line break leaves whole.
+const END: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Known,
+    /// An encoding of a known value.
+    Encoded,
     Denied,
     User,
     Machine,
@@ -36,7 +40,8 @@ pub(super) fn all(policy: &Policy, host: &Host, known: &[(&str, &str)]) -> Vec<L
         .chain(terms.map(|term| (DENIED, term, Kind::Denied)));
     let mut literals = Vec::new();
     for (rule, text, kind) in texts {
-        let literal = |text: Vec<u8>, any_case| Literal { rule: rule.into(), text, kind, any_case };
+        let encoded = if kind == Kind::Known { Kind::Encoded } else { kind };
+        let literal = |text: Vec<u8>, any_case| Literal { rule: rule.into(), text, kind: encoded, any_case };
         // The carriers find these too, but only from a length at which encoded text can be told from words.
         if text.len() >= DISTINCTIVE {
             literals.push(literal(hex::encode(&text).into(), true));
@@ -51,7 +56,7 @@ pub(super) fn all(policy: &Policy, host: &Host, known: &[(&str, &str)]) -> Vec<L
             ));
             literals.extend(base64_cores(text.as_bytes()).map(|core| literal(core.into(), false)));
         }
-        literals.push(literal(text.into(), true));
+        literals.push(Literal { kind, ..literal(text.into(), true) });
     }
     let machine = host.name.split('.').next().unwrap_or_default();
     let names = [(USER_NAME, host.user.as_str(), Kind::User), (HOST_NAME, machine, Kind::Machine)].into_iter();
@@ -78,12 +83,29 @@ fn base64_cores(text: &[u8]) -> impl Iterator<Item = String> {
 }
 
 impl Literal {
-    pub fn keyword(&self, id: usize) -> Keyword {
-        Keyword { text: self.text.clone(), any_case: self.any_case, id }
+    pub fn keywords(&self, id: usize) -> impl Iterator<Item = Keyword> {
+        let may_wrap = self.kind == Kind::Known && self.text.len() >= 2 * END;
+        let ends = may_wrap.then(|| [&self.text[..END], &self.text[self.text.len() - END..]]);
+        let texts = ends.into_iter().flatten().chain([&self.text[..]]);
+        texts.map(move |text| Keyword { text: text.into(), any_case: self.any_case, id })
     }
 
     pub fn is_known(&self) -> bool {
-        self.kind == Kind::Known
+        matches!(self.kind, Kind::Known | Kind::Encoded)
+    }
+
+    /// From one end of the value, over line breaks and indentation, to the other.
+    fn unwrapped(&self, bytes: &[u8], end: Range<usize>) -> Option<Range<usize>> {
+        fn length<'a>(wanted: impl Iterator<Item = &'a u8>, text: impl Iterator<Item = &'a u8>) -> Option<usize> {
+            let mut text = text.take(LONGEST_MATCH).enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace());
+            wanted.filter(|byte| !byte.is_ascii_whitespace()).try_fold(0, |_, byte| {
+                text.next().filter(|(_, next)| next.eq_ignore_ascii_case(byte)).map(|(index, _)| index + 1)
+            })
+        }
+        let forth = length(self.text.iter(), bytes[end.start..].iter()).map(|length| end.start..end.start + length);
+        forth.or_else(|| {
+            length(self.text.iter().rev(), bytes[..end.end].iter().rev()).map(|length| end.end - length..end.end)
+        })
     }
 
     pub fn confirm(&self, bytes: &[u8], found: Range<usize>) -> Option<Range<usize>> {
@@ -92,7 +114,8 @@ impl Literal {
         let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
         let is_word = !before.last().is_some_and(is_in_name) && !after.first().is_some_and(is_in_name);
         let holds = match self.kind {
-            Kind::Known => true,
+            Kind::Known if found.len() < self.text.len() => return self.unwrapped(bytes, found),
+            Kind::Known | Kind::Encoded => true,
             Kind::Denied => {
                 found.len() >= DISTINCTIVE
                     || before.iter().rev().take(8).chain(after.iter().take(8)).all(|byte| *byte >= b'\t')

@@ -136,7 +136,8 @@ impl Rules {
     /// `known` holds rule names with values that must never come out.
     pub fn new(policy: &Policy, host: &Host, known: &[(&str, &str)]) -> Rules {
         let literals = literals::all(policy, host, known);
-        let mut keywords: Vec<Keyword> = literals.iter().enumerate().map(|(id, literal)| literal.keyword(id)).collect();
+        let mut keywords: Vec<Keyword> =
+            literals.iter().enumerate().flat_map(|(id, literal)| literal.keywords(id)).collect();
         for (rule, id) in built_in().iter().zip(literals.len()..) {
             keywords.extend(rule.starts.iter().map(|start| Keyword {
                 text: start.clone().into(),
@@ -152,7 +153,19 @@ impl Rules {
             .chain(known.iter().map(|(_, value)| *value))
             .filter(|text| text.contains([' ', '"', ',', '\n']));
         let reach = spaced.map(str::len).chain(policy.rules.iter().map(|_| LOOK_BACK)).max().unwrap_or(0);
-        Rules { reach, literals, own: policy.rules.clone(), keywords: Keywords::new(keywords) }
+        // Literals know only the cases of ASCII.
+        let in_any_case = policy.deny.iter().filter(|term| !term.is_ascii()).filter_map(|term| {
+            let escaped: String = term.chars().map(|character| format!(r"\u{{{:x}}}", u32::from(character))).collect();
+            OwnRule::new(DENIED.into(), &format!("(?iu){escaped}"), None)
+                .ok()
+                .filter(|_| term.len() >= literals::DISTINCTIVE)
+        });
+        Rules {
+            reach,
+            literals,
+            own: policy.rules.iter().cloned().chain(in_any_case).collect(),
+            keywords: Keywords::new(keywords),
+        }
     }
 
     pub fn search<'a>(&'a self, bytes: &[u8], mut found: impl FnMut(Sighting<'a>)) {

@@ -27,12 +27,13 @@ pub(super) fn password(bytes: &[u8], start: usize) -> Option<Range<usize>> {
     let authority = authority(bytes, start);
     let at = authority.iter().rposition(|byte| *byte == b'@').filter(|at| at + 1 < authority.len())?;
     let colon = authority[..at].iter().position(|byte| *byte == b':')?;
-    // Not a list of hosts with ports, and not the `:method:user@` of CVS.
+    // Not a list of hosts with ports, the `:method:user@` of CVS, or an image with a tag and a digest.
     let port = authority[colon + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-    let is_login = !(port > 0 && authority[colon + 1 + port] == b',')
-        && !authority[..colon].iter().any(|byte| b",[({".contains(byte))
-        && !authority.starts_with(b":pserver:");
-    (is_login && at - colon > 3).then_some(start + colon + 1..start + at)
+    let is_other = port > 0 && authority[colon + 1 + port] == b','
+        || authority[..colon].iter().any(|byte| b",[({".contains(byte))
+        || authority.starts_with(b":pserver:")
+        || authority[at..].starts_with(b"@sha256:");
+    (!is_other && at - colon > 3).then_some(start + colon + 1..start + at)
 }
 
 pub(super) fn host(bytes: &[u8], start: usize) -> Option<Range<usize>> {

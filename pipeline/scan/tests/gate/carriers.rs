@@ -57,7 +57,13 @@ pub const FOR_TEXT: [Carrier; 12] = [
 ];
 
 /// These take any bytes, and give text.
-pub const ENCODINGS: [Carrier; 11] = [
+pub const ENCODINGS: [Carrier; 12] = [
+    ("base64-prefixed", |bytes, random| {
+        let (before, after) =
+            [("web | ", ""), ("+", ""), ("2026-03-01T10:00:00Z ", "\r"), ("  \"", "\",")][random.below(4)];
+        let line = |digits: &[u8]| [before.as_bytes(), digits, after.as_bytes(), b"\n"].concat();
+        BASE64_STANDARD.encode(bytes).as_bytes().chunks([64, 76][random.below(2)]).flat_map(line).collect()
+    }),
     ("base64", |bytes, _| BASE64_STANDARD.encode(bytes).into()),
     ("base64-shifted", |bytes, random| [&b"xy_"[..random.below(4)], BASE64_STANDARD.encode(bytes).as_bytes()].concat()),
     ("base64-url", |bytes, _| format!("state={}&next=1", BASE64_URL_SAFE_NO_PAD.encode(bytes)).into()),
@@ -75,17 +81,17 @@ pub const ENCODINGS: [Carrier; 11] = [
         bytes.iter().map(|byte| format!("{prefix}{byte:02x}")).collect::<Vec<_>>().join(separator).into()
     }),
     ("hex-dump", |bytes, random| {
-        let width = 1 + random.below(2);
+        let (width, columns) = (1 + random.below(2), [16, 16, 8, 10][random.below(4)]);
         let line = |(index, row): (usize, &[u8])| {
             let shown: String =
                 row.iter().map(|byte| if byte.is_ascii_graphic() { char::from(*byte) } else { '.' }).collect();
             format!(
                 "{:08x}: {:48}  |{shown}|\n",
-                index * 16,
+                index * columns,
                 row.chunks(width).map(hex::encode).collect::<Vec<_>>().join(" ")
             )
         };
-        bytes.chunks(16).enumerate().map(line).collect::<String>().into()
+        bytes.chunks(columns).enumerate().map(line).collect::<String>().into()
     }),
     ("percent", |bytes, _| {
         bytes
@@ -112,7 +118,13 @@ pub const ARCHIVES: [Carrier; 7] = [
 ];
 
 /// Slow, because each starts programs or makes files.
-pub const STORES: [Carrier; 6] = [
+pub const STORES: [Carrier; 7] = [
+    ("od", |text, random| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, text).unwrap();
+        let options = ["-v", "-vc", "-vx", "-vb", "-vtx4", "-vtx1 -c", "-vtx1z -w8 -Ax"][random.below(7)];
+        Command::new("od").args(options.split(' ')).arg(file.path()).output().unwrap().stdout
+    }),
     ("sqlite-row", |text, random| database(text, random, "", "db")),
     ("sqlite-deleted", |text, random| database(text, random, "delete from notes where id = 2", "db")),
     ("sqlite-log", |text, random| database(text, random, "", "db-wal")),

@@ -6,7 +6,9 @@ use crate::carriers::{ARCHIVES, Carrier, ENCODINGS, FOR_TEXT};
 use crate::findings;
 use crate::samples::Random;
 
-const HARMLESS: [&str; 43] = [
+const HARMLESS: [&str; 45] = [
+    "docker://alpine:3.19@sha256:{h64}",
+    "\"@inquirer/password\": \"^4.0.10-beta.1\"  passwd: 1:4.13+dfsg1-1  password: 2027-01-02T10:00:00Z",
     "pub const ERROR_WRONG_PASSWORD: WIN32_ERROR = 1323;  \"EndpointAuthorization\": \"{h16}\"",
     "h1:{a18}LTAI{a21}=\na.rst,sha256={a6}hf_{L34},1140  _xsltCompilerNodeInfo_{a40}",
     "cvs://:pserver:anoncvs@sources.example.com:/cvs  https://a.example:123,b:bar@c.example/  GET /home/index.html",

@@ -56,3 +56,39 @@ fn the_hosts_names_are_findings_in_paths_and_addresses_only() {
     }
     assert_eq!(gate.mask_text("cannot read /data/quill/notes"), "cannot read ~/notes");
 }
+
+#[test]
+fn anchors_hold_at_each_line_and_terms_in_the_cases_of_any_script() {
+    let rules = vec![OwnRule::new("ticket".into(), "^TK[0-9]+$", None).unwrap()];
+    let gate = Gate::new(&Policy { rules, deny: vec!["Ünïcorn".into()], ..Policy::default() }, &Host::default(), &[]);
+    assert_eq!(gate.mask_text("a TK1\nTK2\r\nüNïCORN\n"), "a TK1\n[REDACTED ticket]\r\n[REDACTED deny]\n");
+}
+
+#[test]
+fn a_known_value_is_found_wherever_a_line_breaks_it() {
+    let value = "first-half-and-second-half";
+    let gate = Gate::new(&Policy::default(), &Host::default(), &[("canary", value)]);
+    for (head, tail) in (1..value.len()).map(|at| value.split_at(at)) {
+        assert_eq!(gate.mask_text(&format!("is {head}\r\n  {tail}.")), "is [REDACTED canary].");
+    }
+    assert_eq!(gate.mask_text("first-half-only"), "first-half-only");
+}
+
+#[test]
+fn a_password_once_seen_is_redacted_where_it_stands_alone() {
+    let (gate, value) = (Gate::default(), ["Hk3wP7", "bQ1zY5c"].concat());
+    let text = format!("using {value}\nPASSWORD={value}\n");
+    let cleared = gate.inspect("file", text.as_bytes(), usize::MAX).cleared.unwrap();
+    assert_eq!(&*cleared, b"using [REDACTED password]\nPASSWORD=[REDACTED password]\n");
+    assert_eq!(gate.mask_text(&hex::encode(&value)), "[REDACTED password]");
+    assert!(gate.without_copies(format!("\0{value}").as_bytes()).is_none());
+}
+
+#[test]
+fn an_archive_is_found_at_the_end_of_a_url() {
+    use base64::prelude::*;
+    let data = BASE64_URL_SAFE_NO_PAD.encode(crate::carriers::gzip(b"http://10.1.2.3:80"));
+    for path in ["a", "ab", "api", "api/"] {
+        assert_eq!(rules_found(&Gate::default(), format!("https://example.com/{path}v1/{data}")), ["private-endpoint"]);
+    }
+}
