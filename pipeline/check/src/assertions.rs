@@ -2,15 +2,22 @@
 
 use proofrun_model::text::{boundary, quoted};
 use proofrun_model::{
-    CheckRecord, ExpectedExit, FileChecks, Found, LinePattern, ReceiptFields, TextCheck, format_size,
+    CheckRecord, ExpectedExit, FileChecks, Found, LinePattern, Noise, ReceiptFields, TextCheck, format_size,
 };
 
-use crate::Mask;
+use regex::bytes::Regex;
+
 use crate::diff::short_diff;
+use crate::{Mask, json};
 
-const EXCERPT: usize = 200;
+pub(crate) const EXCERPT: usize = 200;
 
-fn record(check: impl Into<String>, passed: bool, expected: impl Into<String>, seen: impl Into<String>) -> CheckRecord {
+pub fn record(
+    check: impl Into<String>,
+    passed: bool,
+    expected: impl Into<String>,
+    seen: impl Into<String>,
+) -> CheckRecord {
     CheckRecord { check: check.into(), passed, expected: expected.into(), seen: seen.into(), diff: None }
 }
 
@@ -40,6 +47,14 @@ pub fn check_text(subject: &str, check: &TextCheck, bytes: &[u8], mask: Mask) ->
         }
         TextCheck::Contains(text) | TextCheck::Excludes(text) => memchr::memmem::find(bytes, text.as_bytes()),
         TextCheck::Matches(regex) => regex.find(bytes).map(|found| found.start()),
+        TextCheck::Json(selector, value) => {
+            let (passed, seen) = json::compare(selector, value, bytes, mask);
+            return record(format!("{name}.\"{}\"", selector.text), passed, expected, seen);
+        }
+        TextCheck::NoLine(regex, noise) => {
+            let (passed, seen) = lines_beside_noise(regex, noise, bytes, mask);
+            return record(name, passed, expected, seen);
+        }
     };
     let passed = position.is_some() != matches!(check, TextCheck::Excludes(_));
     let seen = match position {
@@ -50,12 +65,31 @@ pub fn check_text(subject: &str, check: &TextCheck, bytes: &[u8], mask: Mask) ->
     record(name, passed, expected, seen)
 }
 
+/// Says which line is the first that no noise accounts for, and how many each kind of noise does.
+fn lines_beside_noise(regex: &Regex, noise: &[Noise], bytes: &[u8], mask: Mask) -> (bool, String) {
+    let (mut counts, mut first) = (vec![0; noise.len()], None);
+    let lines = bytes.split_inclusive(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_end).zip(1..);
+    for (line, number) in lines.filter(|(line, _)| regex.is_match(line)) {
+        match noise.iter().position(|noise| noise.pattern.is_match(line)) {
+            Some(index) => counts[index] += 1,
+            None => first = first.or(Some(number)),
+        }
+    }
+    let found = first.map_or("none".into(), |number| format!("one on line {number}"));
+    let excused = noise.iter().zip(counts).map(|(noise, count)| {
+        format!("; {count} excused: {}", String::from_utf8_lossy(&mask(noise.reason.as_bytes())))
+    });
+    (first.is_none(), found + &excused.collect::<String>())
+}
+
 fn describe(subject: &str, check: &TextCheck, mask: Mask) -> (String, String) {
     let (key, expected) = match check {
         TextCheck::Equals(text) => ("equals", quoted(&mask(text.as_bytes()), EXCERPT)),
         TextCheck::Contains(text) => ("contains", quoted(&mask(text.as_bytes()), EXCERPT)),
         TextCheck::Excludes(text) => ("excludes", format!("no {}", quoted(&mask(text.as_bytes()), EXCERPT))),
         TextCheck::Matches(regex) => ("matches", format!("/{regex}/")),
+        TextCheck::Json(_, value) => ("json", json::shown(value, mask)),
+        TextCheck::NoLine(regex, _) => ("no_line", format!("no line with /{regex}/")),
     };
     (format!("{subject}.{key}"), expected)
 }

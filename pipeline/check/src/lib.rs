@@ -3,10 +3,15 @@
 //! Checks see raw bytes, but whatever a record shows of them goes through a [`Mask`] before it is cut or compared.
 
 mod assertions;
+pub mod cram;
 mod diff;
+mod json;
+mod normalize;
 pub mod snapshot;
 
-pub use assertions::{check_exit, check_file, check_receipt, check_text};
+pub use assertions::{check_exit, check_file, check_receipt, check_text, record};
+pub use json::{capture, check_rows, sorted_json};
+pub use normalize::Placeholders;
 
 /// Redacts secrets.
 pub type Mask<'a> = &'a dyn Fn(&[u8]) -> Vec<u8>;

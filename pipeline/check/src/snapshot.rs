@@ -70,7 +70,8 @@ fn encode(line: &[u8]) -> String {
     }
 }
 
-fn decode(mut text: &str, bytes: &mut Vec<u8>) -> Option<()> {
+pub(crate) fn unescaped(mut text: &str) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
     while let Some((plain, rest)) = text.split_once('\\') {
         bytes.extend_from_slice(plain.as_bytes());
         let (byte, length) = match rest.as_bytes().first()? {
@@ -84,7 +85,7 @@ fn decode(mut text: &str, bytes: &mut Vec<u8>) -> Option<()> {
         text = &rest[length..];
     }
     bytes.extend_from_slice(text.as_bytes());
-    Some(())
+    Some(bytes)
 }
 
 /// The lines of a stored file, whatever line ends, trailing spaces or byte-order mark it was saved with.
@@ -129,7 +130,7 @@ pub fn parse(file: &[u8]) -> Result<Vec<Section>, ParseError> {
             ("stdout" | "stderr", _) => stream = word,
             ("|", Some(bytes)) => bytes.extend(rest.bytes().chain([b'\n'])),
             ("~", Some(bytes)) => {
-                decode(rest, bytes).ok_or(error("it has an unknown escape"))?;
+                bytes.extend(unescaped(rest).ok_or(error("it has an unknown escape"))?);
                 bytes.push(b'\n');
             }
             (_, Some(bytes)) if text == NO_NEWLINE => drop(bytes.pop_if(|byte| *byte == b'\n')),

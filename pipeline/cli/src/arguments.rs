@@ -45,6 +45,8 @@ pub enum Command {
     Lock(Lock),
     /// Say what would stop a run, and how to mend it. Changes nothing
     Doctor(Doctor),
+    /// Print the JSON Schema of a file that you write, for your editor
+    Schema(Schema),
 }
 
 #[derive(Args)]
@@ -55,6 +57,9 @@ pub struct Selection {
     /// Only pairs on this fixture (a name or a glob); may be repeated
     #[arg(long = "fixture", value_name = "NAME")]
     pub fixtures: Vec<String>,
+    /// Only scenarios with this tag; may be repeated
+    #[arg(long = "tag", value_name = "TAG")]
+    pub tags: Vec<String>,
 }
 
 #[derive(Args)]
@@ -73,6 +78,9 @@ pub struct Run {
     /// Record snapshots from pairs that otherwise pass
     #[arg(long)]
     pub update: bool,
+    /// Succeed only if this step (a name or number) is the first to fail in each pair, with this in its failure or output
+    #[arg(long, value_name = "STEP:REGEX", conflicts_with_all = ["update", "strict"])]
+    pub expect: Option<String>,
     /// The release lane: a clean commit, pinned images, kernel-enforced caps, and nothing from an earlier build
     #[arg(long, conflicts_with_all = ["update", "candidate"])]
     pub strict: bool,
@@ -91,6 +99,12 @@ pub struct Run {
     /// Print events as JSON, one on each line
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Schema {
+    #[arg(default_value = "scenario", value_parser = proofrun_config::SCHEMAS)]
+    pub file: String,
 }
 
 #[derive(Args)]

@@ -6,12 +6,32 @@ use std::path::Path;
 
 use proofrun_model::{Digest, Doing};
 use proofrun_source::{Entry, Kind};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
 
 /// Far above any file that a person writes, even with inline data.
 pub(crate) const MAX_SIZE: u64 = 16 << 20;
+
+/// A value with its place in the file. Unlike toml's own, it can have a schema.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Spanned<T>(toml::Spanned<T>);
+
+impl<T> Spanned<T> {
+    pub fn span(&self) -> Range<usize> {
+        self.0.span()
+    }
+
+    pub fn get_ref(&self) -> &T {
+        self.0.get_ref()
+    }
+
+    pub fn into_inner(self) -> T {
+        self.0.into_inner()
+    }
+}
 
 pub(crate) struct Document {
     name: String,
@@ -51,6 +71,10 @@ impl Document {
                 .unwrap_or_else(|| error.message().replace("missing field", "missing key"));
             self.error(error.span().unwrap_or(0..0), message)
         })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
     }
 
     /// For a mistake that has no one place.

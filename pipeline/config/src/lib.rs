@@ -1,6 +1,8 @@
 //! Turns flags and a project's files into one immutable [`Plan`], before anything has a side effect.
 
+mod cram;
 mod document;
+mod expectation;
 mod lock;
 mod origin;
 mod places;
@@ -9,17 +11,22 @@ mod project;
 mod requirements;
 mod scan;
 mod scenario;
+mod schema;
 mod selection;
 mod setup;
+mod shared;
+mod step;
 mod suite;
 mod values;
 
+pub use expectation::Expectation;
 pub use lock::Lock;
 pub use origin::{Origin, Source, without_login};
 pub use places::{Places, relative_to};
 pub use plan::{Plan, Request};
 pub use requirements::Requirements;
 pub use scan::{policy_near, this_host};
+pub use schema::{SCHEMAS, schema};
 pub use setup::Setup;
 
 pub const PROJECT_FILE: &str = "proofrun.toml";

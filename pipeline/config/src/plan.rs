@@ -9,7 +9,10 @@ use proofrun_scan::Policy;
 use proofrun_source::{Frozen, Tree};
 
 use crate::document::suggest;
-use crate::{Error, Lock, Origin, PROJECT_FILE, Places, Requirements, Result, Setup, Source, selection, suite};
+use crate::shared::{self, Shared};
+use crate::{
+    Error, Expectation, Lock, Origin, PROJECT_FILE, Places, Requirements, Result, Setup, Source, selection, suite,
+};
 
 /// What the command line asked for.
 #[derive(Default)]
@@ -38,6 +41,7 @@ pub struct Plan {
     pub requirements: Requirements,
     pub policy: Policy,
     pub overrides: Overrides,
+    pub expectation: Option<Expectation>,
     /// What the user should know, though nothing is wrong.
     pub notes: Vec<String>,
 }
@@ -47,7 +51,8 @@ impl Plan {
         let Setup { places, lock, project, document, repository } = Setup::read(start.as_deref(), out)?;
         let (file, lock_file) = (places.project_file(), places.lock_file());
         let suite_places = [&*file, &lock_file, &places.scenarios, &places.fixtures, &places.snapshots];
-        let all_places = [&[&*places.source], &suite_places[..]].concat();
+        let shared_places = shared::FOLDERS.map(|folder| places.project.join(folder));
+        let all_places = [&[&*places.source, &shared_places[0], &shared_places[1]], &suite_places[..]].concat();
         let frozen = Frozen::new(repository, &all_places, &places.written())?;
 
         let suite_trees = suite_places.map(|place| frozen.tree(place));
@@ -66,11 +71,17 @@ impl Plan {
         }
         let mut digest = Digester::new("proofrun suite 1");
         suite_trees.iter().for_each(|tree| _ = digest.field(tree.digest()));
-        let dirty = frozen.commit.as_ref().map(|_| !frozen.differing(&suite_places).is_empty());
-        let suite = InputRecord { commit: frozen.commit.clone(), dirty, digest: Some(digest.finish()) };
+
         let [_, _, scenarios, fixtures, snapshots] = suite_trees;
-        let mut pairs = suite::pairs(&project, &places, &scenarios, &fixtures)?;
+        let shared = Shared::new(&frozen, &places);
+        let mut pairs = suite::pairs(&project, &places, &scenarios, &fixtures, &shared)?;
+        let shared = shared.into_used();
+        shared.values().for_each(|file| _ = digest.field(*file));
+        let inputs: Vec<&Path> = suite_places.into_iter().chain(shared.keys().map(PathBuf::as_path)).collect();
+        let dirty = frozen.commit.as_ref().map(|_| !frozen.differing(&inputs).is_empty());
+        let suite = InputRecord { commit: frozen.commit.clone(), dirty, digest: Some(digest.finish()) };
         selection::select(&mut pairs, &overrides)?;
+        let expectation = overrides.expect.as_deref().map(|text| Expectation::new(text, &pairs)).transpose()?;
 
         let working_tree = Source {
             tree: frozen.tree(&places.source),
@@ -128,6 +139,7 @@ impl Plan {
             requirements,
             policy: project.policy,
             overrides,
+            expectation,
             notes,
         })
     }

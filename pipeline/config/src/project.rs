@@ -5,18 +5,18 @@ use std::path::{Path, PathBuf};
 
 use proofrun_model::{Environment, ImageSource, Limits, Receipt, Subject};
 use proofrun_scan::Policy;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use toml::Spanned;
 
 use crate::Result;
-use crate::document::{Document, suggest};
+use crate::document::{Document, Spanned, suggest};
 use crate::requirements::{DoctorTable, Requirements};
 use crate::scan::ScanTable;
 use crate::values::{InnerPaths, Patterns, Reference, Run, Variables, WholeLine, Word, Words, table_with_caps};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ProjectFile {
+pub(crate) struct ProjectFile {
     #[serde(default)]
     image: BTreeMap<String, Spanned<ImageTable>>,
     subject: Option<Spanned<SubjectTable>>,
@@ -29,7 +29,7 @@ struct ProjectFile {
     scan: ScanTable,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct PathsTable {
     pub source: Option<Word>,
@@ -39,7 +39,7 @@ pub(crate) struct PathsTable {
     pub out: Option<Word>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with a name of its own, as in [image.NAME]")]
 struct ImageTable {
     #[serde(rename = "ref")]
@@ -64,7 +64,7 @@ table_with_caps!(SubjectTable {
     userns: bool,
 });
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `run` and `pattern`")]
 struct ReceiptTable {
     run: Run,

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use globset::{Glob, GlobSet, GlobSetBuilder};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use toml::Spanned;
 
 use crate::Result;
-use crate::document::Document;
+use crate::document::{Document, Spanned};
 use crate::values::{Size, Version, Words};
 
 /// Local settings, which tend to hold secrets, and packages, which a build could install in place of the source.
@@ -16,7 +16,7 @@ const FORBIDDEN: [&str; 8] = [".env", ".env.local", ".env.*.local", "*.tgz", "*.
 const TEST_DATA: &str = "**/{fixtures,testdata,test,tests}/**";
 const FREE_DISK: u64 = 256 << 20;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct DoctorTable {
     forbid: Option<Spanned<Words>>,

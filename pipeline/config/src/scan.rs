@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use proofrun_model::KNOWN_RULES;
 use proofrun_scan::{Allow, Host, OwnRule, Policy};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use toml::Spanned;
 
-use crate::document::{Document, suggest};
+use crate::document::{Document, Spanned, suggest};
 use crate::places::find_project_file;
 use crate::values::Words;
 use crate::{Error, PROJECT_FILE, Result};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table")]
 pub(crate) struct ScanTable {
     deny: Option<Spanned<Words>>,
@@ -22,7 +22,7 @@ pub(crate) struct ScanTable {
     rules: Vec<Spanned<RuleTable>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `rule`, `path` and `reason`")]
 struct AllowTable {
     rule: String,
@@ -30,7 +30,7 @@ struct AllowTable {
     reason: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `name` and `pattern`")]
 struct RuleTable {
     name: String,

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use globset::Glob;
-use proofrun_model::{Environment, ExpectedExit, FileChecks, Limits, Scenario, Step, UNNAMED_STEP, inside};
-use serde::Deserialize;
-use toml::Spanned;
+use proofrun_model::Scenario;
 
 use crate::Result;
-use crate::document::{Document, suggest};
+use crate::document::{Document, Spanned, suggest};
 use crate::project::Project;
+use crate::shared::Shared;
+use crate::step::{self, StepTable};
 use crate::values::*;
 
 table_with_caps!(ScenarioFile {
@@ -21,41 +21,37 @@ table_with_caps!(ScenarioFile {
     image: Option<Spanned<String>>,
     env: Option<Variables>,
     userns: Option<bool>,
-    #[serde(default)]
-    step: Vec<StepTable>,
+    tags: Option<Words>,
+stub: Option<Spanned<Stubs>>,
+normalize: Option<Normalizers>,
+#[serde(default)]
+step: Vec<Spanned<StepTable>>,
 });
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [[step]] table")]
-struct StepTable {
-    name: Option<Word>,
-    run: Run,
-    #[serde(default)]
-    stdin: String,
-    cwd: Option<Word>,
+table_with_caps!(RecipeFile {
+    description: Option<String>,
     env: Option<Variables>,
-    timeout: Option<Timeout>,
-    exit: Option<Exit>,
     #[serde(default)]
-    stdout: TextTable,
-    #[serde(default)]
-    stderr: TextTable,
-    #[serde(default)]
-    file: BTreeMap<String, Spanned<FileTable>>,
-    receipt: Option<WholeLine>,
-    #[serde(default)]
-    snapshot: bool,
-}
+    step: Vec<Spanned<StepTable>>,
+});
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table of checks, such as { contains = \"text\" }")]
-struct FileTable {
-    exists: Option<bool>,
-    min_size: Option<Size>,
-    equals: Option<String>,
-    contains: Option<Needles>,
-    excludes: Option<Needles>,
-    matches: Option<Regexes>,
+/// It runs in the image of each pair that needs it.
+pub(crate) fn read_recipe(name: String, document: &Document, project: &Project, shared: &Shared) -> Result<Scenario> {
+    let file: RecipeFile = document.parse()?;
+    let mut recipe = Scenario {
+        name,
+        limits: file.limits_over(project.limits),
+        description: file.description,
+        userns: project.userns,
+        env: project.env.clone(),
+        ..Scenario::default()
+    };
+    recipe.env.extend(file.env.into_iter().flat_map(|env| env.0));
+    recipe.steps = step::read_all(document, file.step, &recipe, shared)?;
+    if recipe.has_snapshot() {
+        return Err(document.whole_error("a recipe has no snapshots; check the fixture in a scenario"));
+    }
+    Ok(recipe)
 }
 
 /// The scenario, and the fixtures that it runs on. `None` is the empty folder.
@@ -64,16 +60,22 @@ pub(crate) fn read(
     document: &Document,
     project: &Project,
     fixtures: &BTreeSet<String>,
+    shared: &Shared,
 ) -> Result<(Scenario, Vec<Option<String>>)> {
     let file: ScenarioFile = document.parse()?;
-    if file.step.is_empty() {
-        return Err(document.whole_error("there are no steps; add a [[step]] with a `run` command"));
-    }
+
     let limits = file.limits_over(project.limits);
     let ambiguous = || document.whole_error("there are several images; set `image = \"NAME\"` here or under [run]");
     let mut env = project.env.clone();
     env.extend(file.env.into_iter().flat_map(|env| env.0));
-    let steps: Vec<Step> = file.step.into_iter().map(|table| step(document, table, limits)).collect::<Result<_>>()?;
+    let mut stubs = BTreeMap::new();
+    for (span, (tool, path)) in file.stub.iter().flat_map(|all| all.get_ref().0.iter().map(|stub| (all.span(), stub))) {
+        let simulator = path
+            .as_ref()
+            .map(|path| shared.open(path)?.map_err(|problem| document.error(span, problem)))
+            .transpose()?;
+        stubs.insert(tool.clone(), simulator.map(|simulator| simulator.text().to_owned()));
+    }
 
     if let Some(canaries) = &file.canaries
         && let Some(name) = canaries.get_ref().0.iter().find(|name| env.contains_key(*name))
@@ -87,7 +89,7 @@ pub(crate) fn read(
     {
         return Err(document.error(artifacts.span(), "an artifact pattern cannot hold `..`; use an absolute path"));
     }
-    let scenario = Scenario {
+    let mut scenario = Scenario {
         name,
         description: file.description,
         image: project.image_named(document, file.image)?.ok_or_else(ambiguous)?,
@@ -97,8 +99,13 @@ pub(crate) fn read(
         files: file.files.map(|files| files.0).unwrap_or_default(),
         canaries: file.canaries.map(|names| names.into_inner().0).unwrap_or_default(),
         artifacts: file.artifacts.map(|patterns| patterns.into_inner().0).unwrap_or_default(),
-        steps,
+        tags: file.tags.map(|tags| tags.0).unwrap_or_default(),
+        stubs,
+        normalize: file.normalize.map(|rules| rules.0).unwrap_or_default(),
+        steps: Vec::new(),
+        cram: None,
     };
+    scenario.steps = step::read_all(document, file.step, &scenario, shared)?;
     match file.fixtures {
         None => Ok((scenario, vec![None])),
         Some(patterns) => match matching_fixtures(&patterns.get_ref().0, fixtures) {
@@ -128,46 +135,10 @@ pub(crate) fn matching_fixtures<'a>(
         if matched.is_empty() {
             let hint = suggest(pattern, fixtures.iter().map(String::as_str), "fixtures");
             return Err(format!(
-                "no fixture matches `{pattern}` (a fixture is a folder with at least one file); {hint}"
+                "no fixture matches `{pattern}` (a fixture is a folder with at least one file, or a recipe); {hint}"
             ));
         }
         names.extend(matched);
     }
     Ok(names)
-}
-
-fn step(document: &Document, table: StepTable, limits: Limits) -> Result<Step> {
-    Ok(Step {
-        name: table.name.map_or_else(|| UNNAMED_STEP.into(), |name| name.0),
-        run: table.run.0,
-        stdin: table.stdin,
-        cwd: inside::join(inside::WORK, table.cwd.as_ref().map_or("", |cwd| &cwd.0)),
-        env: table.env.map_or_else(Environment::new, |env| env.0),
-        timeout: table.timeout.map_or(limits.timeout, |timeout| timeout.0),
-        exit: table.exit.map_or(ExpectedExit::Code(0), |exit| exit.0),
-        stdout: table.stdout.into_checks(),
-        stderr: table.stderr.into_checks(),
-        files: table.file.into_iter().map(|(path, table)| file_checks(document, path, table)).collect::<Result<_>>()?,
-        receipt: table.receipt.map(|pattern| pattern.0),
-        snapshot: table.snapshot,
-    })
-}
-
-fn file_checks(document: &Document, path: String, table: Spanned<FileTable>) -> Result<FileChecks> {
-    let span = table.span();
-    let FileTable { exists, min_size, equals, contains, excludes, matches } = table.into_inner();
-    let text = TextTable { equals, contains, excludes, matches }.into_checks();
-    if path.is_empty() || path.contains('\0') {
-        return Err(document.error(span, "this is not a path"));
-    }
-    if exists == Some(false) && (min_size.is_some() || !text.is_empty()) {
-        return Err(document.error(span, "a file that must not exist can have no other check"));
-    }
-    // Nothing is ever at such a path, so the check could not fail.
-    if exists == Some(false) && (path.starts_with("~/") || path.contains(['*', '$'])) {
-        return Err(
-            document.error(span, "a checked path is literal, with no `~`, `$` or `*`; the home folder is /home/user")
-        );
-    }
-    Ok(FileChecks { path, exists: exists.unwrap_or(true), min_size: min_size.map(|size| size.0), text })
 }

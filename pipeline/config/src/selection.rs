@@ -1,4 +1,4 @@
-//! Filters and `--fixture`.
+//! Filters, `--tag` and `--fixture`.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use crate::document::suggest;
 use crate::scenario::matching_fixtures;
 use crate::{Error, Result};
 
-/// A pair is selected if it matches any filter and any `--fixture`. Each of those must match something.
+/// A pair is selected if it matches any filter, any `--tag` and any `--fixture`. Each of those must match something.
 pub(crate) fn select(pairs: &mut [Pair], overrides: &Overrides) -> Result<()> {
     if !overrides.filters.is_empty() {
         let mut chosen = BTreeSet::new();
@@ -17,6 +17,25 @@ pub(crate) fn select(pairs: &mut [Pair], overrides: &Overrides) -> Result<()> {
             chosen.extend(matching(pairs, filter)?);
         }
         pairs.iter_mut().enumerate().for_each(|(index, pair)| pair.selected = chosen.contains(&index));
+    }
+    for tag in &overrides.tags {
+        let tags: BTreeSet<&str> = pairs
+            .iter()
+            .filter(|pair| pair.selected)
+            .flat_map(|pair| &pair.scenario.tags)
+            .map(String::as_str)
+            .collect();
+        if !tags.contains(&**tag) {
+            return Err(Error::Invalid(format!(
+                "--tag: no selected pair has the tag `{tag}`; {}",
+                suggest(tag, tags, "tags")
+            )));
+        }
+    }
+    if !overrides.tags.is_empty() {
+        pairs
+            .iter_mut()
+            .for_each(|pair| pair.selected &= pair.scenario.tags.iter().any(|tag| overrides.tags.contains(tag)));
     }
     if !overrides.fixtures.is_empty() {
         let used = pairs.iter().filter(|pair| pair.selected).filter_map(|pair| pair.fixture.clone()).collect();

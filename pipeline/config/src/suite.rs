@@ -5,38 +5,52 @@ use std::path::Path;
 use std::sync::Arc;
 
 use proofrun_model::text::is_invisible;
-use proofrun_model::{NO_FIXTURE, Pair};
+use proofrun_model::{NO_FIXTURE, Pair, inside};
 use proofrun_source::{Entry, Kind, Tree, in_parallel};
 
 use crate::document::Document;
 use crate::project::Project;
-use crate::{Error, Places, Result, scenario};
+use crate::shared::Shared;
+use crate::{Error, Places, Result, cram, scenario};
 
 const MAX_PAIRS: usize = 1_000_000;
 
-/// The folders that hold at least one input file.
+/// The recipes, and the folders that hold at least one input file.
 pub(crate) fn fixture_names(fixtures: &Tree) -> BTreeSet<String> {
     // A link to a folder counts, so that a glob cannot pass over it unnoticed.
     let is_folder_link = |entry: &Entry| entry.kind == Kind::Link && !fixtures.root().join(&entry.path).is_file();
     let in_folders =
         fixtures.entries().iter().filter(|entry| entry.path.components().count() > 1 || is_folder_link(entry));
-    in_folders.filter_map(|entry| Some(entry.path.iter().next()?.to_str()?.to_owned())).collect()
+    let recipes = fixtures
+        .entries()
+        .iter()
+        .filter_map(|entry| entry.path.to_str()?.strip_suffix(".toml"))
+        .filter(|name| !name.contains('/'));
+    in_folders.filter_map(|entry| entry.path.iter().next()?.to_str()).chain(recipes).map(str::to_owned).collect()
 }
 
 /// Every pair of the suite, in order of id.
-pub(crate) fn pairs(project: &Project, places: &Places, scenarios: &Tree, fixtures: &Tree) -> Result<Vec<Pair>> {
+pub(crate) fn pairs(
+    project: &Project,
+    places: &Places,
+    scenarios: &Tree,
+    fixtures: &Tree,
+    shared: &Shared,
+) -> Result<Vec<Pair>> {
     let names = fixture_names(fixtures);
     let read = |entry: &Entry| {
         let shown = places.shown(&scenarios.root().join(&entry.path));
         let invalid = |problem: &str| Error::Invalid(format!("{shown}: {problem}"));
-        match entry.path.extension().and_then(|extension| extension.to_str()).map(str::to_lowercase).as_deref() {
+        let extension = entry.path.extension().and_then(|extension| extension.to_str()).map(str::to_lowercase);
+        match extension.as_deref() {
             // Passing over any of these would let a suite go green without them.
-            Some("t") => return Err(invalid("this version cannot run cram files; move it out of the scenario folder")),
-            Some("toml") if entry.kind == Kind::Link => return Err(invalid("a scenario cannot be a link; use a copy")),
+            Some("toml" | "t") if entry.kind == Kind::Link => {
+                return Err(invalid("a scenario cannot be a link; use a copy"));
+            }
             _ if entry.kind == Kind::Link && scenarios.root().join(&entry.path).is_dir() => {
                 return Err(invalid("a scenario folder cannot be a link; use a copy"));
             }
-            Some("toml") if scenarios.root().join(&entry.path) != places.project_file() => {}
+            Some("toml" | "t") if scenarios.root().join(&entry.path) != places.project_file() => {}
             _ => return Ok(Vec::new()),
         }
         let name = entry
@@ -48,7 +62,18 @@ pub(crate) fn pairs(project: &Project, places: &Places, scenarios: &Tree, fixtur
         let name =
             name.ok_or_else(|| invalid("a scenario's name must be plain text with no `@` or `\\`; rename it"))?;
         let document = Document::new(shown.clone(), entry.size, || Ok(scenarios.read(entry)?))?;
-        let (scenario, on) = scenario::read(name, &document, project, &names)?;
+        if extension.as_deref() == Some("t") {
+            let file = scenarios.root().join(&entry.path);
+            let within = |folder: &Path| file.strip_prefix(folder).ok().map(|path| path.to_string_lossy().into_owned());
+            let place = within(&places.source)
+                .ok_or_else(|| invalid("a cram file must lie in the source; widen `source` under [paths]"))?;
+            let path = within(&places.project).unwrap_or_else(|| place.clone());
+            return Ok(vec![Pair::new(
+                Arc::new(cram::read(name, &document, project, path, inside::join(inside::SOURCE, &place))?),
+                None,
+            )]);
+        }
+        let (scenario, on) = scenario::read(name, &document, project, &names, shared)?;
         for fixture in on.iter().flatten() {
             if fixture == NO_FIXTURE || !is_valid_name(fixture) {
                 return Err(invalid(&format!("`{fixture}` cannot be the name of a fixture; rename its folder")));
@@ -56,11 +81,6 @@ pub(crate) fn pairs(project: &Project, places: &Places, scenarios: &Tree, fixtur
             if fixtures.get(fixture).is_some() {
                 return Err(invalid(&format!(
                     "the fixture `{fixture}` is a link; make it a folder, or move `fixtures` under [paths]"
-                )));
-            }
-            if fixtures.get(format!("{fixture}.toml")).is_some() {
-                return Err(invalid(&format!(
-                    "this version cannot run the fixture recipe `{fixture}.toml`; remove it"
                 )));
             }
         }
@@ -75,12 +95,20 @@ pub(crate) fn pairs(project: &Project, places: &Places, scenarios: &Tree, fixtur
     let folder = places.shown(&places.scenarios);
     if pairs.is_empty() {
         return Err(Error::Invalid(format!(
-            "there are no scenarios in {folder}; add a NAME.toml there that git does not ignore"
+            "there are no scenarios in {folder}; add a NAME.toml or NAME.t there that git does not ignore"
         )));
     }
     if pairs.len() > MAX_PAIRS {
         return Err(Error::Invalid(format!("{folder} gives more than {MAX_PAIRS} pairs; narrow its `fixtures` globs")));
     }
+    let mut recipes = BTreeMap::new();
+    for name in pairs.iter().filter_map(|pair| pair.fixture.clone()).collect::<BTreeSet<_>>() {
+        let Some(entry) = fixtures.get(format!("{name}.toml")) else { continue };
+        let shown = places.shown(&fixtures.root().join(&entry.path));
+        let document = Document::new(shown, entry.size, || Ok(fixtures.read(entry)?))?;
+        recipes.insert(name.clone(), Arc::new(scenario::read_recipe(name, &document, project, shared)?));
+    }
+    pairs.iter_mut().for_each(|pair| pair.recipe = pair.fixture.as_ref().and_then(|name| recipes.get(name)).cloned());
     pairs.sort_by(|a, b| a.id.cmp(&b.id));
     refuse_shared_folders(&pairs)?;
     Ok(pairs)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use proofrun_model::{Command, Environment, ExpectedExit, LinePattern, PathPattern, TextCheck};
+use proofrun_model::{Command, Environment, ExpectedExit, LinePattern, PathPattern};
 use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 use toml::Value;
@@ -26,6 +26,10 @@ macro_rules! value {
         }
     };
 }
+
+mod checks;
+
+pub(crate) use self::checks::*;
 
 fn string(value: Value) -> Result<String, String> {
     match value {
@@ -62,6 +66,10 @@ fn needles(value: Value) -> Result<Vec<String>, String> {
 fn regex_error(error: regex::Error) -> String {
     let text = error.to_string();
     format!("invalid regex: {}", text.lines().last().unwrap_or_default().trim_start_matches("error: "))
+}
+
+fn regex(pattern: &str) -> Result<Regex, String> {
+    RegexBuilder::new(pattern).multi_line(true).build().map_err(regex_error)
 }
 
 fn size(value: Value) -> Result<u64, String> {
@@ -104,6 +112,7 @@ value!(Word(String) = word);
 value!(Words(Vec<String>) = |value| items(value, word));
 value!(Needles(Vec<String>) = needles);
 value!(Size(u64) = size);
+value!(InnerPath(String) = |value| inner_path(&word(value)?));
 value!(MemoryCap(u64) = |value| at_least(8 << 20, size(value)?));
 value!(DiskCap(u64) = |value| at_least(64 << 10, size(value)?));
 value!(OutputCap(u64) = |value| at_least(1, size(value)?));
@@ -112,10 +121,7 @@ value!(InnerPaths(Vec<String>) = |value| items(value, |path| inner_path(&word(pa
 value!(Patterns(Vec<PathPattern>) = |value| items(value, |pattern| PathPattern::new(&word(pattern)?)));
 value!(WholeLine(LinePattern) = |value| LinePattern::new(&string(value)?).map_err(regex_error));
 
-value!(Regexes(Vec<Regex>) = |value| {
-    let compile = |pattern: &String| RegexBuilder::new(pattern).multi_line(true).build().map_err(regex_error);
-    needles(value)?.iter().map(compile).collect()
-});
+value!(Regexes(Vec<Regex>) = |value| needles(value)?.iter().map(|pattern| regex(pattern)).collect());
 
 value!(Reference(String) = |value| string(value).and_then(|text| proofrun_model::digest_in(&text).map(|_| text)));
 
@@ -188,33 +194,10 @@ value!(Files(BTreeMap<String, String>) = |value| {
     table(value)?.into_iter().map(read).collect()
 });
 
-/// The keys that `stdout`, `stderr` and a checked file share.
-#[derive(Default, Deserialize)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "a table of checks, such as { contains = \"text\" } or { equals = \"text\\n\" }"
-)]
-pub(crate) struct TextTable {
-    pub equals: Option<String>,
-    pub contains: Option<Needles>,
-    pub excludes: Option<Needles>,
-    pub matches: Option<Regexes>,
-}
-
-impl TextTable {
-    pub fn into_checks(self) -> Vec<TextCheck> {
-        let mut checks: Vec<TextCheck> = self.equals.into_iter().map(TextCheck::Equals).collect();
-        checks.extend(self.contains.into_iter().flat_map(|list| list.0).map(TextCheck::Contains));
-        checks.extend(self.excludes.into_iter().flat_map(|list| list.0).map(TextCheck::Excludes));
-        checks.extend(self.matches.into_iter().flat_map(|list| list.0).map(TextCheck::Matches));
-        checks
-    }
-}
-
 /// Declares a table that has the six caps beside its own keys. `#[serde(flatten)]` would lose the errors' places.
 macro_rules! table_with_caps {
     ($name:ident { $($(#[$attribute:meta])* $key:ident: $kind:ty,)* }) => {
-        #[derive(serde::Deserialize)]
+        #[derive(serde::Deserialize, schemars::JsonSchema)]
         #[serde(deny_unknown_fields, expecting = "a table")]
         pub(crate) struct $name {
             $($(#[$attribute])* $key: $kind,)*

@@ -12,6 +12,9 @@ pub const SHM: &str = "/dev/shm";
 pub const SUBJECT: &str = "/opt/subject";
 pub const SOURCE: &str = "/src";
 pub const DEPS: &str = "/deps";
+/// For stubs and services.
+pub const OWN: &str = "/tmp/.proofrun";
+pub const CRAM: &str = "/tmp/cram";
 
 /// Empty and writable in every sandbox.
 pub const WRITABLE: [&str; 4] = [WORK, HOME, TMP, SHM];

@@ -10,7 +10,9 @@ mod outcome;
 mod pattern;
 mod project;
 mod scenario;
+mod step;
 pub mod text;
+mod variables;
 mod verdict;
 
 pub use digest::{Digest, Digester, Digesting};
@@ -22,4 +24,5 @@ pub use outcome::*;
 pub use pattern::{PathPattern, without_dots};
 pub use project::*;
 pub use scenario::*;
+pub use step::*;
 pub use verdict::{Conclusion, Counts, Exit, Verdict, conclude};

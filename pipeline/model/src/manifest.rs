@@ -158,6 +158,9 @@ impl std::fmt::Display for Caps {
 pub struct Overrides {
     pub filters: Vec<String>,
     pub fixtures: Vec<String>,
+    pub tags: Vec<String>,
+    /// `STEP:REGEX`. A pair then counts as passed only if it fails in that way.
+    pub expect: Option<String>,
     pub engine: Option<EngineChoice>,
     pub jobs: Option<usize>,
     pub update: bool,

@@ -26,6 +26,7 @@ pub enum Reason {
     Disk,
     Output,
     Timeout,
+    Stub,
     Exit,
     Check,
     Snapshot,
@@ -59,6 +60,9 @@ pub struct PairSummary {
     pub steps: Vec<StepRecord>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub receipt: ReceiptFields,
+    /// How many times each `normalize` rule replaced something.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub normalized: BTreeMap<String, u64>,
     /// Relative to the pair's folder.
     pub artifacts: Vec<String>,
     pub findings: Vec<Finding>,

@@ -64,6 +64,13 @@ pub fn conclude(run: &RunRecord) -> Conclusion {
     let build = run.build.as_ref().map(|build| build.status);
     let pairs = |count: usize, what: &str| format!("{} {what}", counted(count, "pair"));
 
+    // A pair that started and was skipped has said itself that it does not apply here.
+    let left_out = run
+        .pairs
+        .iter()
+        .filter(|pair| pair.status == Status::Skip && (pair.path.is_none() || counts.pass == 0))
+        .count();
+
     let failures = [
         (build == Some(Status::Fail), "the build failed".to_owned()),
         (counts.fail > 0, pairs(counts.fail, "failed")),
@@ -72,7 +79,8 @@ pub fn conclude(run: &RunRecord) -> Conclusion {
     let gaps = [
         (run.interrupted, "the run was interrupted".to_owned()),
         (counts.blocked > 0, pairs(counts.blocked, "could not run")),
-        (counts.skip > 0, pairs(counts.skip, "did not run")),
+        (left_out > 0, pairs(left_out, "did not run")),
+        (run.overrides.expect.is_some(), "--expect asked for a failure".to_owned()),
         (!run.snapshots_changed.is_empty(), "--update changed snapshots".to_owned()),
         (run.pairs.is_empty(), "there are no pairs".to_owned()),
     ];

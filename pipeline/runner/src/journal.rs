@@ -63,6 +63,14 @@ impl<'a> Journal<'a> {
         };
 
         let title = step.title(number);
+        if let Some((check, file)) = step
+            .checks
+            .iter_mut()
+            .find(|check| check.check == "snapshot" && !check.passed)
+            .zip(step.stdout.file.as_ref())
+        {
+            check.seen += &format!(" (the raw output is {}/{file})", self.shelf.folder());
+        }
         if let Some((reason, what)) = &ran.breach {
             self.fail(*reason, format!("{title} {what}"));
         }
@@ -72,6 +80,7 @@ impl<'a> Journal<'a> {
                     self.fail(Reason::Exit, format!("{title} exited with {}, not {}", check.seen, check.expected))
                 }
                 "snapshot" => self.fail(Reason::Snapshot, format!("{title} does not match its snapshot")),
+                "stub" => self.fail(Reason::Stub, format!("{title} made a call that no stub allows")),
                 other => self.fail(Reason::Check, format!("{title} failed {other}")),
             }
         }

@@ -14,6 +14,7 @@ mod origin;
 mod pair;
 mod schedule;
 mod stages;
+mod stash;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -115,7 +115,7 @@ fn set_stage<'a>(
         .into_iter()
         .map(|name| checkup::pin(resolver, name, strict));
     checkup::verdict_on(pins.chain([checkup::caps(&engine.record(), strict)]))?;
-    let fixtures = Fixtures::freeze(context)?;
+    let mut fixtures = Fixtures::freeze(context)?;
 
     let checkout = origin::check_out(context)?;
     let source = checkout.as_ref().map_or(&plan.working_tree, |checkout| &checkout.source);
@@ -146,6 +146,14 @@ fn set_stage<'a>(
             })
         });
         images.insert(name, context.needed(ready)?);
+    }
+    for (pair, recipe) in plan.selected().filter_map(|pair| Some((pair, pair.recipe.as_ref()?))) {
+        let key = (recipe.name.clone(), pair.scenario.image.clone());
+        if let (Ok(ready), false) = (&images[&*key.1], fixtures.made.contains_key(&key)) {
+            let subject = subject.as_ref().map(|subject| subject.digest);
+            let made = pair::recipes::make(context, pair, recipe, (ready, subject), &fixtures, &mut record.scan);
+            fixtures.made.insert(key, context.needed(made)?);
+        }
     }
     Ok(Stage { fixtures, images })
 }

@@ -117,7 +117,7 @@ pub trait Sandbox {
     /// Follows links within the sandbox. Reads only a regular file, and only one of at most `limit` bytes.
     fn read(&mut self, path: &str, limit: u64) -> Result<Found>;
 
-    /// After `stop`: hands `read` a tar of `path` under its own name, with links as links. It is empty where there
+    /// Between processes, or after `stop`: hands `read` a tar of `path` under its own name, with links as links. It is empty where there
     /// is no such path. It may end after the header of the file that takes it past `limit` bytes.
     fn export(&mut self, path: &str, limit: u64, read: &mut dyn FnMut(&mut dyn Read)) -> Result<()>;
 

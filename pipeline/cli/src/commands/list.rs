@@ -12,7 +12,12 @@ use crate::failure::Failure;
 use crate::terminal::Terminal;
 
 pub fn list(start: Option<PathBuf>, List { selection, json }: List) -> Result<Exit, Failure> {
-    let overrides = Overrides { filters: selection.filters, fixtures: selection.fixtures, ..Overrides::default() };
+    let overrides = Overrides {
+        filters: selection.filters,
+        fixtures: selection.fixtures,
+        tags: selection.tags,
+        ..Overrides::default()
+    };
     let run = Run::new(Plan::new(Request { start, overrides, ..Request::default() })?)?;
     let (terminal, pairs) = (Terminal::new(run.gate()), run.plan().selected());
     if json {
@@ -24,6 +29,7 @@ pub fn list(start: Option<PathBuf>, List { selection, json }: List) -> Result<Ex
                 "fixture": pair.fixture,
                 "image": scenario.image,
                 "description": scenario.description,
+                "tags": scenario.tags,
                 "steps": scenario.steps.len(),
             })
         };

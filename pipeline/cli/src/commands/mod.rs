@@ -6,6 +6,7 @@ mod lock;
 mod publish;
 mod run;
 mod scan;
+mod schema;
 mod verify;
 
 use proofrun_model::Exit;
@@ -22,6 +23,7 @@ pub fn dispatch(Arguments { start, command }: Arguments) -> Result<Exit, Failure
         Command::Scan(arguments) => scan::scan(start, arguments),
         Command::Lock(arguments) => lock::lock(start, arguments),
         Command::Doctor(arguments) => doctor::doctor(start, arguments),
+        Command::Schema(arguments) => schema::schema(arguments),
     }?;
     if exit == Exit::Passed && crate::terminal::has_lost_output() {
         return Err(Failure::new(Exit::Blocked, "cannot write to standard output; is its disk full?"));

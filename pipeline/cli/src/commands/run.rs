@@ -19,6 +19,8 @@ pub fn run(start: Option<PathBuf>, arguments: arguments::Run) -> Result<Exit, Fa
     let overrides = Overrides {
         filters: arguments.selection.filters,
         fixtures: arguments.selection.fixtures,
+        tags: arguments.selection.tags,
+        expect: arguments.expect,
         engine: arguments.engine,
         jobs: arguments.jobs.map(usize::from),
         update: arguments.update,
@@ -57,6 +59,7 @@ fn command_to_repeat(start: Option<&Path>, arguments: &arguments::Run) -> Vec<St
         arguments.images.iter().flat_map(|(name, reference)| flag("--image", Some(format!("{name}={reference}")))),
     );
     words.extend(flag("--from", arguments.from.as_deref().map(proofrun_config::without_login)));
+    words.extend(flag("--expect", arguments.expect.clone()));
     words.extend(flag("--rev", arguments.rev.clone()));
     words.extend(flag("--candidate", arguments.candidate.as_ref().map(|folder| folder.display().to_string())));
     words

@@ -246,3 +246,10 @@ fn an_image_that_differs_from_its_pin_blocks_the_run() {
         .says("proofrun.lock:1:")
         .says("Restore it from git");
 }
+
+#[test]
+fn a_host_image_has_the_library_that_glibc_loads_to_end_a_thread() {
+    require!(cfg!(target_env = "gnu"), "glibc");
+    let project = Project::with(&Lane::native(), &step("LD_PRELOAD=libgcc_s.so.1 cat /dev/null", "stderr.equals = ''"));
+    project.write("proofrun.toml", "[image.a]\ntools = []").run(&[]).proves();
+}

@@ -9,6 +9,7 @@ mod daemons;
 mod doctor;
 mod images;
 mod inputs;
+mod language;
 mod origins;
 mod planning;
 mod registries;

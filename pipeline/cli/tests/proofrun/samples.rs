@@ -69,3 +69,48 @@ fn the_node_sample_is_installed_from_its_package_and_fails_when_that_lacks_a_fil
     project.write(package, project.read(package).replace("[\"bin\", \"lib\"]", "[\"bin\"]"));
     run_sample(&project, "node", "docker").exits(1).says("ERR_MODULE_NOT_FOUND");
 }
+
+/// Each way to break the subject is an edit, with the pair that must then fail and the reason.
+fn fails_when_broken(name: &str, file: &str, pairs: usize, breaks: &[(&str, &str, &str, &str)]) {
+    is_proven_alike_on_both_engines(name, pairs);
+    let (project, file) = (copy_of_samples(&Lane::native()), format!("fixtures/{name}/{file}"));
+    let sound = project.read(&file);
+    for (old, new, id, reason) in breaks {
+        project.write(&file, sound.replace(old, new));
+        let manifest = run_sample(&project, name, "native").exits(1).manifest();
+        let pair = manifest["pairs"].as_array().unwrap().iter().find(|pair| pair["id"] == *id).unwrap();
+        assert_eq!(pair["reason"], *reason, "{new}");
+    }
+}
+
+#[test]
+fn the_workspace_sample_catches_a_broken_contract_row_and_secret() {
+    require!(is_installed("jq") && is_installed("sqlite3"), "jq and sqlite3");
+    let breaks = [
+        ("state=dirty", "state=clean", "status@dirty", "snapshot"),
+        ("id=$(jq --raw-output .id \"$2\")", ":", "handover@clean", "check"),
+        ("|| fail missing-branch", "|| :", "refusals@missing-branch", "exit"),
+        ("insert into", "create table if not exists logins as select '$WS_TOKEN'; insert into", "status@clean", "leak"),
+    ];
+    fails_when_broken("workspace", "ws.sh", 5, &breaks);
+}
+
+#[test]
+fn the_merge_bot_sample_catches_an_early_merge_and_an_unknown_call() {
+    require!(is_installed("jq"), "jq");
+    let breaks = [
+        ("!= SUCCESS", "= FAILURE", "merge@tiny", "exit"),
+        ("echo merged", "gh pr comment 7 || :", "merge@monorepo", "stub"),
+        ("\"$(field headRefOid)\"", "\"$(git -C remote.git rev-parse topic)\"", "merge@tiny", "exit"),
+    ];
+    fails_when_broken("merge-bot", "bot.sh", 2, &breaks);
+}
+
+#[test]
+fn the_generator_sample_catches_a_use_of_node_and_a_hostile_id() {
+    let breaks = [
+        ("mkdir -p", "node --version || :; mkdir -p", "without-node", "stub"),
+        (" | *[!a-z0-9-]*", "", "hostile-id", "check"),
+    ];
+    fails_when_broken("generator", "scaffold.sh", 2, &breaks);
+}

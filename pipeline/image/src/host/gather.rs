@@ -147,6 +147,8 @@ impl Gathered {
             library.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libc.so"))
         };
         if let Some(home) = libraries.iter().find(is_libc).and_then(|libc| libc.parent()) {
+            // glibc loads this only when a thread exits or is cancelled, so `ldd` does not list it.
+            self.add_if_present(&home.join("libgcc_s.so.1"))?;
             let home = self.follow(home, 0)?;
             for library in &libraries {
                 let real = self.follow(library, 0)?;

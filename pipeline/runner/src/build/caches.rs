@@ -13,10 +13,10 @@ use proofrun_sandbox::Sandbox;
 use proofrun_source::{Entry, Stamp, Tree};
 use serde::{Deserialize, Serialize};
 
+use super::Build;
 use super::fetch::Fetched;
 use super::source::Sources;
-use super::{Build, stash};
-use crate::{Context, Halt};
+use crate::{Context, Halt, stash};
 
 /// In seconds. A cache with files from further in the future is not used.
 const LONGEST_WAIT: u64 = 3;

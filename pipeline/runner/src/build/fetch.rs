@@ -9,9 +9,9 @@ use proofrun_sandbox::{Prepared, Sandbox};
 use proofrun_source::{Stamp, TarWriter, Tree};
 use serde::{Deserialize, Serialize};
 
+use super::Build;
 use super::source::Sources;
-use super::{Build, stash};
-use crate::Halt;
+use crate::{Halt, stash};
 
 const CERTIFICATES: &str = "/tmp/.proofrun-ca.crt";
 /// Where distributions keep their bundle.

@@ -3,7 +3,7 @@
 mod caches;
 mod fetch;
 mod source;
-mod stash;
+
 mod subjects;
 
 use std::fs;

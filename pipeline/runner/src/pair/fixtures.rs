@@ -5,29 +5,37 @@ use std::fs::File;
 use std::io::{self, BufWriter, Seek};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use proofrun_model::{Doing, Pair, inside};
 use proofrun_sandbox::Sandbox;
 use proofrun_source::TarWriter;
 
-use crate::{Context, Halt};
+use crate::{Context, Halt, stash};
 
 const BUFFER: usize = 256 << 10;
 
 pub(crate) struct Fixtures {
     /// A file with no name, so that nothing is left if the run is killed.
     spool: Option<File>,
-    tars: HashMap<String, Range<u64>>,
+    /// By fixture. `None` is the source, for cram files.
+    tars: HashMap<Option<String>, Range<u64>>,
+    /// By fixture and image, the tar that a recipe left, or why there is none.
+    pub made: HashMap<(String, String), Result<PathBuf, String>>,
+}
+
+fn has_tree(pair: &Pair) -> bool {
+    pair.fixture.is_some() || pair.scenario.cram.is_some()
 }
 
 impl Fixtures {
     pub fn freeze(context: &Context) -> Result<Fixtures, Halt> {
         let plan = context.plan;
-        let names: BTreeSet<&String> = plan.selected().filter_map(|pair| pair.fixture.as_ref()).collect();
+        let names: BTreeSet<&Option<String>> =
+            plan.selected().filter(|pair| has_tree(pair)).map(|pair| &pair.fixture).collect();
         let mut tars = HashMap::new();
         if names.is_empty() {
-            return Ok(Fixtures { spool: None, tars });
+            return Ok(Fixtures { spool: None, tars, made: HashMap::new() });
         }
         let spool = tempfile::tempfile_in(context.store.scratch()?.path()).doing("write to", &plan.places.cache)?;
         let mut out = BufWriter::with_capacity(BUFFER, &spool);
@@ -35,13 +43,22 @@ impl Fixtures {
             let mut pack = || {
                 let start = out.stream_position()?;
                 let mut tar = TarWriter::new(&mut out, inside::UID, inside::EPOCH);
-                plan.fixtures.subtree(name).write(&mut tar, Path::new(inside::WORK), |_| inside::EPOCH)?;
+                match name {
+                    Some(name) => {
+                        plan.fixtures.subtree(name).write(&mut tar, Path::new(inside::WORK), |_| inside::EPOCH)?
+                    }
+                    None => plan.working_tree.tree.write(&mut tar, Path::new(inside::SOURCE), |_| inside::EPOCH)?,
+                }
                 io::Result::Ok(start..tar.finish()?.stream_position()?)
             };
-            tars.insert(name.clone(), pack().doing("pack the fixture", name)?);
+            tars.insert(
+                name.clone(),
+                pack()
+                    .doing("pack", name.as_deref().map_or("the source".into(), |name| format!("the fixture {name}")))?,
+            );
         }
         drop(out);
-        Ok(Fixtures { spool: Some(spool), tars })
+        Ok(Fixtures { spool: Some(spool), tars, made: HashMap::new() })
     }
 
     /// Fills `/work` with the pair's fixture, and its scenario's files on top.
@@ -52,7 +69,12 @@ impl Fixtures {
             }
             message => message,
         };
-        if let Some((spool, range)) = self.spool.as_ref().zip(pair.fixture.as_ref().map(|name| &self.tars[name])) {
+        if let Some(recipe) = &pair.recipe {
+            let tar = self.made[&(recipe.name.clone(), pair.scenario.image.clone())].clone().map_err(Halt::Blocked)?;
+            stash::put_back(&tar, sandbox, None)?;
+        } else if let Some((spool, range)) =
+            self.spool.as_ref().zip(self.tars.get(&pair.fixture).filter(|_| has_tree(pair)))
+        {
             let mut buffer = vec![0; BUFFER.min((range.end - range.start) as usize)];
             let put = sandbox.put(&mut |out| {
                 range.clone().step_by(BUFFER).try_for_each(|offset| {

@@ -1,28 +1,38 @@
 //! One pair: a fresh sandbox, its fixture, its steps and checks, and its evidence.
 
 mod artifacts;
+mod database;
 mod fixtures;
 mod leftovers;
+pub(crate) mod recipes;
+mod services;
+mod session;
 mod snapshots;
+mod steps;
+mod stubs;
+mod tree;
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use proofrun_check::{check_exit, check_file, check_receipt, check_text};
+use proofrun_check::Placeholders;
+use proofrun_config::Expectation;
 use proofrun_evidence::report;
 use proofrun_model::{
-    CheckRecord, Cleanup, Environment, Event, Limits, Pair, PairEntry, PairSummary, Reason, ReceiptFields, ScanRecord,
-    Status, Step, inside, milliseconds,
+    Cleanup, Environment, Event, Pair, PairEntry, PairSummary, Reason, ReceiptFields, ScanRecord, Scenario, Status,
+    StepRecord, inside, milliseconds,
 };
-use proofrun_sandbox::{Process, Sandbox, Spec};
+use proofrun_sandbox::{Sandbox, Spec};
 
 pub(crate) use self::fixtures::Fixtures;
+use self::services::Service;
 use self::snapshots::Snapshots;
 pub(crate) use self::snapshots::prune_snapshots;
-use crate::execute::{Ran, execute};
+use self::stubs::Calls;
 use crate::journal::{Ending, Journal};
 use crate::schedule::Turn;
 use crate::stages::Ready;
-use crate::{Context, Halt, Result, environment};
+use crate::{Context, Error, Halt, Result};
 
 pub(crate) struct Outcome {
     pub entry: PairEntry,
@@ -41,6 +51,13 @@ struct PairRun<'a> {
     notes: Vec<String>,
     cleanup: Option<Cleanup>,
     receipt: ReceiptFields,
+    /// Canaries, and what steps have captured.
+    variables: Environment,
+    placeholders: Placeholders,
+    calls: Calls,
+    services: BTreeSet<String>,
+    /// Why a cram file does not apply here.
+    skipped: Option<&'static str>,
     /// Of its turn: what the sandbox took to create and destroy meanwhile is not the pair's.
     duration: Duration,
 }
@@ -52,34 +69,68 @@ pub(crate) fn run(
     fixtures: &Fixtures,
     turn: &mut Turn,
 ) -> Result<Outcome> {
-    let mut run = PairRun {
-        context,
-        pair,
-        journal: Journal::new(context, format!("pairs/{}", pair.folder())),
-        snapshots: Snapshots::new(context, pair),
-        artifacts: Vec::new(),
-        notes: Vec::new(),
-        cleanup: None,
-        receipt: ReceiptFields::new(),
-        duration: Duration::ZERO,
-    };
+    let mut run = PairRun::new(context, pair, format!("pairs/{}", pair.folder()));
     let blocked = run.in_sandbox(ready, fixtures, turn).err().map(|halt| context.cause_of(halt)).transpose()?;
     turn.end();
     run.finish(blocked)
 }
 
-impl PairRun<'_> {
+fn spec(scenario: &Scenario) -> Spec {
+    let writable: &[&str] = if scenario.cram.is_some() { &[inside::SOURCE] } else { &[] };
+    Spec { limits: scenario.limits, writable, network: false, userns: scenario.userns }
+}
+
+/// Under `--expect`, the one failure that was asked for is the only pass.
+fn against(expectation: &Expectation, ending: Ending, steps: &[StepRecord]) -> Ending {
+    if ending.status == Status::Blocked || matches!(ending.reason, Some(Reason::Leak | Reason::Cleanup)) {
+        return ending;
+    }
+    let happened = ending.cause.unwrap_or("every step passed".into());
+    // The command is left out: it would match a text that it never printed.
+    let is_as_expected = |step: &StepRecord| {
+        let checks = step.checks.iter().filter(|check| !check.passed).map(|check| &check.seen);
+        let mut texts = checks.chain(&step.stdout.tail).chain(&step.stderr.tail).chain([&happened]);
+        step.stdout.tail.is_some()
+            && expectation.is_of(&step.name, steps.len())
+            && texts.any(|text| expectation.pattern.is_match(text.as_bytes()))
+    };
+    if steps.last().is_some_and(is_as_expected) {
+        return Ending { status: Status::Pass, reason: None, cause: Some(format!("as expected, {happened}")) };
+    }
+    let cause =
+        format!("--expect asked for step {} to fail with /{}/, but {happened}", expectation.step, expectation.pattern);
+    Ending { status: Status::Fail, reason: ending.reason.or(Some(Reason::Check)), cause: Some(cause) }
+}
+
+impl<'a> PairRun<'a> {
+    fn new(context: &'a Context<'a>, pair: &'a Pair, folder: String) -> PairRun<'a> {
+        PairRun {
+            context,
+            pair,
+            journal: Journal::new(context, folder),
+            snapshots: Snapshots::new(context, pair),
+            artifacts: Vec::new(),
+            notes: Vec::new(),
+            cleanup: None,
+            receipt: ReceiptFields::new(),
+            variables: Environment::new(),
+            placeholders: Placeholders::default(),
+            calls: Calls::default(),
+            services: BTreeSet::new(),
+            skipped: None,
+            duration: Duration::ZERO,
+        }
+    }
+
     fn in_sandbox(&mut self, ready: &Ready, fixtures: &Fixtures, turn: &mut Turn) -> Result<(), Halt> {
         let scenario = &self.pair.scenario;
-        let mut sandbox = ready.prepared.create(&Spec {
-            limits: scenario.limits,
-            writable: &[],
-            network: false,
-            userns: scenario.userns,
-        })?;
+        let mut sandbox = ready.prepared.create(&spec(scenario))?;
         turn.begin();
         let started = Instant::now();
-        let ran = fixtures.put(&mut *sandbox, self.pair).and_then(|()| self.steps(&mut *sandbox, ready));
+        let ran = fixtures.put(&mut *sandbox, self.pair).and_then(|()| match &scenario.cram {
+            Some(file) => self.session(&mut *sandbox, ready, file),
+            None => self.steps(&mut *sandbox, ready),
+        });
 
         let stopped = sandbox.stop(&mut |_, _| {});
         let collected = match (&ran, &stopped) {
@@ -101,6 +152,26 @@ impl PairRun<'_> {
 
     fn collect(&mut self, sandbox: &mut dyn Sandbox) -> Result<(), Halt> {
         let scenario = &self.pair.scenario;
+        if let Some(late) = self.calls.look(sandbox, scenario, "afterwards")? {
+            if !late.passed {
+                self.journal.fail(Reason::Stub, "a background process made a call that no stub allows".into());
+            }
+            self.journal.shelf.store("calls.txt", self.calls.transcript.as_bytes(), usize::MAX).map_err(Error::from)?;
+        }
+        for name in &self.services {
+            match (Service { name, limits: scenario.limits }).log(sandbox)? {
+                Some(log) => {
+                    _ = self
+                        .journal
+                        .shelf
+                        .store(&format!("services/{name}.log"), &log, usize::MAX)
+                        .map_err(Error::from)?
+                }
+                None => self
+                    .journal
+                    .fail(Reason::Output, format!("the log of the service `{name}` is gone, or past the `output` cap")),
+            }
+        }
         artifacts::collect(sandbox, scenario, &mut self.journal, &mut self.artifacts, &mut self.notes)?;
         if !scenario.canaries.is_empty() {
             self.journal.shelf.scan.findings.extend(leftovers::search(
@@ -112,57 +183,40 @@ impl PairRun<'_> {
         Ok(())
     }
 
-    fn steps(&mut self, sandbox: &mut dyn Sandbox, ready: &Ready) -> Result<(), Halt> {
-        let scenario = &self.pair.scenario;
-        let canaries: Environment =
-            scenario.canaries.iter().map(|name| (name.clone(), self.context.canaries[name].clone())).collect();
-        for step in &scenario.steps {
-            let env = environment::compose(&ready.image, [&scenario.env, &canaries, &step.env]);
-            let process = Process { argv: step.run.argv(), env, cwd: step.cwd.clone(), stdin: step.stdin.clone() };
-            let ran = execute(self.context, sandbox, process, Limits { timeout: step.timeout, ..scenario.limits })?;
-            // Output that was cut or stopped is not what the program meant to say, so nothing is checked on it.
-            let checks =
-                ran.exit.filter(|_| ran.breach.is_none()).map(|exit| self.checks(sandbox, ready, step, exit, &ran));
-            self.journal.step(&step.name, &step.run, &ran, checks.transpose()?.unwrap_or_default())?;
-            if self.journal.has_failed() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    fn checks(
-        &mut self,
-        sandbox: &mut dyn Sandbox,
-        ready: &Ready,
-        step: &Step,
-        exit: i32,
-        ran: &Ran,
-    ) -> Result<Vec<CheckRecord>, Halt> {
-        let mask = |bytes: &[u8]| self.context.mask(bytes);
-        let mut checks = vec![check_exit(step.exit, exit)];
-        checks.extend(step.stdout.iter().map(|check| check_text("stdout", check, &ran.stdout.bytes, &mask)));
-        checks.extend(step.stderr.iter().map(|check| check_text("stderr", check, &ran.stderr.bytes, &mask)));
-        for file in &step.files {
-            let limit = if file.text.is_empty() { 0 } else { self.pair.scenario.limits.output };
-            checks.extend(check_file(file, &sandbox.read(&inside::join(&step.cwd, &file.path), limit)?, &mask));
-        }
-        if let Some(pattern) = &step.receipt {
-            let (check, fields) =
-                check_receipt(pattern, [&ran.stdout.bytes, &ran.stderr.bytes], ready.commit.as_deref(), &mask);
-            self.receipt.extend(fields.into_iter().flatten());
-            checks.push(check);
-        }
-        if step.snapshot {
-            checks.extend(self.snapshots.check(self.journal.steps.len(), exit, ran)?);
-        }
-        Ok(checks)
-    }
-
     fn finish(self, mut blocked: Option<String>) -> Result<Outcome> {
-        let PairRun { context, pair, mut journal, snapshots, artifacts, notes, cleanup, receipt, duration } = self;
+        let PairRun {
+            context,
+            pair,
+            mut journal,
+            snapshots,
+            artifacts,
+            notes,
+            cleanup,
+            receipt,
+            placeholders,
+            skipped,
+            duration,
+            ..
+        } = self;
         journal.store_transcript()?;
-        let Ending { status, reason, cause } = journal.ending(blocked.as_ref());
+        let steps = std::mem::take(&mut journal.steps);
+        let ending = |journal: &Journal, blocked: Option<&String>, steps: &[StepRecord]| match (
+            journal.ending(blocked),
+            skipped,
+            &context.plan.expectation,
+        ) {
+            (Ending { status: Status::Pass, .. }, Some(why), _) if context.plan.overrides.strict => Ending {
+                status: Status::Blocked,
+                reason: None,
+                cause: Some(format!("{why}, and --strict allows no skip")),
+            },
+            (Ending { status: Status::Pass, .. }, Some(why), _) => {
+                Ending { status: Status::Skip, reason: None, cause: Some(why.into()) }
+            }
+            (ending, _, Some(expectation)) => against(expectation, ending, steps),
+            (ending, ..) => ending,
+        };
+        let Ending { status, reason, cause } = ending(&journal, blocked.as_ref(), &steps);
         let summary = PairSummary {
             id: pair.id.clone(),
             description: pair.scenario.description.clone(),
@@ -173,7 +227,8 @@ impl PairRun<'_> {
             limits: pair.scenario.limits.into(),
             duration_ms: milliseconds(duration),
             receipt,
-            steps: std::mem::take(&mut journal.steps),
+            steps,
+            normalized: placeholders.counts,
             artifacts,
             findings: Vec::new(),
             notes,
@@ -189,24 +244,20 @@ impl PairRun<'_> {
                 Err(halt) => blocked = Some(context.cause_of(halt)?),
             }
         }
-        let ending = journal.ending(blocked.as_ref());
+        let ending = ending(&journal, blocked.as_ref(), &summary.steps);
         if (ending.status, ending.reason) != (status, reason) {
             Ending { status: summary.status, reason: summary.reason, cause: summary.cause } = ending;
         }
         summary.findings.clone_from(&journal.shelf.scan.findings);
         journal.shelf.store_record("summary.json", &summary)?;
-        if summary.status != Status::Pass {
+        let has_failed = matches!(summary.status, Status::Fail | Status::Blocked);
+        if has_failed {
             journal.shelf.store_report("failures.md", &report::failures(&summary))?;
         }
 
         let entry = PairEntry::of(&summary, journal.shelf.folder().into());
         (context.emit)(&Event::Pair { entry: &entry, summary: Some(&summary) });
         snapshot_written.iter().for_each(|path| context.note(&format!("wrote {path}")));
-        Ok(Outcome {
-            entry,
-            failure: (summary.status != Status::Pass).then_some(summary),
-            scan: journal.shelf.scan,
-            snapshot_written,
-        })
+        Ok(Outcome { entry, failure: has_failed.then_some(summary), scan: journal.shelf.scan, snapshot_written })
     }
 }

@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use proofrun_check::snapshot::{self, Section};
 use proofrun_model::{CheckRecord, Doing, Pair, StepRecord};
 
-use crate::execute::Ran;
 use crate::{Context, Halt};
 
 pub(super) struct Snapshots<'a> {
@@ -40,7 +39,7 @@ impl<'a> Snapshots<'a> {
     }
 
     /// Steps are matched with sections in order. Under `--update` a mismatch is no failure, and gives no check.
-    pub fn check(&mut self, step: usize, exit: i32, ran: &Ran) -> Result<Option<CheckRecord>, Halt> {
+    pub fn check(&mut self, step: usize, seen: Section) -> Result<Option<CheckRecord>, Halt> {
         if self.stored.is_none() {
             let parsed = self
                 .read()?
@@ -51,7 +50,7 @@ impl<'a> Snapshots<'a> {
             Some(Err(why)) => Err(why.as_str()),
             stored => stored.iter().flatten().flatten().nth(self.seen.len()).ok_or("no snapshot of this step"),
         };
-        let seen = Section { exit, stdout: ran.stdout.bytes.clone(), stderr: ran.stderr.bytes.clone() };
+
         let is_updating = self.context.plan.overrides.update;
         let check = (!is_updating || stored == Ok(&seen))
             .then(|| snapshot::check(&self.shown(), stored, &seen, &|bytes| self.context.mask(bytes)));

@@ -26,6 +26,7 @@ mod builds;
 mod caps;
 mod files;
 mod isolation;
+mod language;
 mod leaks;
 mod processes;
 mod snapshots;

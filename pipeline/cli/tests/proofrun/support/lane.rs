@@ -100,7 +100,10 @@ fn shared_folder() -> &'static Path {
     static FOLDER: OnceLock<PathBuf> = OnceLock::new();
     FOLDER.get_or_init(|| {
         let binary = env!("CARGO_BIN_EXE_proofrun");
-        let parent = std::env::temp_dir().join(format!("proofrun-tests-{}", rustix::process::geteuid().as_raw()));
+        // Each checkout has its own, so that two can test at once.
+        let checkout = proofrun_model::Digest::of(binary).hex();
+        let parent =
+            std::env::temp_dir().join(format!("proofrun-tests-{}-{checkout:.8}", rustix::process::geteuid().as_raw()));
         let folder = parent.join(fs::metadata(binary).unwrap().mtime().to_string());
         fs::create_dir_all(&folder).unwrap();
         let turn = fs::File::open(&parent).unwrap();

@@ -14,7 +14,7 @@ use crate::Halt;
 use crate::export::{each_entry, place_of};
 
 /// Keeps what `wanted` picks from `folders`. The inner `Err` says what is too large.
-pub(super) fn keep(
+pub(crate) fn keep(
     store: &Store,
     key: &Key,
     sandbox: &mut dyn Sandbox,
@@ -64,7 +64,7 @@ fn copy(
 }
 
 /// With `mtime`, all that is put back gets that time instead of its own.
-pub(super) fn put_back(file: &Path, sandbox: &mut dyn Sandbox, mtime: Option<u64>) -> Result<(), Halt> {
+pub(crate) fn put_back(file: &Path, sandbox: &mut dyn Sandbox, mtime: Option<u64>) -> Result<(), Halt> {
     let mut stash = BufReader::with_capacity(1 << 18, File::open(file).doing("read", file)?);
     Ok(sandbox.put(&mut |out| {
         let Some(mtime) = mtime else { return io::copy(&mut stash, out).map(drop) };

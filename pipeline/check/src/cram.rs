@@ -1,0 +1,196 @@
+//! A cram session: the script that runs it, and its output beside what the file expects.
+
+use std::fmt::Write;
+
+use proofrun_model::{CheckRecord, Cram};
+
+use crate::diff::short_diff;
+use crate::{Mask, record};
+
+const NO_EOL: &str = " (no-eol)";
+const ESC: &str = " (esc)";
+
+/// A line with `mark` and the last exit code stands before and after each command.
+pub fn script(cram: &Cram, mark: &str) -> String {
+    let commands = cram.commands.iter().map(|command| command.script.as_str());
+    commands.chain([""]).map(|command| format!("echo {mark} $?\n{command}")).collect()
+}
+
+/// What one command printed. `exit` is `None` where it ended the shell.
+pub struct Reply<'a> {
+    pub output: &'a [u8],
+    exit: Option<u8>,
+}
+
+pub fn replies<'a>(output: &'a [u8], mark: &str) -> Vec<Reply<'a>> {
+    let (mut replies, mut from) = (Vec::new(), None);
+    for at in memchr::memmem::find_iter(output, mark) {
+        let rest = &output[at + mark.len()..];
+        let Some(end) = memchr::memchr(b'\n', rest) else { continue };
+        // `set -x` and `set -v` repeat the command that prints the mark.
+        let exit = str::from_utf8(&rest[..end]).ok().and_then(|code| code.trim().parse().ok());
+        if exit.is_some() && !output[..at].ends_with(b"echo ") {
+            replies.extend(from.map(|from| Reply { output: &output[from..at], exit }));
+            from = Some(at + mark.len() + end + 1);
+        }
+    }
+    replies.push(Reply { output: &output[from.unwrap_or(0)..], exit: None });
+    replies
+}
+
+impl Reply<'_> {
+    fn lines(&self, output: &[u8]) -> Vec<Vec<u8>> {
+        let line = |line: &[u8]| line.strip_suffix(b"\n").map_or_else(|| [line, NO_EOL.as_bytes()].concat(), Vec::from);
+        let exit = self.exit.filter(|code| *code != 0).map(|code| format!("[{code}]").into());
+        output.split_inclusive(|byte| *byte == b'\n').map(line).chain(exit).collect()
+    }
+}
+
+/// A check for each command that was reached, and the file as it would have to be.
+pub fn judge(cram: &Cram, replies: &[Reply], tmpdir: &str, mask: Mask) -> (Vec<CheckRecord>, String) {
+    let (mut checks, mut updated, mut copied) = (Vec::new(), Vec::new(), 0);
+    let fits = |expected: &str, line: &[u8]| {
+        matches(expected, line)
+            || str::from_utf8(line).is_ok_and(|text| {
+                text.contains(tmpdir) && matches(expected, text.replace(tmpdir, "$TMPDIR").as_bytes())
+            })
+    };
+    for (index, command) in cram.commands.iter().enumerate() {
+        let (name, asked) =
+            (format!("line {}", command.lines.start + 1), format!("what follows `{}`", command.script.trim_end()));
+        let Some(reply) = replies.get(index) else {
+            checks.push(record(name, false, asked, "the shell had ended before it"));
+            break;
+        };
+        let expected: Vec<&str> = command.expected.iter().map(|line| &cram.lines[*line][2..]).collect();
+        let lines = reply.lines(reply.output);
+        if lines.len() == expected.len() && expected.iter().zip(&lines).all(|(expected, line)| fits(expected, line)) {
+            checks.push(record(name, true, asked, "the same"));
+            continue;
+        }
+        // A pattern that still fits is kept, so that neither the diff nor the patch touches it.
+        let mut unused = &expected[..];
+        let seen = reply.lines(&mask(reply.output)).into_iter().map(|line| {
+            match unused.iter().take(8).position(|expected| fits(expected, &line)) {
+                Some(at) => {
+                    let kept = unused[at].to_owned();
+                    unused = &unused[at + 1..];
+                    kept
+                }
+                None => escaped(&line),
+            }
+        });
+        let seen: Vec<String> = seen.collect();
+        let old: String = expected.iter().flat_map(|line| [*line, "\n"]).collect();
+        let new: String = seen.iter().flat_map(|line| [line, "\n"]).collect();
+        checks.push(CheckRecord {
+            diff: Some(short_diff(&mask(old.as_bytes()), new.as_bytes())),
+            ..record(name, false, asked, "other output")
+        });
+
+        updated.extend_from_slice(&cram.lines[copied..command.lines.end]);
+        updated.extend(seen.iter().map(|line| format!("  {line}")));
+        copied = command.expected.last().map_or(command.lines.end, |last| last + 1);
+        let comments = (command.lines.end..copied).filter(|line| command.expected.binary_search(line).is_err());
+        updated.extend(comments.map(|line| cram.lines[line].clone()));
+    }
+    (checks, joined(updated.iter().chain(&cram.lines[copied..])))
+}
+
+fn joined<'a>(lines: impl Iterator<Item = &'a String>) -> String {
+    lines.flat_map(|line| [line, "\n"]).collect()
+}
+
+/// For `git apply` or `patch -p1`. Empty where nothing differs.
+pub fn patch(cram: &Cram, updated: &str) -> String {
+    let (old, names) = (joined(cram.lines.iter()), ["a", "b"].map(|side| format!("{side}/{}", cram.path)));
+    similar::TextDiff::from_lines(old.as_str(), updated).unified_diff().header(&names[0], &names[1]).to_string()
+}
+
+fn escaped(line: &[u8]) -> String {
+    let is_plain = |byte: &u8| (b' '..0x7f).contains(byte) || *byte == b'\t';
+    if line.iter().all(is_plain) {
+        return String::from_utf8_lossy(line).into_owned();
+    }
+    let mut text = String::new();
+    for byte in line {
+        match byte {
+            b'\\' => text.push_str("\\\\"),
+            b'\r' => text.push_str("\\r"),
+            b'\t' => text.push_str("\\t"),
+            _ if is_plain(byte) => text.push(char::from(*byte)),
+            _ => write!(text, "\\x{byte:02x}").unwrap_or(()),
+        }
+    }
+    text + ESC
+}
+
+fn matches(expected: &str, line: &[u8]) -> bool {
+    let fits = |pattern: String| {
+        let texts = [String::from_utf8_lossy(line).into_owned(), escaped(line)];
+        fancy_regex::Regex::new(&format!(r"\A(?:{pattern})\z"))
+            .is_ok_and(|regex| texts.iter().any(|text| regex.is_match(text.as_str()).unwrap_or(false)))
+    };
+    expected.as_bytes() == line
+        || expected.strip_suffix(ESC).and_then(crate::snapshot::unescaped).is_some_and(|bytes| bytes == line)
+        || expected.strip_suffix(" (re)").map(from_perl).is_some_and(fits)
+        || expected.strip_suffix(" (glob)").map(from_glob).is_some_and(fits)
+}
+
+fn literal(character: char) -> String {
+    format!(r"\x{{{:x}}}", u32::from(character))
+}
+
+/// In Perl's syntax a backslash makes any punctuation literal, `<` and `>` included.
+fn from_perl(pattern: &str) -> String {
+    let (mut regex, mut rest) = (String::new(), pattern.chars());
+    while let Some(character) = rest.next() {
+        match (character == '\\').then(|| rest.next()).flatten() {
+            Some(next) if next.is_ascii_alphanumeric() => regex.extend(['\\', next]),
+            Some(next) => regex += &literal(next),
+            None => regex.push(character),
+        }
+    }
+    regex
+}
+
+fn from_glob(glob: &str) -> String {
+    let (mut regex, mut rest) = (String::new(), glob.chars().peekable());
+    while let Some(character) = rest.next() {
+        regex += &match character {
+            '*' => ".*".into(),
+            '?' => ".".into(),
+            '\\' => literal(rest.next_if(|next| "*?\\".contains(*next)).unwrap_or('\\')),
+            other => literal(other),
+        };
+    }
+    regex
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn keywords_match_whole_lines() {
+        for (expected, fitting, other) in [
+            (r"\d+ \<a\>(?!x) (re)", "12 <a>", "12 <a> b"),
+            ("a|b (re)", "b", "ab"),
+            (r"*.t? \* (glob)", "a.tx *", "a.tx b"),
+            (r"\x1b[0m\t\\ (esc)", "\x1b[0m\t\\", "[0m\t\\"),
+            ("( (re)", "( (re)", "("),
+        ] {
+            assert!(matches(expected, fitting.as_bytes()) && !matches(expected, other.as_bytes()), "{expected}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn a_line_matches_its_own_escaped_form_and_no_longer_one(line: Vec<u8>) {
+            prop_assert!(matches(&escaped(&line), &line));
+            prop_assert!(!matches(&escaped(&line), &[&line[..], b"x"].concat()));
+        }
+    }
+}

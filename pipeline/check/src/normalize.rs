@@ -1,0 +1,40 @@
+//! Replaces what changes from run to run. Equal values get equal numbers, so a snapshot still shows which ids agree.
+
+use std::collections::{BTreeMap, HashMap};
+
+use proofrun_model::Normalizer;
+
+/// It lasts for a whole pair.
+#[derive(Default)]
+pub struct Placeholders {
+    numbers: HashMap<String, HashMap<Vec<u8>, usize>>,
+    pub counts: BTreeMap<String, u64>,
+}
+
+impl Placeholders {
+    /// Of matches that overlap, the one that starts first is taken, and then that of the earlier rule.
+    pub fn apply(&mut self, rules: &[Normalizer], bytes: &[u8]) -> Vec<u8> {
+        let mut matches = Vec::new();
+        for rule in rules {
+            self.counts.entry(rule.name.clone()).or_default();
+            let ranges = rule
+                .pattern
+                .captures_iter(bytes)
+                .map(|groups| groups.name("value").unwrap_or(groups.get_match()).range());
+            matches.extend(ranges.filter(|range| !range.is_empty()).map(|range| (range, rule)));
+        }
+        matches.sort_by_key(|(range, _)| range.start);
+        let (mut replaced, mut copied) = (Vec::with_capacity(bytes.len()), 0);
+        for (range, Normalizer { name, numbered, .. }) in matches {
+            let Some(before) = bytes.get(copied..range.start) else { continue };
+            let numbers = self.numbers.entry(name.clone()).or_default();
+            let next = numbers.len() + 1;
+            let number = numbers.entry(bytes[range.clone()].into()).or_insert(next);
+            replaced.extend_from_slice(before);
+            replaced.extend(if *numbered { format!("<{name}-{number}>") } else { format!("<{name}>") }.bytes());
+            *self.counts.entry(name.clone()).or_default() += 1;
+            copied = range.end;
+        }
+        [&replaced, &bytes[copied..]].concat()
+    }
+}

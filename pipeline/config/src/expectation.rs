@@ -1,0 +1,39 @@
+//! `--expect STEP:REGEX`.
+
+use proofrun_model::Pair;
+use regex::bytes::{Regex, RegexBuilder};
+
+use crate::{Error, Result};
+
+pub struct Expectation {
+    /// A step's name or number.
+    pub step: String,
+    pub pattern: Regex,
+}
+
+impl Expectation {
+    pub(crate) fn new(text: &str, pairs: &[Pair]) -> Result<Expectation> {
+        let invalid = |problem: String| Error::Invalid(format!("--expect: {problem}"));
+        let parts = text.split_once(':').filter(|(_, pattern)| !pattern.is_empty());
+        let (step, pattern) =
+            parts.ok_or_else(|| invalid("give a step's name or number, a colon and a regex".into()))?;
+        let pattern =
+            RegexBuilder::new(pattern).multi_line(true).build().map_err(|error| invalid(error.to_string()))?;
+        let expectation = Expectation { step: step.into(), pattern };
+        let has_it = |pair: &Pair| {
+            let names =
+                pair.scenario.steps.iter().map(|step| &*step.name).chain(pair.scenario.cram.as_ref().map(|_| ""));
+            names.zip(1..).any(|(name, number)| expectation.is_of(name, number))
+        };
+        match pairs.iter().find(|pair| pair.selected && !has_it(pair)) {
+            Some(pair) => {
+                Err(invalid(format!("`{}` has no step `{step}`; select only the pairs that should fail", pair.id)))
+            }
+            None => Ok(expectation),
+        }
+    }
+
+    pub fn is_of(&self, name: &str, number: usize) -> bool {
+        self.step == name || self.step.parse() == Ok(number)
+    }
+}

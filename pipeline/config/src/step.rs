@@ -1,0 +1,269 @@
+//! The steps of a scenario or a recipe, with what they include.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use proofrun_model::{Action, Environment, ExpectedExit, FileChecks, Query, Scenario, Step, UNNAMED_STEP};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::Result;
+use crate::document::{Document, Spanned, suggest};
+use crate::shared::Shared;
+use crate::values::*;
+
+/// Includes can multiply.
+const MAX_STEPS: usize = 10_000;
+const MAX_NESTING: usize = 20;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a [[step]] table")]
+pub(crate) struct StepTable {
+    /// For reports and file names.
+    name: Option<Word>,
+    /// A string goes to `sh -ec`. An array is a program and its arguments.
+    run: Option<Run>,
+    /// A file of steps, relative to proofrun.toml, that stand in place of this one.
+    include: Option<InnerPath>,
+    /// With `run`, it goes on in the background under this name. With `signal`, the one to signal.
+    service: Option<Name>,
+    signal: Option<Signal>,
+    /// What shows that the service is ready.
+    wait: Option<Awaited>,
+    stdin: Option<String>,
+    cwd: Option<Word>,
+    env: Option<Variables>,
+    timeout: Option<Timeout>,
+    exit: Option<Exit>,
+    stdout: Option<Spanned<TextTable>>,
+    stderr: Option<Spanned<TextTable>>,
+    /// Checks by path.
+    file: Option<BTreeMap<String, Spanned<FileTable>>>,
+    /// Checks by stub, on this step's calls: one line for each.
+    calls: Option<BTreeMap<String, TextTable>>,
+    sqlite: Option<Vec<QueryTable>>,
+    /// Variables for later steps, each from a JSONPath or a regex on stdout.
+    capture: Option<Captures>,
+    receipt: Option<WholeLine>,
+    snapshot: Option<Snapshot>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table with `db`, `query` and `rows`")]
+struct QueryTable {
+    db: Word,
+    query: Word,
+    rows: Rows,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table of checks, such as { contains = \"text\" }")]
+struct FileTable {
+    exists: Option<bool>,
+    min_size: Option<Size>,
+    equals: Option<String>,
+    contains: Option<Needles>,
+    excludes: Option<Needles>,
+    matches: Option<Regexes>,
+    json: Option<JsonChecks>,
+    no_line: Option<OneRegex>,
+    except: Option<Vec<NoiseTable>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StepsFile {
+    #[serde(default)]
+    step: Vec<Spanned<StepTable>>,
+}
+
+struct Reader<'a> {
+    scenario: &'a Scenario,
+    shared: &'a Shared<'a>,
+    steps: Vec<Step>,
+    /// What earlier steps have made. The values are not known yet.
+    variables: Environment,
+    services: BTreeSet<String>,
+    including: Vec<String>,
+}
+
+/// `scenario` has all but its steps.
+pub(crate) fn read_all(
+    document: &Document,
+    tables: Vec<Spanned<StepTable>>,
+    scenario: &Scenario,
+    shared: &Shared,
+) -> Result<Vec<Step>> {
+    let variables = scenario.canaries.iter().map(|name| (name.clone(), String::new())).collect();
+    let mut reader =
+        Reader { scenario, shared, steps: Vec::new(), variables, services: BTreeSet::new(), including: Vec::new() };
+    reader.read(document, tables)?;
+    Ok(reader.steps)
+}
+
+impl Reader<'_> {
+    fn read(&mut self, document: &Document, tables: Vec<Spanned<StepTable>>) -> Result<()> {
+        if tables.is_empty() {
+            return Err(document.whole_error("there are no steps; add a [[step]] with a `run` command"));
+        }
+        for table in tables {
+            let (span, mut table) = (table.span(), table.into_inner());
+            if self.steps.len() == MAX_STEPS {
+                return Err(document.error(span, format!("there are more than {MAX_STEPS} steps; split the scenario")));
+            }
+            match table.include.take() {
+                Some(_) if !table.is_empty() => {
+                    return Err(document.error(span, "a step with `include` can have no other key"));
+                }
+                Some(path) => self.include(document, span, path.0)?,
+                None => {
+                    let step = self.step(document, span.clone(), table)?;
+                    self.admit(step).map_err(|problem| document.error(span, problem))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn include(&mut self, document: &Document, span: Range<usize>, path: String) -> Result<()> {
+        if self.including.contains(&path) || self.including.len() == MAX_NESTING {
+            let chain = self.including.join(" -> ");
+            return Err(
+                document.error(span, format!("these includes form a cycle, or nest too deep: {chain} -> {path}"))
+            );
+        }
+        let included = self.shared.open(&path)?.map_err(|problem| document.error(span, problem))?;
+        self.including.push(path);
+        self.read(&included, included.parse::<StepsFile>()?.step)?;
+        self.including.pop();
+        Ok(())
+    }
+
+    fn step(&self, document: &Document, span: Range<usize>, table: StepTable) -> Result<Step> {
+        let refuse = |problem: &str| document.error(span.clone(), problem);
+        let action = match (table.run, table.service, table.signal) {
+            (Some(run), None, None) if table.wait.is_none() => Action::Run(run.0),
+            (Some(_), Some(_), None) if table.stdin.is_some() => return Err(refuse("a service takes no `stdin`")),
+            (Some(run), Some(service), None) => Action::Start { service: service.0, command: run.0 },
+            (None, Some(service), Some(signal)) => Action::Signal { service: service.0, signal: signal.0 },
+            (None, None, None) => return Err(refuse("missing key `run`")),
+            _ => return Err(refuse("`service` goes with either `run` or `signal`, and `wait` and `signal` need it")),
+        };
+        if table.stderr.is_some() && !matches!(action, Action::Run(_)) {
+            return Err(refuse("a service's streams are merged; check `stdout`"));
+        }
+        let stream = |table: Option<Spanned<TextTable>>| {
+            let Some((span, table)) = table.map(|table| (table.span(), table.into_inner())) else {
+                return Ok(Vec::new());
+            };
+            table.into_checks().map_err(|problem| document.error(span, problem))
+        };
+        let calls =
+            table.calls.into_iter().flatten().map(|(tool, checks)| Ok((tool, checks.into_checks().map_err(refuse)?)));
+        let queries = table.sqlite.into_iter().flatten();
+        Ok(Step {
+            name: table.name.map_or_else(|| UNNAMED_STEP.into(), |name| name.0),
+            action,
+            wait: table.wait.map(|wait| wait.0),
+            stdin: table.stdin.unwrap_or_default(),
+            cwd: table.cwd.map(|cwd| cwd.0).unwrap_or_default(),
+            env: table.env.map_or_else(Environment::new, |env| env.0),
+            timeout: table.timeout.map_or(self.scenario.limits.timeout, |timeout| timeout.0),
+            exit: table.exit.map_or(ExpectedExit::Code(0), |exit| exit.0),
+            stdout: stream(table.stdout)?,
+            stderr: stream(table.stderr)?,
+            files: table
+                .file
+                .into_iter()
+                .flatten()
+                .map(|(path, table)| file_checks(document, path, table))
+                .collect::<Result<_>>()?,
+            calls: calls.collect::<Result<_>>()?,
+            sqlite: queries.map(|query| Query { db: query.db.0, sql: query.query.0, rows: query.rows.0 }).collect(),
+            capture: table.capture.map(|all| all.0).unwrap_or_default(),
+            receipt: table.receipt.map(|pattern| pattern.0),
+            snapshot: table.snapshot.and_then(|kind| kind.0),
+        })
+    }
+
+    /// Checks the names that a step uses against what comes before it.
+    fn admit(&mut self, step: Step) -> Result<(), String> {
+        if let Err(name) = step.expanded(&self.variables) {
+            let hint = suggest(&name, self.variables.keys().map(String::as_str), "variables");
+            return Err(format!(
+                "no earlier step captures `{name}` (for the text itself, write `$${{{name}}}`); {hint}"
+            ));
+        }
+        if let Some(tool) = step.calls.keys().find(|tool| !self.scenario.stubs.contains_key(*tool)) {
+            return Err(format!(
+                "`{tool}` is no stub; {}",
+                suggest(tool, self.scenario.stubs.keys().map(String::as_str), "stubs")
+            ));
+        }
+        match &step.action {
+            Action::Start { service, .. } if !self.services.insert(service.clone()) => {
+                return Err(format!("an earlier step starts the service `{service}`; give this one another name"));
+            }
+            Action::Signal { service, .. } if !self.services.contains(service) => {
+                return Err(format!(
+                    "no earlier step starts `{service}`; {}",
+                    suggest(service, self.services.iter().map(String::as_str), "services")
+                ));
+            }
+            _ => {}
+        }
+        self.variables.extend(step.capture.keys().map(|name| (name.clone(), String::new())));
+        self.steps.push(step);
+        Ok(())
+    }
+}
+
+impl StepTable {
+    fn is_empty(&self) -> bool {
+        matches!(
+            self,
+            StepTable {
+                name: None,
+                run: None,
+                include: None,
+                service: None,
+                signal: None,
+                wait: None,
+                stdin: None,
+                cwd: None,
+                env: None,
+                timeout: None,
+                exit: None,
+                stdout: None,
+                stderr: None,
+                file: None,
+                calls: None,
+                sqlite: None,
+                capture: None,
+                receipt: None,
+                snapshot: None
+            }
+        )
+    }
+}
+
+fn file_checks(document: &Document, path: String, table: Spanned<FileTable>) -> Result<FileChecks> {
+    let span = table.span();
+    let FileTable { exists, min_size, equals, contains, excludes, matches, json, no_line, except } = table.into_inner();
+    let text = TextTable { equals, contains, excludes, matches, json, no_line, except }
+        .into_checks()
+        .map_err(|problem| document.error(span.clone(), problem))?;
+    if path.is_empty() || path.contains('\0') {
+        return Err(document.error(span, "this is not a path"));
+    }
+    if exists == Some(false) && (min_size.is_some() || !text.is_empty()) {
+        return Err(document.error(span, "a file that must not exist can have no other check"));
+    }
+    // Nothing is ever at such a path, so the check could not fail.
+    if exists == Some(false) && (path.starts_with("~/") || path.replace("${", "").contains(['*', '$'])) {
+        return Err(
+            document.error(span, "a checked path is literal, with no `~`, `$` or `*`; the home folder is /home/user")
+        );
+    }
+    Ok(FileChecks { path, exists: exists.unwrap_or(true), min_size: min_size.map(|size| size.0), text })
+}

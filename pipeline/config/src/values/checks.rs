@@ -1,0 +1,176 @@
+//! The values that only scenarios hold.
+
+use std::collections::BTreeMap;
+
+use proofrun_model::{Capture, Noise, Normalizer, Selector, SnapshotKind, TextCheck, Wait};
+use regex::bytes::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use toml::Value;
+
+use super::{Needles, Regexes, inner_path, items, regex, string, table, word};
+use crate::document::suggest;
+
+pub(crate) const SIGNALS: [&str; 7] = ["TERM", "INT", "HUP", "KILL", "QUIT", "USR1", "USR2"];
+
+/// Times and durations are not numbered, because whether two are equal is chance.
+pub(crate) const NORMALIZERS: [(&str, &str, bool); 4] = [
+    ("uuid", r"(?-u)\b[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}\b", true),
+    ("time", r"(?-u)\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d([.,]\d+)?(Z| ?[+-]\d\d:?\d\d)?", false),
+    ("duration", r"(?-u:\b)([0-9]+h)?([0-9]+m ?)?[0-9]+(\.[0-9]+)? ?(ns|us|µs|ms|s|secs?|seconds?)(?-u:\b)", false),
+    ("commit", r"(?-u)\b([0-9a-f]{64}|[0-9a-f]{40})\b", true),
+];
+
+fn json(value: Value) -> serde_json::Value {
+    match value {
+        Value::String(text) => text.into(),
+        Value::Integer(number) => number.into(),
+        Value::Float(number) => number.into(),
+        Value::Boolean(flag) => flag.into(),
+        Value::Datetime(time) => time.to_string().into(),
+        Value::Array(list) => list.into_iter().map(json).collect(),
+        Value::Table(table) => table.into_iter().map(|(key, value)| (key, json(value))).collect(),
+    }
+}
+
+/// It becomes a file's name.
+fn plain_name(name: String) -> Result<String, String> {
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.chars().all(|character| character.is_ascii_alphanumeric() || "._+-".contains(character));
+    if is_plain { Ok(name) } else { Err(format!("`{name}` cannot be a name; use letters, digits and `-`")) }
+}
+
+fn normalizer(value: Value) -> Result<Normalizer, String> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Own {
+        pattern: OneRegex,
+        r#as: Name,
+        numbered: Option<bool>,
+    }
+    let Some(wanted) = value.as_str() else {
+        let own: Own = value.try_into().map_err(|error: toml::de::Error| error.message().replace("field", "key"))?;
+        return Ok(Normalizer { name: own.r#as.0, pattern: own.pattern.0, numbered: own.numbered.unwrap_or(true) });
+    };
+    let unknown =
+        || format!("unknown rule `{wanted}`; {}", suggest(wanted, NORMALIZERS.map(|(name, ..)| name), "rules"));
+    let (name, pattern, numbered) = NORMALIZERS.into_iter().find(|(name, ..)| *name == wanted).ok_or_else(unknown)?;
+    Ok(Normalizer { name: name.to_uppercase(), pattern: regex(pattern)?, numbered })
+}
+
+value!(Name(String) = |value| plain_name(string(value)?));
+value!(OneRegex(Regex) = |value| regex(&string(value)?));
+value!(Normalizers(Vec<Normalizer>) = |value| items(value, normalizer));
+
+value!(
+    Explanation(String) = |value| {
+        Some(string(value)?).filter(|text| !text.trim().is_empty()).ok_or_else(|| "say why this is harmless".into())
+    }
+);
+
+value!(
+    Signal(String) = |value| {
+        let name = string(value)?;
+        if SIGNALS.contains(&&*name) {
+            Ok(name)
+        } else {
+            Err(format!("unknown signal `{name}`; {}", suggest(&name, SIGNALS, "signals")))
+        }
+    }
+);
+
+value!(
+    Awaited(Wait) = |value| match &Vec::from_iter(table(value)?)[..] {
+        [(key, Value::Integer(port @ 1..=65535))] if key == "port" => Ok(Wait::Port(*port as u16)),
+        [(key, path)] if key == "file" => word(path.clone()).map(Wait::File),
+        [(key, Value::String(pattern))] if key == "line" => regex(pattern).map(Wait::Line),
+        _ => Err("expected one of { port = 8080 }, { file = \"PATH\" } and { line = 'REGEX' }".into()),
+    }
+);
+
+value!(Snapshot(Option<SnapshotKind>) = |value| match (value.as_bool(), value.as_str()) {
+    (Some(wanted), _) => Ok(wanted.then_some(SnapshotKind::Text)),
+    (_, Some("json")) => Ok(Some(SnapshotKind::Json)),
+    (_, Some("tree")) => Ok(Some(SnapshotKind::Tree)),
+    _ => Err("expected true, \"json\" or \"tree\"".into()),
+});
+
+value!(
+    Rows(serde_json::Value) = |value| match value.as_array() {
+        Some(rows) if rows.iter().all(Value::is_array) => Ok(json(value)),
+        _ => Err("expected a list of rows, such as [[1, \"a\"]]".into()),
+    }
+);
+
+value!(Stubs(BTreeMap<String, Option<String>>) = |value| {
+    let read = |(tool, value): (String, Value)| match value {
+        _ if tool == "sh" => Err("`sh` runs the steps, and cannot be a stub".into()),
+        Value::Boolean(false) => Ok((plain_name(tool)?, None)),
+        Value::String(path) => Ok((plain_name(tool)?, Some(inner_path(&path)?))),
+        _ => Err(format!("`{tool}`: expected false, or the path of a simulator")),
+    };
+    table(value)?.into_iter().map(read).collect()
+});
+
+value!(Captures(BTreeMap<String, Capture>) = |value| {
+    let read = |(name, from): (String, Value)| {
+        if name.starts_with(|first: char| first.is_ascii_digit()) || name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            return Err(format!("`{name}` cannot be the name of a variable; use letters, digits and `_`"));
+        }
+        let from = string(from)?;
+        Ok((name, if from.starts_with('$') { Capture::Json(Selector::new(&from)?) } else { Capture::Regex(regex(&from)?) }))
+    };
+    table(value)?.into_iter().map(read).collect()
+});
+
+value!(JsonChecks(Vec<TextCheck>) = |value| {
+    let read = |(path, expected): (String, Value)| match Selector::new(&path)? {
+        selector if selector.is_singular || expected.is_array() => Ok(TextCheck::Json(selector, json(expected))),
+        _ => Err(format!("`{path}` can select several values, so expect a list of them")),
+    };
+    let checks = Some(table(value)?).filter(|checks| !checks.is_empty());
+    checks.ok_or("an empty table checks nothing")?.into_iter().map(read).collect()
+});
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table with `matches` and `reason`")]
+pub(crate) struct NoiseTable {
+    matches: OneRegex,
+    reason: Explanation,
+}
+
+/// The keys that `stdout`, `stderr`, a stub's calls and a checked file share.
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table of checks, such as { contains = \"text\" } or { equals = \"text\\n\" }"
+)]
+pub(crate) struct TextTable {
+    pub equals: Option<String>,
+    pub contains: Option<Needles>,
+    pub excludes: Option<Needles>,
+    pub matches: Option<Regexes>,
+    /// Expected values by JSONPath.
+    pub json: Option<JsonChecks>,
+    /// A regex that no line may match.
+    pub no_line: Option<OneRegex>,
+    /// Known noise that `no_line` passes over.
+    pub except: Option<Vec<NoiseTable>>,
+}
+
+impl TextTable {
+    pub fn into_checks(self) -> Result<Vec<TextCheck>, &'static str> {
+        if self.except.is_some() && self.no_line.is_none() {
+            return Err("`except` needs `no_line`");
+        }
+        let mut checks: Vec<TextCheck> = self.equals.into_iter().map(TextCheck::Equals).collect();
+        checks.extend(self.contains.into_iter().flat_map(|list| list.0).map(TextCheck::Contains));
+        checks.extend(self.excludes.into_iter().flat_map(|list| list.0).map(TextCheck::Excludes));
+        checks.extend(self.matches.into_iter().flat_map(|list| list.0).map(TextCheck::Matches));
+        checks.extend(self.json.into_iter().flat_map(|list| list.0));
+        let noise =
+            self.except.into_iter().flatten().map(|noise| Noise { pattern: noise.matches.0, reason: noise.reason.0 });
+        checks.extend(self.no_line.map(|regex| TextCheck::NoLine(regex.0, noise.collect())));
+        Ok(checks)
+    }
+}

@@ -1,0 +1,173 @@
+//! One step of a scenario, and its checks.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use regex::bytes::Regex;
+use serde_json::Value;
+use serde_json_path::JsonPath;
+
+use crate::{Environment, LinePattern};
+
+pub const UNNAMED_STEP: &str = "step";
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub name: String,
+    pub action: Action,
+    pub wait: Option<Wait>,
+    pub stdin: String,
+    /// As written: relative to `/work`, or absolute.
+    pub cwd: String,
+    pub env: Environment,
+    pub timeout: Duration,
+    pub exit: ExpectedExit,
+    pub stdout: Vec<TextCheck>,
+    pub stderr: Vec<TextCheck>,
+    pub files: Vec<FileChecks>,
+    /// By stub, on the calls that were made during this step.
+    pub calls: BTreeMap<String, Vec<TextCheck>>,
+    pub sqlite: Vec<Query>,
+    pub capture: BTreeMap<String, Capture>,
+    pub receipt: Option<LinePattern>,
+    pub snapshot: Option<SnapshotKind>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Run(Command),
+    Start { service: String, command: Command },
+    Signal { service: String, signal: String },
+}
+
+impl Action {
+    /// What reports show.
+    pub fn command(&self) -> Command {
+        match self {
+            Action::Run(command) | Action::Start { command, .. } => command.clone(),
+            Action::Signal { service, signal } => Command::Shell(format!("kill -{signal} %{service}")),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Wait {
+    Port(u16),
+    File(String),
+    Line(Regex),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SnapshotKind {
+    Text,
+    Json,
+    Tree,
+}
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub db: String,
+    pub sql: String,
+    pub rows: Value,
+}
+
+#[derive(Clone, Debug)]
+pub enum Capture {
+    Json(Selector),
+    /// Its first group, or else its whole match.
+    Regex(Regex),
+}
+
+#[derive(Clone, Debug)]
+pub struct Selector {
+    pub text: String,
+    pub path: JsonPath,
+    /// It can select one value at most.
+    pub is_singular: bool,
+}
+
+impl Selector {
+    pub fn new(text: &str) -> Result<Selector, String> {
+        let path = JsonPath::parse(text).map_err(|error| format!("invalid JSONPath `{text}`: {error}"))?;
+        // RFC 9535 lets only a singular query be compared.
+        Ok(Selector { text: text.into(), path, is_singular: JsonPath::parse(&format!("$[?{text} == 0]")).is_ok() })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Noise {
+    pub pattern: Regex,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Command {
+    Shell(String),
+    Argv(Vec<String>),
+}
+
+impl Command {
+    pub fn argv(&self) -> Vec<String> {
+        match self {
+            Command::Shell(script) => vec!["sh".into(), "-ec".into(), script.clone()],
+            Command::Argv(argv) => argv.clone(),
+        }
+    }
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Command::Shell(script) => f.write_str(script.trim_end()),
+            Command::Argv(argv) => f.write_str(&shell_words(argv)),
+        }
+    }
+}
+
+/// Words as a POSIX shell would need them typed.
+pub fn shell_words(words: &[impl AsRef<str>]) -> String {
+    // Only a NUL cannot be quoted, and no command line holds one.
+    shlex::Quoter::new().allow_nul(true).join(words.iter().map(AsRef::as_ref)).unwrap_or_default()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ExpectedExit {
+    Code(u8),
+    /// Any failure but 126 and 127, which mean that the program never started.
+    Nonzero,
+}
+
+#[derive(Clone, Debug)]
+pub enum TextCheck {
+    Equals(String),
+    Contains(String),
+    Excludes(String),
+    Matches(Regex),
+    Json(Selector, Value),
+    /// No line matches, apart from known noise.
+    NoLine(Regex, Vec<Noise>),
+}
+
+#[derive(Clone, Debug)]
+pub struct FileChecks {
+    /// As written: relative to the step's folder, or absolute.
+    pub path: String,
+    pub exists: bool,
+    pub min_size: Option<u64>,
+    pub text: Vec<TextCheck>,
+}
+
+/// What a sandbox holds at a checked path, links followed.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Found {
+    Nothing,
+    Folder,
+    /// A FIFO, socket or device, which is never opened.
+    Special,
+    /// `content` is `None` for a file past the size that was asked for.
+    File {
+        size: u64,
+        content: Option<Vec<u8>>,
+    },
+}

@@ -1,0 +1,72 @@
+//! `${NAME}` in a step.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+use crate::{Action, Command, Environment, Step, TextCheck, Wait};
+
+static VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)\}").expect("it is valid"));
+
+impl Step {
+    /// A value is put in as it is, and never expanded again. `Err` holds a name that is not among `variables`.
+    pub fn expanded(&self, variables: &Environment) -> Result<Step, String> {
+        let (mut step, mut unknown) = (self.clone(), None);
+        for text in step.texts().into_iter().filter(|text| text.contains("${")) {
+            let value = |found: &Captures| match found.get(1).map(|name| name.as_str()) {
+                None => "${",
+                Some(name) => variables.get(name).map_or_else(
+                    || {
+                        unknown.get_or_insert(name.to_owned());
+                        ""
+                    },
+                    String::as_str,
+                ),
+            };
+            *text = VARIABLE.replace_all(text, value).into_owned();
+        }
+        unknown.map_or(Ok(step), Err)
+    }
+
+    /// A shell command is not among them: it gets variables from its environment, where they stay text.
+    fn texts(&mut self) -> Vec<&mut String> {
+        let mut texts = vec![&mut self.cwd];
+        texts.extend(self.env.values_mut());
+        if let Action::Run(Command::Argv(argv)) | Action::Start { command: Command::Argv(argv), .. } = &mut self.action
+        {
+            texts.extend(argv);
+        }
+        if let Some(Wait::File(path)) = &mut self.wait {
+            texts.push(path);
+        }
+        let mut checks: Vec<_> =
+            self.stdout.iter_mut().chain(&mut self.stderr).chain(self.calls.values_mut().flatten()).collect();
+        for file in &mut self.files {
+            texts.push(&mut file.path);
+            checks.extend(&mut file.text);
+        }
+        for check in checks {
+            match check {
+                TextCheck::Equals(text) | TextCheck::Contains(text) | TextCheck::Excludes(text) => texts.push(text),
+                TextCheck::Json(_, expected) => texts.extend(strings(expected)),
+                TextCheck::Matches(_) | TextCheck::NoLine(..) => {}
+            }
+        }
+        for query in &mut self.sqlite {
+            texts.push(&mut query.db);
+            texts.extend(strings(&mut query.rows));
+        }
+        texts
+    }
+}
+
+fn strings(value: &mut Value) -> Vec<&mut String> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter_mut().flat_map(strings).collect(),
+        Value::Object(fields) => fields.values_mut().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
+}

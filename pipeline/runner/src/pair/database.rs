@@ -1,0 +1,62 @@
+//! Queries a copy of a SQLite database, so that the sandbox's own is never opened.
+
+use std::fs;
+use std::path::Path;
+use std::time::Instant;
+
+use proofrun_model::{Doing, Found, Limits, Query, inside};
+use proofrun_sandbox::Sandbox;
+use rusqlite::config::DbConfig;
+use rusqlite::limits::Limit;
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, Row};
+use serde_json::Value;
+
+use crate::{Context, Halt};
+
+/// The inner `Err` says why there are no rows.
+pub(super) fn rows(
+    context: &Context,
+    sandbox: &mut dyn Sandbox,
+    query: &Query,
+    cwd: &str,
+    limits: Limits,
+) -> Result<Result<Value, String>, Halt> {
+    let scratch = context.store.scratch()?;
+    for suffix in ["", "-wal", "-journal"] {
+        let copy = scratch.path().join(format!("db{suffix}"));
+        match sandbox.read(&(inside::join(cwd, &query.db) + suffix), limits.disk)? {
+            Found::File { content: Some(content), .. } => fs::write(&copy, content).doing("write", &copy)?,
+            Found::Nothing if !suffix.is_empty() => {}
+            _ => return Ok(Err(format!("there is no database at {}{suffix}", query.db))),
+        }
+    }
+    Ok(ask(&scratch.path().join("db"), query, limits).map_err(|error| format!("SQLite says: {error}")))
+}
+
+/// The file is the subject's work, so nothing in it may reach the host or run for ever.
+fn ask(file: &Path, query: &Query, limits: Limits) -> rusqlite::Result<Value> {
+    let (mut connection, started) = (Connection::open(file)?, Instant::now());
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, limits.output.clamp(1 << 20, 1 << 30) as i32)?;
+    connection.progress_handler(10_000, Some(move || started.elapsed() > limits.timeout))?;
+    connection.pragma_update(None, "query_only", true)?;
+    let mut statement = connection.prepare(&query.sql)?;
+    let width = statement.column_count();
+    let cells = |row: &Row| (0..width).map(|column| row.get_ref(column).map(cell)).collect::<rusqlite::Result<Value>>();
+    // A few more than were expected are enough to show.
+    let most = query.rows.as_array().map_or(0, Vec::len) + 10;
+    statement.query_map([], cells)?.take(most).collect()
+}
+
+fn cell(value: ValueRef) -> Value {
+    match value {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => number.into(),
+        ValueRef::Real(number) => number.into(),
+        ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
+        ValueRef::Blob(bytes) => hex::encode(bytes).into(),
+    }
+}

@@ -1,0 +1,56 @@
+//! Runs a fixture's recipe once for an image, and keeps what it leaves under a hash of all that it could depend on.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use proofrun_evidence::report;
+use proofrun_image::Key;
+use proofrun_model::{Digest, Digester, Pair, ScanRecord, Scenario, inside};
+use proofrun_source::Stamp;
+
+use super::{Fixtures, PairRun, spec};
+use crate::stages::Ready;
+use crate::{Context, Halt, stash};
+
+/// Gives a tar of `/work` and the home folder.
+pub(crate) fn make(
+    context: &Context,
+    pair: &Pair,
+    recipe: &Arc<Scenario>,
+    (ready, subject): (&Ready, Option<Digest>),
+    fixtures: &Fixtures,
+    scan: &mut ScanRecord,
+) -> Result<PathBuf, Halt> {
+    let (store, name) = (&context.store, &recipe.name);
+    let mut key = Digester::new("proofrun recipe 1");
+    key.field(env!("CARGO_PKG_VERSION")).field(ready.image.digest).field(subject.unwrap_or(Digest::ZERO));
+    // The debug form has every field, with includes resolved.
+    key.field(context.plan.fixtures.subtree(name).digest()).field(format!("{recipe:?}"));
+    let key = Key::new("fixtures", key.finish());
+    let known =
+        || store.record::<Stamp>(&key).filter(|stamp| stamp.is_current() && !context.plan.overrides.strict).map(drop);
+
+    store.once(&key, known, || {
+        context.working(&format!("making the fixture `{name}`"));
+        let as_pair = Pair::new(recipe.clone(), Some(name.clone()));
+        let mut run = PairRun::new(context, &as_pair, format!("recipes/{name}/{}", pair.scenario.image));
+        let mut sandbox = ready.prepared.create(&spec(recipe))?;
+        fixtures.put(&mut *sandbox, &as_pair)?;
+        run.steps(&mut *sandbox, ready)?;
+        sandbox.stop(&mut |_, _| {})?;
+        run.collect(&mut *sandbox)?;
+        run.journal.store_transcript()?;
+        let (cause, journal) = (run.journal.ending(None).cause, run.journal);
+        let blocks = report::explain(&journal.steps, &journal.shelf.scan.findings);
+        scan.absorb(journal.shelf.scan);
+        if let Some(cause) = cause {
+            let details: String = blocks.iter().map(|block| format!("\n{}: {}", block.label, block.text)).collect();
+            return Err(Halt::Blocked(format!("the recipe of the fixture `{name}` failed: {cause}{details}")));
+        }
+        let folders = [inside::WORK, inside::HOME].map(String::from);
+        let stamp = stash::keep(store, &key, &mut *sandbox, (&folders, recipe.limits.disk), |_, _| true)?;
+        sandbox.destroy()?;
+        Ok(store.keep_record(&key, &stamp.map_err(Halt::Blocked)?)?)
+    })?;
+    Ok(store.path(&key))
+}

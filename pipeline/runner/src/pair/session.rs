@@ -1,0 +1,74 @@
+//! Runs a cram file as one step.
+
+use std::path::Path;
+
+use proofrun_check::cram;
+use proofrun_model::{Command, Cram, Environment, inside};
+use proofrun_sandbox::{Process, Sandbox};
+use proofrun_source::TarWriter;
+
+use super::PairRun;
+use crate::execute::{Captured, execute};
+use crate::stages::Ready;
+use crate::{Halt, environment};
+
+const SKIP: i32 = 80;
+
+impl PairRun<'_> {
+    pub(super) fn session(&mut self, sandbox: &mut dyn Sandbox, ready: &Ready, file: &Cram) -> Result<(), Halt> {
+        let (context, scenario) = (self.context, &self.pair.scenario);
+        let (folder, name) = file.place.rsplit_once('/').unwrap_or_default();
+        let [cwd, tmp] = [name, "tmp"].map(|folder| inside::join(inside::CRAM, folder));
+        sandbox.put(&mut |out| {
+            let mut tar = TarWriter::new(out, inside::UID, inside::EPOCH);
+            [&cwd, &tmp].iter().try_for_each(|folder| tar.folder(Path::new(folder)))?;
+            tar.finish().map(drop)
+        })?;
+        let variables = [
+            (&["TMPDIR", "TEMP", "TMP"][..], &*tmp),
+            (&["LANG", "LC_ALL", "LANGUAGE"], "C"),
+            (&["CDPATH", "GREP_OPTIONS"], ""),
+            (&["CRAMTMP", "PRYSK_TEMP"], inside::CRAM),
+            (&["TZ"], "GMT"),
+            (&["COLUMNS"], "80"),
+            (&["TESTDIR"], folder),
+            (&["TESTFILE"], name),
+            (&["TESTSHELL"], "/bin/sh"),
+        ];
+        let variables: Environment = variables
+            .iter()
+            .flat_map(|(names, value)| names.iter().map(|name| (name.to_string(), value.to_string())))
+            .collect();
+        let mark = format!("PROOFRUN{:016x}", getrandom::u64().expect("the system has random numbers"));
+        let process = Process {
+            argv: Command::Shell("exec /bin/sh - 2>&1".into()).argv(),
+            env: environment::compose(&ready.image, [&variables, &scenario.env]),
+            cwd,
+            stdin: cram::script(file, &mark),
+        };
+        let mut ran = execute(context, sandbox, process, scenario.limits)?;
+
+        let (mut checks, mut patch) = (Vec::new(), String::new());
+        if ran.exit.is_some() && ran.breach.is_none() {
+            let replies = cram::replies(&ran.stdout.bytes, &mark);
+            if ran.exit == Some(SKIP) || file.commands.is_empty() {
+                self.skipped = Some(if file.commands.is_empty() { "it has no commands" } else { "it exited with 80" });
+            } else {
+                let updated;
+                (checks, updated) = cram::judge(file, &replies, &tmp, &|bytes| context.mask(bytes));
+                patch = if context.plan.overrides.update { cram::patch(file, &updated) } else { patch };
+            }
+            ran.stdout = Captured::whole(replies.iter().flat_map(|reply| reply.output).copied().collect());
+        }
+        self.journal.step("cram", &Command::Shell(format!("sh < {}", file.path)), &ran, checks)?;
+        if !patch.is_empty() {
+            self.journal.shelf.store_report("update.patch", &patch).map_err(crate::Error::from)?;
+            context.note(&format!(
+                "{}/update.patch in the bundle would make {} pass",
+                self.journal.shelf.folder(),
+                file.path
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,122 @@
+//! A scenario's steps, one after another, each with its checks.
+
+use proofrun_check::snapshot::Section;
+use proofrun_check::{capture, check_exit, check_file, check_receipt, check_rows, check_text, sorted_json};
+use proofrun_model::{Action, CheckRecord, Limits, SnapshotKind, Step, inside};
+use proofrun_sandbox::{Process, Sandbox};
+
+use super::services::Service;
+use super::tree::Listing;
+use super::{PairRun, database, stubs};
+use crate::execute::{Ran, execute};
+use crate::stages::Ready;
+use crate::{Error, Halt, environment};
+
+impl PairRun<'_> {
+    pub(super) fn steps(&mut self, sandbox: &mut dyn Sandbox, ready: &Ready) -> Result<(), Halt> {
+        let (context, scenario) = (self.context, &self.pair.scenario);
+        self.variables = scenario.canaries.iter().map(|name| (name.clone(), context.canaries[name].clone())).collect();
+        stubs::put(sandbox, scenario)?;
+        for (step, number) in scenario.steps.iter().zip(1..) {
+            let mut step = step.expanded(&self.variables).expect("the plan has checked the names");
+            step.cwd = inside::join(inside::WORK, &step.cwd);
+            let mut env = environment::compose(&ready.image, [&scenario.env, &self.variables, &step.env]);
+            stubs::add_variables(scenario, &mut env);
+            let process =
+                Process { argv: step.action.command().argv(), env, cwd: step.cwd.clone(), stdin: step.stdin.clone() };
+            let limits = Limits { timeout: step.timeout, ..scenario.limits };
+            let before =
+                (step.snapshot == Some(SnapshotKind::Tree)).then(|| Listing::of(sandbox, limits.disk)).transpose()?;
+            let (ran, awaited) = match &step.action {
+                Action::Run(_) => (execute(context, sandbox, process, limits)?, None),
+                Action::Start { service, .. } | Action::Signal { service, .. } => {
+                    self.services.insert(service.clone());
+                    Service { name: service, limits }.step(context, sandbox, &step, process)?
+                }
+            };
+            let mut checks = Vec::from_iter(awaited);
+            checks.extend(self.calls.look(sandbox, scenario, &format!("step {number}"))?);
+            // Output that was cut or stopped is not what the program meant to say, so nothing is checked on it.
+            if let Some(exit) = ran.exit.filter(|_| ran.breach.is_none()) {
+                checks.push(check_exit(step.exit, exit));
+                checks.extend(self.checks(sandbox, ready, &step, &ran)?);
+                checks.extend(self.snapshot(sandbox, &step, exit, &ran, before)?);
+            }
+            // As written, so that no variable's value gets into a record or a snapshot.
+            self.journal.step(&step.name, &scenario.steps[number - 1].action.command(), &ran, checks)?;
+            if self.journal.has_failed() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn checks(
+        &mut self,
+        sandbox: &mut dyn Sandbox,
+        ready: &Ready,
+        step: &Step,
+        ran: &Ran,
+    ) -> Result<Vec<CheckRecord>, Halt> {
+        let (context, limits) = (self.context, Limits { timeout: step.timeout, ..self.pair.scenario.limits });
+        let mask = |bytes: &[u8]| context.mask(bytes);
+        let mut checks = Vec::new();
+        checks.extend(step.stdout.iter().map(|check| check_text("stdout", check, &ran.stdout.bytes, &mask)));
+        checks.extend(step.stderr.iter().map(|check| check_text("stderr", check, &ran.stderr.bytes, &mask)));
+        for file in &step.files {
+            let limit = if file.text.is_empty() { 0 } else { limits.output };
+            checks.extend(check_file(file, &sandbox.read(&inside::join(&step.cwd, &file.path), limit)?, &mask));
+        }
+        for (tool, wanted) in &step.calls {
+            let (subject, calls) = (format!("calls.{tool}"), self.calls.of(tool));
+            checks.extend(wanted.iter().map(|check| check_text(&subject, check, calls.as_bytes(), &mask)));
+        }
+        for query in &step.sqlite {
+            checks.push(check_rows(query, database::rows(context, sandbox, query, &step.cwd, limits)?, &mask));
+        }
+        for (name, from) in &step.capture {
+            let (check, value) = capture(name, from, &ran.stdout.bytes, &mask);
+            self.variables.extend(value.map(|value| (name.clone(), value)));
+            checks.push(check);
+        }
+        if let Some(pattern) = &step.receipt {
+            let (check, fields) =
+                check_receipt(pattern, [&ran.stdout.bytes, &ran.stderr.bytes], ready.commit.as_deref(), &mask);
+            self.receipt.extend(fields.into_iter().flatten());
+            checks.push(check);
+        }
+        Ok(checks)
+    }
+
+    fn snapshot(
+        &mut self,
+        sandbox: &mut dyn Sandbox,
+        step: &Step,
+        exit: i32,
+        ran: &Ran,
+        before: Option<Listing>,
+    ) -> Result<Option<CheckRecord>, Halt> {
+        let (scenario, index) = (&self.pair.scenario, self.journal.steps.len());
+        let streams = match (step.snapshot, before) {
+            (None, _) => return Ok(None),
+            (_, Some(before)) => {
+                let changes = before.changes_to(&Listing::of(sandbox, scenario.limits.disk)?);
+                // Unlike the streams, these files would not pass the gate otherwise.
+                let name = format!("{:02}-tree.txt", index + 1);
+                self.journal.shelf.store(&name, changes.as_bytes(), usize::MAX).map_err(Error::from)?;
+                [changes.into(), Vec::new()]
+            }
+            (Some(SnapshotKind::Json), _) => match sorted_json(&ran.stdout.bytes, &|bytes| self.context.mask(bytes)) {
+                Ok(sorted) => [sorted, Vec::new()],
+                Err(check) => return Ok(Some(check)),
+            },
+            _ => [ran.stdout.bytes.clone(), ran.stderr.bytes.clone()],
+        };
+        // A rule could replace part of a secret, and the gate would not know the rest for one.
+        let [stdout, stderr] = streams.map(|bytes| match &scenario.normalize[..] {
+            [] => bytes,
+            rules => self.placeholders.apply(rules, &self.context.mask(&bytes)),
+        });
+        self.snapshots.check(index, Section { exit, stdout, stderr })
+    }
+}
