@@ -6,17 +6,18 @@ shopt -s inherit_errexit
 suite=$(realpath "${1:?name the source folder of the_silver_searcher}")
 # shellcheck source=bench/common.sh
 source "$(dirname "$0")/common.sh"
-need ag prysk
+need ag git prysk
 cd "$work"
 
 cp -R "$suite" cram
 rm -rf cram/tests/big cram/tests/fail cram/.gitignore
 ln -sf "$(command -v ag)" cram/ag
-printf '[image.host]\ntools = ["ag"]\n[paths]\nscenarios = "tests"\n' >cram/proofrun.toml
+printf '[image.host]\ntools = ["ag", "git"]\n[paths]\nscenarios = "tests"\n' >cram/proofrun.toml
 echo "$(find cram/tests -name '*.t' | wc -l) cram files; times, and ratios to proofrun"
 ours=$(median $((runs * 2)) "$proofrun -C cram run")
 row "proofrun" "$ours" "$ours"
-time=$(median "$runs" "prysk cram/tests")
+# One of the files writes to the home folder.
+time=$(median "$runs" "HOME=$work prysk cram/tests")
 row "prysk: no sandbox" "$time" "$ours"
 
 mkdir -p project/scenarios project/fixtures/large

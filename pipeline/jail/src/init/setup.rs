@@ -15,8 +15,10 @@ use crate::sys::{self, SingleThreaded};
 use crate::wire::{CellSpec, TemplateSpec};
 use crate::{Operation, Result, set};
 
-/// Where the one writable file system is mounted, until its own `/tmp` folder covers it.
+/// Where the main writable file system is mounted, until its own `/tmp` folder covers it.
 pub(super) const SCRATCH: &str = "/tmp";
+/// Programs expect this to be a device of its own.
+pub(super) const SHM: &str = "/dev/shm";
 
 pub(super) fn enter(single: SingleThreaded, template: &TemplateSpec, cell: &CellSpec, owner: (Uid, Gid)) -> Result<()> {
     set("/proc/self/setgroups", "deny")?;
@@ -60,20 +62,22 @@ pub(crate) fn mount_proc(place: &Path) -> Result<()> {
         .to("mount /proc")
 }
 
-/// One tmpfs behind all writable folders, so that they share the disk cap.
+/// One tmpfs behind all other writable folders, so that they share the disk cap.
 fn mount_scratch(cell: &CellSpec) -> Result<()> {
     // Empty files take no blocks, so they need a cap of their own.
     let inodes = (cell.disk / 1024).max(1024);
     let options = CString::new(format!("size={},nr_inodes={inodes},mode=755", cell.disk)).to("mount a tmpfs")?;
-    mount::mount("tmpfs", SCRATCH, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, options.as_c_str())
-        .to("mount a tmpfs")?;
+    for place in [SCRATCH, SHM] {
+        mount::mount("tmpfs", place, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, options.as_c_str())
+            .to("mount a tmpfs")?;
+    }
 
     let backing = |place: &str| format!("{SCRATCH}/{}", place.replace('/', "-"));
     for (place, content) in &cell.replaced {
         fs::write(backing(place), content).to(format_args!("write {place}"))?;
         mount::mount_bind(backing(place), place).to(format_args!("mount {place}"))?;
     }
-    let others = cell.writable.iter().map(String::as_str).filter(|place| *place != SCRATCH);
+    let others = cell.writable.iter().map(String::as_str).filter(|place| ![SCRATCH, SHM].contains(place));
     for place in others.chain([SCRATCH]) {
         fs::create_dir(backing(place)).to(format_args!("create {place}"))?;
         mount::mount_bind(backing(place), place).to(format_args!("mount {place}"))?;

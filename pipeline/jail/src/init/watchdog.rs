@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use super::setup::SCRATCH;
+use super::setup::{SCRATCH, SHM};
 use crate::wire::{CellSpec, Ended, Watch};
 
 const DISK_INTERVAL: Duration = Duration::from_millis(50);
@@ -51,8 +51,9 @@ impl Watchdog<'_> {
     }
 
     fn sample(&mut self) {
-        let Ok(disk) = rustix::fs::statvfs(SCRATCH) else { return };
-        self.seen.disk_full |= disk.f_bavail == 0 || disk.f_ffree == 0;
+        let [Ok(disk), Ok(shm)] = [SCRATCH, SHM].map(rustix::fs::statvfs) else { return };
+        let blocks = disk.f_blocks - disk.f_bfree + shm.f_blocks - shm.f_bfree;
+        self.seen.disk_full |= blocks >= disk.f_blocks || disk.f_ffree == 0 || shm.f_ffree == 0;
         let Some(watch) = self.cell.watch else { return };
 
         let pids = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -61,7 +62,7 @@ impl Watchdog<'_> {
         let [threads, anonymous, shared] = totals(&pids, "status", ["Threads:", "RssAnon:", "RssShmem:"]);
         self.seen.over_pids |= threads > u64::from(watch.pids);
 
-        let files = (disk.f_blocks - disk.f_bfree) * disk.f_frsize;
+        let files = blocks * disk.f_frsize;
         // Shared memory may be mapped files of the tmpfs, so it counts only where it is the larger.
         let used = |anonymous: u64, shared: u64| anonymous * 1024 + files.max(shared * 1024);
         let mut memory = used(anonymous, shared);

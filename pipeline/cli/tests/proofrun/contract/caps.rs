@@ -51,7 +51,7 @@ contract! {
         for (name, folder) in [("work", "/work"), ("home", "$HOME"), ("tmp", "/tmp"), ("shm", "/dev/shm")] {
             project.scenario(name, &format!("disk = '4MiB'\n{}", step(&format!("head -c 20M /dev/zero > {folder}/big || true"), "")));
         }
-        let spread = step("for folder in /work /tmp $HOME; do head -c 2M /dev/zero > $folder/part || true; done", "");
+        let spread = step("for folder in /work /tmp /dev/shm; do head -c 1500K /dev/zero > $folder/part || true; done", "");
         project.scenario("spread", &format!("disk = '4MiB'\n{spread}")).run(&[]).fails_for("disk");
     }
 

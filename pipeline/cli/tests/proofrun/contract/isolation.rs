@@ -47,7 +47,7 @@ contract! {
     fn no_pair_sees_what_another_did(lane) {
         let project = Project::new(lane);
         project.write("fixtures/one/file", "fresh\n");
-        let script = "grep -x fresh file; echo used > file; for folder in /work $HOME /tmp /dev/shm; do mkdir $folder/mark; done";
+        let script = "grep -x fresh file; echo used > file; for folder in /work $HOME /tmp /dev/shm; do mkdir $folder/mark; done; test $(stat -c%d /tmp) != $(stat -c%d /dev/shm)";
         for index in 0..4 {
             project.scenario(&format!("case-{index}"), &format!("fixtures = ['one']\n{}", step(script, "")));
         }
