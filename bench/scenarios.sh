@@ -16,19 +16,21 @@ printf '[image.host]\ntools = ["ag", "git"]\n[paths]\nscenarios = "tests"\n' >cr
 echo "$(find cram/tests -name '*.t' | wc -l) cram files; times, and ratios to proofrun"
 ours=$(median $((runs * 2)) "$proofrun -C cram run")
 row "proofrun" "$ours" "$ours"
-# One of the files writes to the home folder.
-time=$(median "$runs" "HOME=$work prysk cram/tests")
+time=$(median "$runs" "prysk cram/tests")
 row "prysk: no sandbox" "$time" "$ours"
 
 mkdir -p project/scenarios project/fixtures/large
 printf '[image.host]\ntools = []\n' >project/proofrun.toml
 for _ in $(seq 20); do printf '[[step]]\nrun = "echo a"\nstdout.contains = "a"\n'; done >project/scenarios/steps.toml
+time=$(median $((runs * 2)) "$proofrun -C project run")
+row "one pair of 20 steps" "$time" "$time"
+
 for folder in $(seq 50); do
     mkdir "project/fixtures/large/$folder"
     seq 50000 | split --lines 500 - "project/fixtures/large/$folder/"
 done
 for i in $(seq 20); do printf 'fixtures = "large"\n[[step]]\nrun = "test -d 50"\n' >"project/scenarios/large-$i.toml"; done
-for filter in steps large-1 'large-*'; do
+for filter in large-1 'large-*'; do
     time=$(median "$runs" "$proofrun -C project run '$filter'")
     row "proofrun run $filter" "$time" "$time"
 done

@@ -25,4 +25,5 @@ pub use pattern::{PathPattern, without_dots};
 pub use project::*;
 pub use scenario::*;
 pub use step::*;
+pub use variables::expand;
 pub use verdict::{Conclusion, Counts, Exit, Verdict, conclude};

@@ -10,22 +10,26 @@ use crate::{Action, Command, Environment, Step, TextCheck, Wait};
 static VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)\}").expect("it is valid"));
 
+/// A value is put in as it is, and never expanded again. A name that is not among `variables` stays, and `unknown` hears of it.
+pub fn expand(text: &mut String, variables: &Environment, mut unknown: impl FnMut(&str)) {
+    let value = |found: &Captures| match found.get(1).map(|name| name.as_str()) {
+        None => "${".to_owned(),
+        Some(name) => variables.get(name).cloned().unwrap_or_else(|| {
+            unknown(name);
+            found[0].to_owned()
+        }),
+    };
+    if text.contains("${") {
+        *text = VARIABLE.replace_all(text, value).into_owned();
+    }
+}
+
 impl Step {
-    /// A value is put in as it is, and never expanded again. `Err` holds a name that is not among `variables`.
+    /// `Err` holds a name that is not among `variables`.
     pub fn expanded(&self, variables: &Environment) -> Result<Step, String> {
         let (mut step, mut unknown) = (self.clone(), None);
-        for text in step.texts().into_iter().filter(|text| text.contains("${")) {
-            let value = |found: &Captures| match found.get(1).map(|name| name.as_str()) {
-                None => "${",
-                Some(name) => variables.get(name).map_or_else(
-                    || {
-                        unknown.get_or_insert(name.to_owned());
-                        ""
-                    },
-                    String::as_str,
-                ),
-            };
-            *text = VARIABLE.replace_all(text, value).into_owned();
+        for text in step.texts() {
+            expand(text, variables, |name| unknown = Some(name.to_owned()));
         }
         unknown.map_or(Ok(step), Err)
     }

@@ -34,6 +34,7 @@ fn a_captured_value_stays_text() {
     let second = "[[step]]\nrun = ['echo', '${A}', '$${A}']\nstdout.equals = \"$(touch x) $${B} $${A}\\n\"\nfile.'${B}'.exists = false\n";
     run(&[&first, second, &step("echo \"$A\"", "stdout.contains = '${A}'")].concat()).proves();
     run(&step("echo a", "capture.A = 'b*'")).fails_for("check").says("capture.A");
+    run(&format!("canaries = ['A']\nenv.B = '${{A}}'\n{}", step("echo $B", ""))).fails_for("leak");
 }
 
 #[test]

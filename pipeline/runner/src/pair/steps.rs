@@ -2,7 +2,7 @@
 
 use proofrun_check::snapshot::Section;
 use proofrun_check::{capture, check_exit, check_file, check_receipt, check_rows, check_text, sorted_json};
-use proofrun_model::{Action, CheckRecord, Limits, SnapshotKind, Step, inside};
+use proofrun_model::{Action, CheckRecord, Limits, SnapshotKind, Step, expand, inside};
 use proofrun_sandbox::{Process, Sandbox};
 
 use super::services::Service;
@@ -20,7 +20,10 @@ impl PairRun<'_> {
         for (step, number) in scenario.steps.iter().zip(1..) {
             let mut step = step.expanded(&self.variables).expect("the plan has checked the names");
             step.cwd = inside::join(inside::WORK, &step.cwd);
-            let mut env = environment::compose(&ready.image, [&scenario.env, &self.variables, &step.env]);
+            // It may name what only a later step captures.
+            let mut shared = scenario.env.clone();
+            shared.values_mut().for_each(|value| expand(value, &self.variables, |_| {}));
+            let mut env = environment::compose(&ready.image, [&shared, &self.variables, &step.env]);
             stubs::add_variables(scenario, &mut env);
             let process =
                 Process { argv: step.action.command().argv(), env, cwd: step.cwd.clone(), stdin: step.stdin.clone() };
