@@ -81,8 +81,7 @@ pub fn judge(cram: &Cram, replies: &[Reply], tmpdir: &str, mask: Mask) -> (Vec<C
             }
         });
         let seen: Vec<String> = seen.collect();
-        let old: String = expected.iter().flat_map(|line| [*line, "\n"]).collect();
-        let new: String = seen.iter().flat_map(|line| [line, "\n"]).collect();
+        let (old, new) = (joined(&expected), joined(&seen));
         checks.push(CheckRecord {
             diff: Some(short_diff(&mask(old.as_bytes()), new.as_bytes())),
             ..record(name, false, asked, "other output")
@@ -94,16 +93,16 @@ pub fn judge(cram: &Cram, replies: &[Reply], tmpdir: &str, mask: Mask) -> (Vec<C
         let comments = (command.lines.end..copied).filter(|line| command.expected.binary_search(line).is_err());
         updated.extend(comments.map(|line| cram.lines[line].clone()));
     }
-    (checks, joined(updated.iter().chain(&cram.lines[copied..])))
+    (checks, joined(&updated) + &joined(&cram.lines[copied..]))
 }
 
-fn joined<'a>(lines: impl Iterator<Item = &'a String>) -> String {
-    lines.flat_map(|line| [line, "\n"]).collect()
+fn joined(lines: &[impl AsRef<str>]) -> String {
+    lines.iter().flat_map(|line| [line.as_ref(), "\n"]).collect()
 }
 
 /// For `git apply` or `patch -p1`. Empty where nothing differs.
 pub fn patch(cram: &Cram, updated: &str) -> String {
-    let (old, names) = (joined(cram.lines.iter()), ["a", "b"].map(|side| format!("{side}/{}", cram.path)));
+    let (old, names) = (joined(&cram.lines), ["a", "b"].map(|side| format!("{side}/{}", cram.path)));
     similar::TextDiff::from_lines(old.as_str(), updated).unified_diff().header(&names[0], &names[1]).to_string()
 }
 

@@ -1,9 +1,9 @@
 //! `--expect STEP:REGEX`.
 
 use proofrun_model::Pair;
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 
-use crate::{Error, Result};
+use crate::{Error, Result, values};
 
 pub struct Expectation {
     /// A step's name or number.
@@ -17,8 +17,7 @@ impl Expectation {
         let parts = text.split_once(':').filter(|(_, pattern)| !pattern.is_empty());
         let (step, pattern) =
             parts.ok_or_else(|| invalid("give a step's name or number, a colon and a regex".into()))?;
-        let pattern =
-            RegexBuilder::new(pattern).multi_line(true).build().map_err(|error| invalid(error.to_string()))?;
+        let pattern = values::regex(pattern).map_err(invalid)?;
         let expectation = Expectation { step: step.into(), pattern };
         let has_it = |pair: &Pair| {
             let names =

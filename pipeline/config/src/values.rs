@@ -68,7 +68,7 @@ fn regex_error(error: regex::Error) -> String {
     format!("invalid regex: {}", text.lines().last().unwrap_or_default().trim_start_matches("error: "))
 }
 
-fn regex(pattern: &str) -> Result<Regex, String> {
+pub(crate) fn regex(pattern: &str) -> Result<Regex, String> {
     RegexBuilder::new(pattern).multi_line(true).build().map_err(regex_error)
 }
 

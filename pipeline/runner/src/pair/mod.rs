@@ -2,6 +2,7 @@
 
 mod artifacts;
 mod database;
+mod ending;
 mod fixtures;
 mod leftovers;
 pub(crate) mod recipes;
@@ -16,7 +17,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use proofrun_check::Placeholders;
-use proofrun_config::Expectation;
+
 use proofrun_evidence::report;
 use proofrun_model::{
     Cleanup, Environment, Event, Pair, PairEntry, PairSummary, Reason, ReceiptFields, ScanRecord, Scenario, Status,
@@ -78,28 +79,6 @@ pub(crate) fn run(
 fn spec(scenario: &Scenario) -> Spec {
     let writable: &[&str] = if scenario.cram.is_some() { &[inside::SOURCE] } else { &[] };
     Spec { limits: scenario.limits, writable, network: false, userns: scenario.userns }
-}
-
-/// Under `--expect`, the one failure that was asked for is the only pass.
-fn against(expectation: &Expectation, ending: Ending, steps: &[StepRecord]) -> Ending {
-    if ending.status == Status::Blocked || matches!(ending.reason, Some(Reason::Leak | Reason::Cleanup)) {
-        return ending;
-    }
-    let happened = ending.cause.unwrap_or("every step passed".into());
-    // The command is left out: it would match a text that it never printed.
-    let is_as_expected = |step: &StepRecord| {
-        let checks = step.checks.iter().filter(|check| !check.passed).map(|check| &check.seen);
-        let mut texts = checks.chain(&step.stdout.tail).chain(&step.stderr.tail).chain([&happened]);
-        step.stdout.tail.is_some()
-            && expectation.is_of(&step.name, steps.len())
-            && texts.any(|text| expectation.pattern.is_match(text.as_bytes()))
-    };
-    if steps.last().is_some_and(is_as_expected) {
-        return Ending { status: Status::Pass, reason: None, cause: Some(format!("as expected, {happened}")) };
-    }
-    let cause =
-        format!("--expect asked for step {} to fail with /{}/, but {happened}", expectation.step, expectation.pattern);
-    Ending { status: Status::Fail, reason: ending.reason.or(Some(Reason::Check)), cause: Some(cause) }
 }
 
 impl<'a> PairRun<'a> {
@@ -200,21 +179,8 @@ impl<'a> PairRun<'a> {
         } = self;
         journal.store_transcript()?;
         let steps = std::mem::take(&mut journal.steps);
-        let ending = |journal: &Journal, blocked: Option<&String>, steps: &[StepRecord]| match (
-            journal.ending(blocked),
-            skipped,
-            &context.plan.expectation,
-        ) {
-            (Ending { status: Status::Pass, .. }, Some(why), _) if context.plan.overrides.strict => Ending {
-                status: Status::Blocked,
-                reason: None,
-                cause: Some(format!("{why}, and --strict allows no skip")),
-            },
-            (Ending { status: Status::Pass, .. }, Some(why), _) => {
-                Ending { status: Status::Skip, reason: None, cause: Some(why.into()) }
-            }
-            (ending, _, Some(expectation)) => against(expectation, ending, steps),
-            (ending, ..) => ending,
+        let ending = |journal: &Journal, blocked: Option<&String>, steps: &[StepRecord]| {
+            ending::as_asked(context.plan, journal.ending(blocked), skipped, steps)
         };
         let Ending { status, reason, cause } = ending(&journal, blocked.as_ref(), &steps);
         let summary = PairSummary {
