@@ -45,8 +45,7 @@ pub fn check_text(subject: &str, check: &TextCheck, bytes: &[u8], mask: Mask) ->
             let diff = Some(short_diff(&mask(text.as_bytes()), &shown));
             return CheckRecord { diff, ..record(name, false, expected, quoted(&shown, EXCERPT)) };
         }
-        TextCheck::Contains(text) | TextCheck::Excludes(text) => memchr::memmem::find(bytes, text.as_bytes()),
-        TextCheck::Matches(regex) => regex.find(bytes).map(|found| found.start()),
+        TextCheck::Contains(_) | TextCheck::Excludes(_) | TextCheck::Matches(_) => position_of(check, bytes),
         TextCheck::Json(selector, value) => {
             let (passed, seen) = json::compare(selector, value, bytes, mask);
             return record(format!("{name}.\"{}\"", selector.text), passed, expected, seen);
@@ -63,6 +62,19 @@ pub fn check_text(subject: &str, check: &TextCheck, bytes: &[u8], mask: Mask) ->
         None => format!("no match in {}", quoted(&mask(bytes), EXCERPT)),
     };
     record(name, passed, expected, seen)
+}
+
+/// Whether a `Contains` or `Matches` check holds, with no record made.
+pub fn holds(check: &TextCheck, bytes: &[u8]) -> bool {
+    position_of(check, bytes).is_some()
+}
+
+fn position_of(check: &TextCheck, bytes: &[u8]) -> Option<usize> {
+    match check {
+        TextCheck::Contains(text) | TextCheck::Excludes(text) => memchr::memmem::find(bytes, text.as_bytes()),
+        TextCheck::Matches(regex) => regex.find(bytes).map(|found| found.start()),
+        _ => None,
+    }
 }
 
 /// Says which line is the first that no noise accounts for, and how many each kind of noise does.

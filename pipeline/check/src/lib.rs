@@ -9,7 +9,7 @@ mod json;
 mod normalize;
 pub mod snapshot;
 
-pub use assertions::{check_exit, check_file, check_receipt, check_text, record};
+pub use assertions::{check_exit, check_file, check_receipt, check_text, holds, record};
 pub use json::{capture, check_rows, sorted_json};
 pub use normalize::Placeholders;
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use proofrun_model::Normalizer;
 
 /// It lasts for a whole pair.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Placeholders {
     numbers: HashMap<String, HashMap<Vec<u8>, usize>>,
     pub counts: BTreeMap<String, u64>,

@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use proofrun_model::text::{escape, is_invisible, one_line};
+use proofrun_model::text::{counted, escape, is_invisible, one_line};
 use proofrun_model::{CheckRecord, UNNAMED_STEP};
 
 use crate::Mask;
@@ -20,6 +20,8 @@ pub struct Section {
     pub exit: i32,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
+    /// Of a step on a terminal, in order.
+    pub screens: Vec<Vec<u8>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -38,6 +40,10 @@ pub fn render<'a>(steps: impl IntoIterator<Item = (&'a str, String, &'a Section)
         line(&format!("step {}", one_line(if name == UNNAMED_STEP { "" } else { name })));
         command.lines().for_each(|command| line(&format!("$ {}", one_line(command))));
         line(&format!("exit {}", section.exit));
+        for screen in &section.screens {
+            line("screen");
+            screen.split_inclusive(|byte| *byte == b'\n').for_each(|row| line(&encode(row.trim_ascii_end())));
+        }
         for (stream, bytes) in [("stdout", &section.stdout), ("stderr", &section.stderr)] {
             if !bytes.is_empty() {
                 line(stream);
@@ -118,6 +124,7 @@ pub fn parse(file: &[u8]) -> Result<Vec<Section>, ParseError> {
         let bytes = sections.last_mut().and_then(|section| match stream {
             "stdout" => Some(&mut section.stdout),
             "stderr" => Some(&mut section.stderr),
+            "screen" => section.screens.last_mut(),
             _ => None,
         });
         match (word, bytes) {
@@ -128,6 +135,10 @@ pub fn parse(file: &[u8]) -> Result<Vec<Section>, ParseError> {
                 stream = "";
             }
             ("stdout" | "stderr", _) => stream = word,
+            ("screen", _) => {
+                sections.last_mut().ok_or(error("it is not part of a snapshot"))?.screens.push(Vec::new());
+                stream = word;
+            }
             ("|", Some(bytes)) => bytes.extend(rest.bytes().chain([b'\n'])),
             ("~", Some(bytes)) => {
                 bytes.extend(unescaped(rest).ok_or(error("it has an unknown escape"))?);
@@ -164,6 +175,13 @@ pub fn check(path: &str, stored: Result<&Section, &str>, seen: &Section, mask: M
             diff += &short_diff(&mask(stored), &mask(seen)).replacen("+++ seen", &format!("+++ {name}"), 1);
         }
     }
+    if stored.screens.len() != seen.screens.len() {
+        parts.push(format!("{} instead of {}", counted(seen.screens.len(), "screen"), stored.screens.len()));
+    }
+    for ((stored, seen), number) in stored.screens.iter().zip(&seen.screens).zip(1..).filter(|((a, b), _)| a != b) {
+        parts.push(format!("another screen {number}"));
+        diff += &short_diff(&mask(stored), &mask(seen)).replacen("+++ seen", &format!("+++ screen {number}"), 1);
+    }
     record(
         false,
         format!("{}; if that is right, accept it with --update", parts.join(", ")),
@@ -184,7 +202,7 @@ mod tests {
     #[test]
     fn format_1_is_written_and_read_as_it_always_was() {
         let stdout = b"C:\\dir \xc3\xa9\n\na\\\xff\r\nend \n".to_vec();
-        let section = Section { exit: 3, stdout, stderr: b"exit 0".to_vec() };
+        let section = Section { exit: 3, stdout, stderr: b"exit 0".to_vec(), screens: vec![] };
         assert_eq!(render([("show", "show all".into(), &section)]), FORMAT_1);
         assert_eq!(parse(FORMAT_1.as_bytes()).unwrap(), [section]);
     }
@@ -208,8 +226,8 @@ mod tests {
 
     proptest! {
         #[test]
-        fn any_bytes_come_back_even_after_a_windows_editor(stdout in output(), stderr in output(), command: String) {
-            let section = Section { exit: 0, stdout, stderr };
+        fn any_bytes_come_back_even_after_a_windows_editor(stdout in output(), stderr in output(), command: String, screens in prop::collection::vec("(([|~a-c\u{a0} ]{0,3}[aé\\\\])?\n){0,3}", 0..3)) {
+            let section = Section { exit: 0, stdout, stderr, screens: screens.into_iter().map(Vec::from).collect() };
             let text = render([("step", command, &section)]);
             let edited = text.lines().fold("\u{feff}".to_owned(), |all, line| all + line.trim_end() + "\r\n");
             prop_assert!(is_same_text(edited.as_bytes(), &text));

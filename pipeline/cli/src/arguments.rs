@@ -33,6 +33,8 @@ pub enum Command {
     /// Build the subject, run the pairs, and write a proof bundle
     #[command(after_help = EXIT_CODES)]
     Run(Run),
+    /// Run today's scenarios on the subject of another commit and on this one, and say what was fixed and broken
+    Compare(Compare),
     /// Print the pairs that `run` would run
     List(List),
     /// Check that a bundle is whole and that its verdict is `proven`
@@ -63,7 +65,16 @@ pub struct Selection {
 }
 
 #[derive(Args)]
-pub struct Run {
+pub struct Compare {
+    /// The commit to build the other subject from, such as `main`
+    pub base: String,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+/// What `run` and `compare` share.
+#[derive(Args)]
+pub struct Common {
     #[command(flatten)]
     pub selection: Selection,
     /// What makes the sandboxes [default: auto]
@@ -75,30 +86,39 @@ pub struct Run {
     /// The bundle's folder [default: .proofrun/proof]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
-    /// Record snapshots from pairs that otherwise pass
-    #[arg(long)]
-    pub update: bool,
-    /// Succeed only if this step (a name or number) is the first to fail in each pair, with this in its failure or output
-    #[arg(long, value_name = "STEP:REGEX", conflicts_with_all = ["update", "strict"])]
-    pub expect: Option<String>,
-    /// The release lane: a clean commit, pinned images, kernel-enforced caps, and nothing from an earlier build
-    #[arg(long, conflicts_with_all = ["update", "candidate"])]
-    pub strict: bool,
     /// Run a registry image in place of a declared one; may be repeated
     #[arg(long = "image", value_name = "NAME=REF", value_parser = name_and_reference)]
     pub images: Vec<(String, String)>,
     /// Build the subject from this commit, not from the working tree
     #[arg(long, value_name = "REV")]
     pub rev: Option<String>,
-    /// Build the subject from a clone of this remote. Without --rev, it must be at the same commit as HEAD here
-    #[arg(long, value_name = "URL")]
-    pub from: Option<String>,
-    /// Test this ready $PREFIX, bound to no commit, and build nothing
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["rev", "from"])]
-    pub candidate: Option<PathBuf>,
+    /// Run nothing, and exit 0, unless what changed since this commit requires a proof
+    #[arg(long, value_name = "REV", conflicts_with = "rev")]
+    pub changed_since: Option<String>,
+    /// The release lane: a clean commit, pinned images, kernel-enforced caps, and nothing from an earlier build
+    #[arg(long)]
+    pub strict: bool,
     /// Print events as JSON, one on each line
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub common: Common,
+    /// Record snapshots from pairs that otherwise pass
+    #[arg(long, conflicts_with = "strict")]
+    pub update: bool,
+    /// Succeed only if this step (a name or number) is the first to fail in each pair, with this in its failure or output
+    #[arg(long, value_name = "STEP:REGEX", conflicts_with_all = ["update", "strict"])]
+    pub expect: Option<String>,
+    /// Build the subject from a clone of this remote. Without --rev, it must be at the same commit as HEAD here
+    #[arg(long, value_name = "URL", conflicts_with = "changed_since")]
+    pub from: Option<String>,
+    /// Test this ready $PREFIX, bound to no commit, and build nothing
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["rev", "from", "strict", "changed_since"])]
+    pub candidate: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -135,12 +155,28 @@ pub struct Verify {
 pub struct Publish {
     /// A bundle's folder, .tar or .tar.gz
     pub bundle: PathBuf,
-    /// A FILE.tar.gz or a folder
-    #[arg(long, value_name = "TARGET")]
-    pub to: Target,
-    /// Check and scan, but write nothing
+    /// A FILE.tar.gz, a folder, s3://BUCKET/PATH, oci://REGISTRY/REPOSITORY:TAG or `github`; may be repeated
+    #[arg(long, value_name = "TARGET", required = true)]
+    pub to: Vec<Target>,
+    /// Check and scan, but send nothing. For `github`, write the comment's draft beside the bundle
     #[arg(long)]
     pub dry_run: bool,
+    #[command(flatten)]
+    pub github: ForGithub,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "For `github`")]
+pub struct ForGithub {
+    /// The pull request to comment on [default: the job's]
+    #[arg(long, value_name = "NUMBER")]
+    pub pr: Option<u64>,
+    /// Where the bundle's folder is served, to show its pictures and link to its report
+    #[arg(long, value_name = "URL")]
+    pub link: Option<String>,
+    /// Keeps this proof's comment apart from others on the same pull request
+    #[arg(long)]
+    pub name: Option<String>,
 }
 
 #[derive(Args)]

@@ -54,6 +54,21 @@ impl From<proofrun_evidence::Error> for Failure {
     }
 }
 
+impl From<proofrun_publish::Error> for Failure {
+    fn from(error: proofrun_publish::Error) -> Failure {
+        match error {
+            proofrun_publish::Error::Bundle(error) => error.into(),
+            proofrun_publish::Error::Target(_) => Failure::new(Exit::Blocked, error),
+        }
+    }
+}
+
+impl From<proofrun_model::IoFailure> for Failure {
+    fn from(failure: proofrun_model::IoFailure) -> Failure {
+        Failure::new(Exit::Blocked, failure)
+    }
+}
+
 /// clap repeats what was typed, so its complaints pass the gate too.
 pub fn report_arguments(error: &clap::Error) -> Exit {
     if !error.use_stderr() {

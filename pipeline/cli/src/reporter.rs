@@ -11,7 +11,8 @@ use proofrun_config::Plan;
 use proofrun_evidence::report::{Block, explain};
 use proofrun_model::text::counted;
 use proofrun_model::{
-    BuildRecord, Event, Finding, PairEntry, PairSummary, Status, Verdict, format_duration, shell_words,
+    Base, BuildRecord, Change, Compared, Event, Finding, PairEntry, PairSummary, Status, Verdict, format_duration,
+    shell_words, tally,
 };
 
 use crate::terminal::{Terminal, shown};
@@ -96,6 +97,14 @@ impl<'a> Reporter<'a> {
             ),
             Event::Build { build, findings } => self.failed_build(build, findings),
             Event::Pair { entry, summary } => self.pair(entry, *summary),
+            Event::Compared { base, pairs } => self.comparison(base, pairs),
+            Event::Finished { not_required: true, bundle, .. } => {
+                format!(
+                    "\n{} nothing that changed calls for a proof, so nothing ran\n{}",
+                    style("not required:").bold(),
+                    label("bundle", shown(bundle))
+                )
+            }
             Event::Finished { verdict, counts, open, scan, evidence_digest, duration_ms, bundle, .. } => {
                 self.bar.finish_and_clear();
                 let colour = match verdict {
@@ -114,6 +123,7 @@ impl<'a> Reporter<'a> {
                 ));
                 lines.extend((!open.is_empty()).then(|| label("because", open.join(", "))));
                 lines.extend([label("digest", evidence_digest.to_string()), label("bundle", shown(bundle))]);
+                lines.extend(self.is_watched().then(|| label("report", shown(&bundle.join("index.html")))));
                 lines.join("\n")
             }
         };
@@ -143,6 +153,44 @@ impl<'a> Reporter<'a> {
             _ if self.is_repeated(cause) => format!("{line}  as above"),
             _ => line + &self.story(cause, &[], ""),
         }
+    }
+
+    fn is_watched(&self) -> bool {
+        !self.bars.is_hidden()
+    }
+
+    fn comparison(&self, base: &Base, pairs: &[Compared]) -> String {
+        let mut lines = vec![String::new()];
+        if let Some(build) = base.build.as_ref().filter(|build| build.status != Status::Pass) {
+            let story = self.story(build.cause.as_deref().unwrap_or_default(), &explain(&build.steps, &[]), "");
+            lines
+                .push(format!("{} the base does not build, so nothing counts as fixed{story}", badge(Status::Blocked)));
+        }
+        let cause = |entry: &PairEntry| {
+            entry.cause.as_deref().and_then(|cause| cause.lines().next()).unwrap_or_default().to_owned()
+        };
+        for Compared { change, before, after } in pairs {
+            let (word, colour, what) = match change {
+                Change::Fixed => {
+                    ("FIXED", Style::new().green(), format!("fails before, passes after. Before: {}", cause(before)))
+                }
+                Change::Broken => {
+                    ("BROKEN", Style::new().red(), format!("passes before, fails after: {}", cause(after)))
+                }
+                Change::NotCompared if before.status == Status::Blocked && !self.is_repeated(&cause(before)) => {
+                    ("UNKNOWN", Style::new().yellow(), format!("on the base: {}", cause(before)))
+                }
+                _ => continue,
+            };
+            lines.push(format!(
+                "{:<8} {}",
+                colour.bold().apply_to(word),
+                self.terminal.safe(&format!("{}  {what}", after.id))
+            ));
+        }
+        let commit = base.source.commit.as_deref().unwrap_or("the base");
+        lines.push(format!("{} {} against {commit:.12}", style("compared").dim(), tally(pairs)));
+        lines.join("\n")
     }
 
     fn is_repeated(&self, cause: &str) -> bool {

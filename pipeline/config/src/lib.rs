@@ -1,8 +1,10 @@
 //! Turns flags and a project's files into one immutable [`Plan`], before anything has a side effect.
 
+mod changes;
 mod cram;
 mod document;
 mod expectation;
+mod github;
 mod lock;
 mod origin;
 mod places;
@@ -20,6 +22,7 @@ mod suite;
 mod values;
 
 pub use expectation::Expectation;
+pub use github::PullRequestEvent;
 pub use lock::Lock;
 pub use origin::{Origin, Source, without_login};
 pub use places::{Places, relative_to};

@@ -32,6 +32,22 @@ pub struct Source {
 }
 
 impl Source {
+    pub(crate) fn repository_for(&self, flag: &str) -> Result<&Repository> {
+        let repository = self.repository.as_ref().filter(|repository| self.tree.root().starts_with(&repository.root));
+        repository
+            .ok_or_else(|| Error::Invalid(format!("{flag} needs a source that is in the project's git repository")))
+    }
+
+    pub(crate) fn can_build_another(&self, flag: &str, has_subject: bool) -> Result<()> {
+        let needs_one = || Error::Invalid(format!("{flag} says what to build, so it needs a [subject]"));
+        self.repository_for(flag).and_then(|_| has_subject.then_some(()).ok_or_else(needs_one))
+    }
+
+    pub(crate) fn commit_named(&self, flag: &str, revision: &str) -> Result<String> {
+        let unknown = || Error::Invalid(format!("{flag}: `{revision}` names no commit here; fetch it first"));
+        self.repository_for(flag)?.commit(revision)?.ok_or_else(unknown)
+    }
+
     /// The files that a pattern covers, which is relative to where commands start.
     pub fn matching<'a>(&'a self, pattern: &'a PathPattern) -> impl Iterator<Item = &'a Entry> {
         let base = without_dots(&self.start.join(pattern.base()));
@@ -48,7 +64,6 @@ impl Origin {
         source: &Source,
         has_subject: bool,
     ) -> Result<Origin> {
-        let invalid = |message: String| Err(Error::Invalid(message));
         if let Some(folder) = candidate {
             let not_a_folder = || {
                 Error::Invalid(format!(
@@ -65,13 +80,7 @@ impl Origin {
             (Some(_), _) => "--from",
             (None, Some(_)) => "--rev",
         };
-        let repository =
-            source.repository.as_ref().filter(|repository| source.tree.root().starts_with(&repository.root));
-        let (Some(repository), true) = (repository, has_subject) else {
-            return invalid(format!(
-                "{flag} says what to build, so it needs a [subject] whose source is in the project's git repository"
-            ));
-        };
+        source.can_build_another(flag, has_subject)?;
         match (overrides.from.take(), overrides.rev.clone()) {
             (Some(url), revision) => {
                 overrides.from = Some(without_login(&url));
@@ -79,13 +88,7 @@ impl Origin {
                 let url = Path::new(&url).canonicalize().map_or(url.into(), PathBuf::into_os_string);
                 Ok(Origin::Remote { url, revision })
             }
-            (None, revision) => match repository.commit(revision.as_deref().unwrap_or_default())? {
-                Some(commit) => Ok(Origin::Commit(commit)),
-                None => invalid(format!(
-                    "--rev: `{}` names no commit here; fetch it first, or use --from",
-                    revision.unwrap_or_default()
-                )),
-            },
+            (None, revision) => source.commit_named(flag, &revision.unwrap_or_default()).map(Origin::Commit),
         }
     }
 }

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use proofrun_model::text::counted;
-use proofrun_model::{Digester, ImageSource, InputRecord, Overrides, Pair, Subject};
+use proofrun_model::{Digester, ImageSource, InputRecord, NotRequired, Overrides, Pair, PullRequest, Subject};
 use proofrun_scan::Policy;
 use proofrun_source::{Frozen, Tree};
 
 use crate::document::suggest;
 use crate::shared::{self, Shared};
 use crate::{
-    Error, Expectation, Lock, Origin, PROJECT_FILE, Places, Requirements, Result, Setup, Source, selection, suite,
+    Error, Expectation, Lock, Origin, PROJECT_FILE, Places, Requirements, Result, Setup, Source, github, selection,
+    suite,
 };
 
 /// What the command line asked for.
@@ -31,6 +32,10 @@ pub struct Plan {
     pub lock: Lock,
     pub subject: Option<Subject>,
     pub origin: Origin,
+    /// What `compare` runs first.
+    pub base: Option<Origin>,
+    pub pull_request: Option<PullRequest>,
+    pub not_required: Option<NotRequired>,
     /// Every pair of the suite, in order of id.
     pub pairs: Vec<Pair>,
     /// Its `changed` also holds the suite's changes.
@@ -74,7 +79,8 @@ impl Plan {
 
         let [_, _, scenarios, fixtures, snapshots] = suite_trees;
         let shared = Shared::new(&frozen, &places);
-        let mut pairs = suite::pairs(&project, &places, &scenarios, &fixtures, &shared)?;
+        let root = frozen.repository.as_ref().map(|repository| &*repository.root);
+        let mut pairs = suite::pairs(&project, &places, &scenarios, &fixtures, &shared, root)?;
         let shared = shared.into_used();
         shared.values().for_each(|file| _ = digest.field(*file));
         let inputs: Vec<&Path> = suite_places.into_iter().chain(shared.keys().map(PathBuf::as_path)).collect();
@@ -91,6 +97,11 @@ impl Plan {
             start: places.project.strip_prefix(&places.source).unwrap_or(Path::new("")).into(),
         };
         let origin = Origin::new(&mut overrides, candidate.as_deref(), &working_tree, project.subject.is_some())?;
+        let base = overrides.base.as_deref().map(|revision| {
+            working_tree.can_build_another("compare", project.subject.is_some())?;
+            working_tree.commit_named("compare", revision).map(Origin::Commit)
+        });
+        let (base, pull_request) = (base.transpose()?, github::pull_request_of(&working_tree)?);
         let fetch_inputs = project
             .subject
             .iter()
@@ -125,8 +136,12 @@ impl Plan {
         ];
         let (images, subject, requirements) = (project.images, project.subject, project.requirements);
         let notes = notes.into_iter().flatten().collect();
-        Ok(Plan {
+        let suite_files: Vec<PathBuf> = inputs.into_iter().map(Into::into).chain(shared_places).collect();
+        let mut plan = Plan {
             places,
+            base,
+            pull_request,
+            not_required: None,
             images,
             lock,
             subject,
@@ -141,7 +156,16 @@ impl Plan {
             overrides,
             expectation,
             notes,
-        })
+        };
+        if let Some(revision) = &plan.overrides.changed_since {
+            match project.changes.judge(&plan, revision, &suite_files)? {
+                Ok(not_required) => plan.not_required = Some(not_required),
+                Err(path) => {
+                    plan.notes.push(format!("a proof is required, because {} has changed", plan.places.shown(&path)))
+                }
+            }
+        }
+        Ok(plan)
     }
 
     pub fn selected(&self) -> impl Iterator<Item = &Pair> {

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Result;
+use crate::changes::ChangesTable;
 use crate::document::{Document, Spanned, suggest};
 use crate::requirements::{DoctorTable, Requirements};
 use crate::scan::ScanTable;
@@ -27,6 +28,8 @@ pub(crate) struct ProjectFile {
     doctor: DoctorTable,
     #[serde(default)]
     scan: ScanTable,
+    #[serde(default)]
+    changes: ChangesTable,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -84,6 +87,7 @@ pub(crate) struct Project {
     pub paths: PathsTable,
     pub requirements: Requirements,
     pub policy: Policy,
+    pub changes: ChangesTable,
     /// What a scenario gets unless it says otherwise.
     pub image: Option<String>,
     pub limits: Limits,
@@ -105,6 +109,7 @@ impl Project {
             images,
             subject: None,
             paths: file.paths,
+            changes: file.changes,
             image,
             limits: Limits::PAIR,
             env: Environment::new(),

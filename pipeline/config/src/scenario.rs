@@ -91,6 +91,7 @@ pub(crate) fn read(
     }
     let mut scenario = Scenario {
         name,
+        file: String::new(),
         description: file.description,
         image: project.image_named(document, file.image)?.ok_or_else(ambiguous)?,
         limits,

@@ -70,7 +70,7 @@ fn table_of(value: Value) -> Value {
 
 shapes! {
     Word, WholeLine, Reference, Version, InnerPath, Name, OneRegex, Explanation, Timeout => text();
-    Words, Needles, VariableNames, InnerPaths, Patterns, Regexes, Run => one_or_more(text());
+    Words, Needles, VariableNames, InnerPaths, Patterns, Regexes, Run, Visuals, Screenshots => one_or_more(text());
     Size, MemoryCap, DiskCap, OutputCap => json!({ "type": ["string", "integer"], "examples": ["512MiB"] });
     Variables, Files, Captures => table_of(text());
     Cpus => json!({ "type": "number", "exclusiveMinimum": 0 });
@@ -81,6 +81,20 @@ shapes! {
     Rows => json!({ "type": "array", "items": { "type": "array" } });
     Stubs => table_of(json!({ "anyOf": [text(), { "const": false }] }));
     JsonChecks => json!({ "type": "object", "propertyNames": { "pattern": "^\\$" } });
+    Tty => json!({ "anyOf": [{ "type": "boolean" }, { "type": "string", "pattern": "^[0-9]+x[0-9]+$" }] });
+    Inputs => one_or_more(json!({
+        "type": "object",
+        "properties": {
+            "wait": { "anyOf": [text(), { "type": "object", "properties": { "matches": text() }, "required": ["matches"] }] },
+            "send": text(),
+            "key": one_or_more(text()),
+            "snapshot": { "const": true },
+            "visual": one_or_more(text()),
+        },
+        "additionalProperties": false,
+        "minProperties": 1,
+        "maxProperties": 1,
+    }));
     Awaited => json!({
         "type": "object",
         "properties": { "port": { "type": "integer" }, "file": text(), "line": text() },

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use proofrun_model::{Action, Environment, ExpectedExit, FileChecks, Query, Scenario, Step, UNNAMED_STEP};
+use proofrun_model::{
+    Action, Environment, ExpectedExit, FileChecks, Input, Query, Scenario, SnapshotKind, Step, Terminal, UNNAMED_STEP,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -46,6 +48,15 @@ pub(crate) struct StepTable {
     capture: Option<Captures>,
     receipt: Option<WholeLine>,
     snapshot: Option<Snapshot>,
+    /// Runs it on a terminal of this size, such as "120x40".
+    tty: Option<Tty>,
+    /// What to wait for on the screen, and to type.
+    input: Option<Inputs>,
+    screen: Option<Spanned<TextTable>>,
+    /// Pictures to draw of the screen or the output: NAME.svg, NAME.png or NAME.gif.
+    visual: Option<Visuals>,
+    /// Pictures that the step itself must write.
+    screenshot: Option<Screenshots>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -152,6 +163,19 @@ impl Reader<'_> {
         if table.stderr.is_some() && !matches!(action, Action::Run(_)) {
             return Err(refuse("a service's streams are merged; check `stdout`"));
         }
+        let (size, snapshot) = (table.tty.and_then(|size| size.0), table.snapshot.and_then(|kind| kind.0));
+        if size.is_none() && (table.input.is_some() || table.screen.is_some()) {
+            return Err(refuse("`input` and `screen` need a terminal; add `tty = \"80x24\"`"));
+        }
+        let misfits = [
+            (!matches!(action, Action::Run(_)), "a service has no terminal"),
+            (table.stdin.is_some(), "a terminal takes `input`, not `stdin`"),
+            (table.stderr.is_some(), "a terminal merges both streams; check `screen`, or its raw bytes in `stdout`"),
+            (snapshot == Some(SnapshotKind::Json), "a snapshot of a terminal is of its screen; use `snapshot = true`"),
+        ];
+        if let Some((_, problem)) = misfits.iter().find(|(applies, _)| *applies && size.is_some()) {
+            return Err(refuse(problem));
+        }
         let stream = |table: Option<Spanned<TextTable>>| {
             let Some((span, table)) = table.map(|table| (table.span(), table.into_inner())) else {
                 return Ok(Vec::new());
@@ -160,6 +184,7 @@ impl Reader<'_> {
         };
         let calls =
             table.calls.into_iter().flatten().map(|(tool, checks)| Ok((tool, checks.into_checks().map_err(refuse)?)));
+        let (input, checks) = (table.input.map(|input| input.0).unwrap_or_default(), stream(table.screen)?);
         let queries = table.sqlite.into_iter().flatten();
         Ok(Step {
             name: table.name.map_or_else(|| UNNAMED_STEP.into(), |name| name.0),
@@ -182,7 +207,10 @@ impl Reader<'_> {
             sqlite: queries.map(|query| Query { db: query.db.0, sql: query.query.0, rows: query.rows.0 }).collect(),
             capture: table.capture.map(|all| all.0).unwrap_or_default(),
             receipt: table.receipt.map(|pattern| pattern.0),
-            snapshot: table.snapshot.and_then(|kind| kind.0),
+            snapshot,
+            terminal: size.map(|size| Terminal { size, input, checks }),
+            visuals: table.visual.map(|all| all.0).unwrap_or_default(),
+            screenshots: table.screenshot.map(|all| all.0).unwrap_or_default(),
         })
     }
 
@@ -211,6 +239,14 @@ impl Reader<'_> {
                 ));
             }
             _ => {}
+        }
+        let midway =
+            step.input().iter().filter_map(|input| if let Input::Visual(visual) = input { Some(visual) } else { None });
+        let drawn = step.visuals.iter().chain(midway).map(|visual| visual.name.as_str());
+        let mut names = BTreeSet::new();
+        let mut pictures = drawn.chain(step.screenshots.iter().filter_map(|path| path.rsplit('/').next()));
+        if let Some(name) = pictures.find(|name| !names.insert(name.to_lowercase())) {
+            return Err(format!("this step has two pictures named `{name}`; rename one"));
         }
         self.variables.extend(step.capture.keys().map(|name| (name.clone(), String::new())));
         self.steps.push(step);
@@ -241,7 +277,12 @@ impl StepTable {
                 sqlite: None,
                 capture: None,
                 receipt: None,
-                snapshot: None
+                snapshot: None,
+                tty: None,
+                input: None,
+                screen: None,
+                visual: None,
+                screenshot: None
             }
         )
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use proofrun_model::text::is_invisible;
-use proofrun_model::{NO_FIXTURE, Pair, inside};
+use proofrun_model::{NO_FIXTURE, Pair, Scenario, inside};
 use proofrun_source::{Entry, Kind, Tree, in_parallel};
 
 use crate::document::Document;
@@ -29,13 +29,14 @@ pub(crate) fn fixture_names(fixtures: &Tree) -> BTreeSet<String> {
     in_folders.filter_map(|entry| entry.path.iter().next()?.to_str()).chain(recipes).map(str::to_owned).collect()
 }
 
-/// Every pair of the suite, in order of id.
+/// Every pair of the suite, in order of id. `root` is the repository's.
 pub(crate) fn pairs(
     project: &Project,
     places: &Places,
     scenarios: &Tree,
     fixtures: &Tree,
     shared: &Shared,
+    root: Option<&Path>,
 ) -> Result<Vec<Pair>> {
     let names = fixture_names(fixtures);
     let read = |entry: &Entry| {
@@ -62,14 +63,16 @@ pub(crate) fn pairs(
         let name =
             name.ok_or_else(|| invalid("a scenario's name must be plain text with no `@` or `\\`; rename it"))?;
         let document = Document::new(shown.clone(), entry.size, || Ok(scenarios.read(entry)?))?;
+        let file = scenarios.root().join(&entry.path);
+        let within = |folder: &Path| file.strip_prefix(folder).ok().map(|path| path.to_string_lossy().into_owned());
+        let with_file =
+            |scenario| Arc::new(Scenario { file: root.and_then(within).unwrap_or(shown.clone()), ..scenario });
         if extension.as_deref() == Some("t") {
-            let file = scenarios.root().join(&entry.path);
-            let within = |folder: &Path| file.strip_prefix(folder).ok().map(|path| path.to_string_lossy().into_owned());
             let place = within(&places.source)
                 .ok_or_else(|| invalid("a cram file must lie in the source; widen `source` under [paths]"))?;
             let path = within(&places.project).unwrap_or_else(|| place.clone());
             return Ok(vec![Pair::new(
-                Arc::new(cram::read(name, &document, project, path, inside::join(inside::SOURCE, &place))?),
+                with_file(cram::read(name, &document, project, path, inside::join(inside::SOURCE, &place))?),
                 None,
             )]);
         }
@@ -84,7 +87,7 @@ pub(crate) fn pairs(
                 )));
             }
         }
-        let scenario = Arc::new(scenario);
+        let scenario = with_file(scenario);
         Ok(on.into_iter().map(|fixture| Pair::new(scenario.clone(), fixture)).collect())
     };
 

@@ -28,8 +28,10 @@ macro_rules! value {
 }
 
 mod checks;
+mod terminal;
 
 pub(crate) use self::checks::*;
+pub(crate) use self::terminal::*;
 
 fn string(value: Value) -> Result<String, String> {
     match value {

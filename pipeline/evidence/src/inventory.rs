@@ -90,7 +90,9 @@ pub fn is_packed_bundle(path: &Path) -> bool {
         first = name;
         Err(io::ErrorKind::Interrupted.into())
     });
-    ["proof/build/", "proof/junit.xml"].iter().any(|start| first.starts_with(start))
+    ["base/", "build/", "contact-sheet.svg", "index.html", "junit.xml"]
+        .iter()
+        .any(|start| first.starts_with(&format!("proof/{start}")))
 }
 
 /// Visits all but folders. The content is `None` for what is not a regular file.

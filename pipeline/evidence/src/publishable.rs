@@ -64,6 +64,11 @@ impl Publishable {
         self.verified.manifest.artifacts.iter().chain([&self.verified.manifest_file])
     }
 
+    /// `None` where the bundle has no such file.
+    pub fn read_at(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        self.files().find(|file| file.path == path).map(|file| self.read(file)).transpose()
+    }
+
     /// Gives only the bytes that were checked.
     pub fn read(&self, file: &Artifact) -> Result<Vec<u8>> {
         let content = fs::read(self.folder.join(&file.path)).doing("read", &file.path)?;

@@ -3,23 +3,24 @@
 use std::fs;
 
 use proofrun_model::{
-    Artifact, Conclusion, Digest, Doing, MANIFEST_FILE, MANIFEST_FORMAT, Manifest, PairSummary, RunRecord, conclude,
+    Artifact, Conclusion, Digest, Doing, MANIFEST_FILE, MANIFEST_FORMAT, Manifest, RunRecord, conclude,
 };
 use proofrun_scan::Gate;
 
-use crate::{Result, Shelf, Staging, report};
+use crate::report::{self, Story};
+use crate::{Result, Shelf, Staging};
 
 impl Staging {
-    /// `failures` holds the summaries of the pairs that did not pass.
-    pub fn seal(self, gate: &Gate, mut run: RunRecord, failures: &[PairSummary]) -> Result<(Manifest, Conclusion)> {
+    pub fn seal(self, gate: &Gate, mut run: RunRecord) -> Result<(Manifest, Conclusion)> {
         if gate.knows_of_copies() {
             run.scan.withheld.extend(self.redact_copies(gate)?);
         }
         let mut shelf = Shelf::new(&self, gate, String::new());
         let mut run = shelf.clear_record(MANIFEST_FILE, run)?;
+        let files = std::mem::take(&mut *self.artifacts.lock().expect("pushing does not panic"));
         let render = |run: &RunRecord| {
-            let conclusion = conclude(run);
-            [("summary.md", report::summary(run, &conclusion, failures)), ("junit.xml", report::junit(run, failures))]
+            let story = Story::new(run, &self.folder, &files, gate);
+            [("summary.md", report::summary(&story)), ("junit.xml", report::junit(&story))]
         };
         // What the gate finds in a report changes the verdict, and so the reports.
         let mut reports = render(&run).map(|(name, text)| (name, shelf.clear_report(name, &text).into_owned()));
@@ -29,7 +30,15 @@ impl Staging {
         }
         reports.iter().try_for_each(|(name, text)| shelf.write(name, text.as_bytes()))?;
 
-        let mut artifacts = std::mem::take(&mut *self.artifacts.lock().expect("pushing does not panic"));
+        // These two only rearrange and cut what is cleared already. What that makes look like a secret is hidden, and fails nothing.
+        let story = Story::new(&run, &self.folder, &files, gate);
+        let sheet = report::contact_sheet(&story).map(|sheet| ("contact-sheet.svg", sheet));
+        for (name, text) in sheet.into_iter().chain([("index.html", report::page(&story))]) {
+            shelf.write(name, gate.inspect_repeated(name, &text).0.as_bytes())?;
+        }
+
+        let mut artifacts = files;
+        artifacts.append(&mut self.artifacts.lock().expect("pushing does not panic"));
         artifacts.sort_by(|a, b| a.path.cmp(&b.path));
         let conclusion = conclude(&run);
         let mut manifest = Manifest {

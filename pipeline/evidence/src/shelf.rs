@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 
 use proofrun_model::{Artifact, Digest, Doing, Finding, IN_NAME, IoFailure, ScanRecord};
-use proofrun_scan::Gate;
+use proofrun_scan::{Gate, Inspection};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
@@ -50,9 +50,25 @@ impl<'a> Shelf<'a> {
         let cleared = self.clear_name(name).then(|| self.clear(name, raw, keep)).flatten();
         match &cleared {
             Some(bytes) => self.write(name, bytes)?,
-            None => self.scan.withheld.push(self.gate.mask_text(&self.path(name)).into_owned()),
+            None => self.list_as_withheld(name),
         }
         Ok(cleared)
+    }
+
+    /// Reports what is in `raw`, but does not store it.
+    pub fn withhold<T>(&mut self, name: &str, raw: &[u8]) -> Option<T> {
+        self.clear(name, raw, 0);
+        self.list_as_withheld(name);
+        None
+    }
+
+    fn list_as_withheld(&mut self, name: &str) {
+        self.scan.withheld.push(self.gate.mask_text(&self.path(name)).into_owned());
+    }
+
+    /// For another form of bytes that are inspected anyway. Nothing is noted or counted.
+    pub fn look_again<'b>(&self, name: &str, raw: &'b [u8], keep: usize) -> Inspection<'b> {
+        self.gate.inspect_again(&self.path(name), raw, keep)
     }
 
     /// For text that is made from what has been cleared already.
@@ -116,7 +132,7 @@ impl<'a> Shelf<'a> {
         }
     }
 
-    fn note(&mut self, name: &str, findings: Vec<proofrun_scan::Finding>) {
+    pub fn note(&mut self, name: &str, findings: Vec<proofrun_scan::Finding>) {
         for found in findings.into_iter().take(MAX_LISTED) {
             let finding = placed(&self.path(name), found);
             if self.scan.findings.last() != Some(&finding) {

@@ -5,7 +5,8 @@ use std::path::{Component, Path};
 
 use proofrun_model::text::one_line;
 use proofrun_model::{
-    Artifact, Digest, MANIFEST_FILE, MANIFEST_FORMAT, Manifest, PairEntry, Status, SubjectMode, Verdict, conclude,
+    Artifact, BASE_FOLDER, Digest, MANIFEST_FILE, MANIFEST_FORMAT, Manifest, PairEntry, Status, SubjectMode, Verdict,
+    conclude,
 };
 use serde::Deserialize;
 
@@ -108,8 +109,13 @@ fn contradictions(manifest: &Manifest, inventory: &Inventory) -> Vec<String> {
         problems.push("its pairs are repeated or out of order".into());
     }
 
+    let ids = |pairs| <[PairEntry]>::iter(pairs).map(|pair| &pair.id);
+    if manifest.run.base.as_ref().is_some_and(|base| !ids(&base.pairs).eq(ids(&manifest.run.pairs))) {
+        problems.push("its base has other pairs than it has".into());
+    }
+
     let mut folders = BTreeSet::new();
-    for pair in &manifest.run.pairs {
+    for pair in manifest.run.pairs.iter().chain(manifest.run.base.iter().flat_map(|base| &base.pairs)) {
         let summary = pair.path.as_ref().and_then(|folder| inventory.files.get(&format!("{folder}/summary.json")));
         let agrees = match summary {
             Some(Ok(Measured { content: Content::Summary(own), .. })) => essence(own) == essence(pair),
@@ -121,8 +127,10 @@ fn contradictions(manifest: &Manifest, inventory: &Inventory) -> Vec<String> {
         folders.extend(pair.path.as_deref().map(Path::new));
     }
     // Otherwise a failed pair could simply be struck from the list.
-    let is_orphan =
-        |path: &&str| path.starts_with("pairs/") && !Path::new(path).ancestors().any(|above| folders.contains(above));
+    let is_orphan = |path: &&str| {
+        path.trim_start_matches(BASE_FOLDER).starts_with("pairs/")
+            && !Path::new(path).ancestors().any(|above| folders.contains(above))
+    };
     if let Some(orphan) = manifest.artifacts.iter().map(|artifact| artifact.path.as_str()).find(is_orphan) {
         problems.push(format!("it lists no pair for {orphan}"));
     }

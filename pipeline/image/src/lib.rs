@@ -1,6 +1,7 @@
 //! Images: where they come from, and the store that keeps them as OCI images named by content.
 
 mod archive;
+mod client;
 mod compression;
 mod dockerfile;
 mod fittings;
@@ -19,10 +20,11 @@ use proofrun_model::{Digest, ImageSource, IoFailure};
 use proofrun_source::Stamp;
 use serde::{Deserialize, Serialize};
 
+pub use client::{choose_tls_provider, client_for, is_loopback, is_missing};
 pub use dockerfile::{ImageBuilder, bases_of};
 pub use loadable::Loadable;
 pub use oci::{Image, host_platform};
-pub use registry::choose_tls_provider;
+pub use registry::MANIFEST_TYPES;
 pub use store::{Key, Scratch, Store};
 pub use unpack::Unpacker;
 

@@ -4,9 +4,8 @@ use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use docker_credential::{CredentialRetrievalError, DockerCredential};
 use futures_util::StreamExt;
-use oci_client::client::{ClientConfig, ClientProtocol};
+
 use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
@@ -16,24 +15,15 @@ use tokio::runtime::Runtime;
 
 use crate::{Error, Image, Key, Result, Workshop, oci, unpack};
 
-const MANIFEST_TYPES: [&str; 4] = [
+pub const MANIFEST_TYPES: [&str; 4] = [
     "application/vnd.oci.image.index.v1+json",
     "application/vnd.docker.distribution.manifest.list.v2+json",
     "application/vnd.oci.image.manifest.v1+json",
     "application/vnd.docker.distribution.manifest.v2+json",
 ];
 const RETRY_AFTER: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(3)];
-const SILENCE: Duration = Duration::from_secs(30);
-const DOWNLOADS: usize = 3;
 
-/// rustls has no default until one is installed. Doing so twice is harmless.
-#[allow(
-    deprecated,
-    reason = "the other provider is minutes of C to compile, and every blob is checked by digest anyway"
-)]
-pub fn choose_tls_provider() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
-}
+const DOWNLOADS: usize = 3;
 
 /// With a `pin` or a digest in the reference, an image that the store has needs no network.
 pub(crate) fn image(workshop: &Workshop, text: &str, pin: Option<Digest>) -> Result<Image> {
@@ -108,34 +98,13 @@ impl<'a> Registry<'a> {
     fn new(workshop: &'a Workshop, text: &str) -> Result<Registry<'a>> {
         let unusable = |error: &dyn std::error::Error| Error::Unusable(format!("cannot pull `{text}`: {error}"));
         let reference: Reference = text.parse().map_err(|error| unusable(&error))?;
-        choose_tls_provider();
-        // As with Docker, only a registry on this machine may do without TLS.
-        let host = reference.registry().rsplit_once(':').map_or(reference.registry(), |(host, _)| host);
-        let is_loopback =
-            host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback());
-        let client = Client::try_from(ClientConfig {
-            protocol: if is_loopback {
-                ClientProtocol::HttpsExcept(vec![reference.registry().into()])
-            } else {
-                ClientProtocol::Https
-            },
-            connect_timeout: Some(SILENCE),
-            read_timeout: Some(SILENCE),
-            user_agent: concat!("proofrun/", env!("CARGO_PKG_VERSION")),
-            ..ClientConfig::default()
-        });
+        let (client, auth) = crate::client_for(&reference)?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .enable_all()
             .build()
             .map_err(|error| unusable(&error))?;
-        Ok(Registry {
-            workshop,
-            auth: login(reference.registry())?,
-            client: client.map_err(|error| unusable(&error))?,
-            reference,
-            runtime,
-        })
+        Ok(Registry { workshop, auth, client, reference, runtime })
     }
 
     /// Waits for `work`, unless the run is interrupted first.
@@ -231,11 +200,9 @@ impl<'a> Registry<'a> {
     }
 
     fn explain(&self, trouble: Trouble, pin: Option<Digest>) -> Error {
-        use OciDistributionError::{AuthenticationFailure, RegistryError, ServerError, UnauthorizedError};
+        use OciDistributionError::{AuthenticationFailure, UnauthorizedError};
         let registry = self.reference.registry();
-        let is_unknown = |code: &OciErrorCode| {
-            matches!(code, OciErrorCode::ManifestUnknown | OciErrorCode::NameUnknown | OciErrorCode::NotFound)
-        };
+
         let unknown = || match pin {
             Some(pin) => format!(
                 "the registry no longer has the pinned {pin}; if its tag was moved on purpose, run `proofrun lock`"
@@ -249,37 +216,13 @@ impl<'a> Registry<'a> {
                     "the registry refuses {with}, or has no such image; check the name, or run `docker login {registry}`"
                 )
             }
-            Trouble::Registry(RegistryError { envelope, .. })
-                if envelope.errors.iter().any(|error| is_unknown(&error.code)) =>
-            {
-                unknown()
+            Trouble::Registry(error) if crate::is_missing(error) => unknown(),
+            Trouble::Registry(OciDistributionError::RequestError(error)) if error.is_connect() => {
+                format!("{}; check the registry's name, and that this machine can reach it", root_cause(error))
             }
-            Trouble::Registry(ServerError { code: 404, .. }) => unknown(),
             Trouble::Registry(error) => root_cause(error),
             Trouble::Transfer(error) => root_cause(error),
         };
         Error::Unusable(format!("cannot pull `{}`: {problem}", self.reference))
-    }
-}
-
-/// From Docker's configuration and its credential helpers, or else Podman's.
-fn login(registry: &str) -> Result<RegistryAuth> {
-    // Docker Hub's logins are stored under the address of its first API.
-    let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry };
-    match docker_credential::get_credential(server)
-        .or_else(|error| docker_credential::get_podman_credential(registry).map_err(|_| error))
-    {
-        Ok(DockerCredential::UsernamePassword(user, password)) => Ok(RegistryAuth::Basic(user, password)),
-        // Azure's registry, which issues these, takes one as the password of this user.
-        Ok(DockerCredential::IdentityToken(token)) => {
-            Ok(RegistryAuth::Basic("00000000-0000-0000-0000-000000000000".into(), token))
-        }
-        Err(CredentialRetrievalError::CredentialDecodingError | CredentialRetrievalError::CredentialMismatchError) => {
-            Err(Error::Unusable(format!(
-                "Docker's stored login for {registry} is damaged; run `docker login {registry}`"
-            )))
-        }
-        // A helper also fails when it merely has no login, and most images need none.
-        Err(_) => Ok(RegistryAuth::Anonymous),
     }
 }

@@ -105,6 +105,10 @@ impl Cell {
         self.request(&Request::Start(command))
     }
 
+    pub fn type_in(&mut self, text: &str) -> Result<()> {
+        self.request(&Request::Type(text.into()))
+    }
+
     /// The running step's next output, or `None` if there is none within `wait`.
     pub fn next(&mut self, wait: Duration) -> Result<Option<Output<'_>>> {
         if self.stream.buffer().is_empty() {

@@ -65,6 +65,8 @@ pub struct Command {
     pub env: Vec<(String, String)>,
     pub cwd: String,
     pub stdin: String,
+    /// Columns and rows. All three streams are then one terminal, whose output counts as stdout.
+    pub terminal: Option<(u16, u16)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -73,6 +75,8 @@ pub(crate) enum Request {
     Put,
     /// Answered by output frames, then `Ended`.
     Start(Command),
+    /// For the running step's terminal. Not answered.
+    Type(String),
     /// Kills every process. Answered by `Stopped`, after the running step's `Ended`.
     Stop,
     /// Answered by `Probed`, and by a body where the file is within the limit.

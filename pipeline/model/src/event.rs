@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::{
-    BuildRecord, Counts, Digest, EngineRecord, Finding, ImageRecord, PairEntry, PairSummary, ScanRecord, Verdict,
+    Base, BuildRecord, Compared, Counts, Digest, EngineRecord, Finding, ImageRecord, PairEntry, PairSummary,
+    ScanRecord, Verdict,
 };
 
 #[derive(Debug, Serialize)]
@@ -44,8 +45,15 @@ pub enum Event<'a> {
         /// Null for a pair that never started.
         summary: Option<&'a PairSummary>,
     },
+    Compared {
+        #[serde(serialize_with = "without_pairs")]
+        base: &'a Base,
+        pairs: &'a [Compared<'a>],
+    },
     Finished {
         verdict: Verdict,
+        /// `--changed-since` ran nothing.
+        not_required: bool,
         exit: u8,
         counts: Counts,
         open: &'a [String],
@@ -54,4 +62,8 @@ pub enum Event<'a> {
         duration_ms: f64,
         bundle: PathBuf,
     },
+}
+
+fn without_pairs<S: serde::Serializer>(base: &Base, serializer: S) -> Result<S::Ok, S::Error> {
+    serde_json::json!({ "source": base.source, "subject": base.subject, "build": base.build }).serialize(serializer)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Counts, Digest, Digester, Finding, Reason, ReceiptFields, Status, StepRecord, Verdict};
+use crate::{Base, Counts, Digest, Digester, Finding, Reason, ReceiptFields, Status, StepRecord, Verdict};
 
 pub const MANIFEST_FILE: &str = "proof-manifest.json";
 pub const MANIFEST_FORMAT: u32 = 1;
@@ -24,7 +24,7 @@ pub struct Manifest {
 }
 
 /// All that a run measured. The verdict, the counts and the evidence digest are derived from it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunRecord {
     /// The version that wrote it.
     pub proofrun: String,
@@ -44,6 +44,28 @@ pub struct RunRecord {
     /// Every pair of the suite, selected or not, in order of id.
     pub pairs: Vec<PairEntry>,
     pub scan: ScanRecord,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<PullRequest>,
+    /// Why `--changed-since` ran nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_required: Option<NotRequired>,
+    /// What `compare` ran beside it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<Base>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PullRequest {
+    pub number: u64,
+    /// The commit that was checked out or, where that is a merge made for the test, its parent.
+    pub head: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NotRequired {
+    pub since: String,
+    /// How many files differ from that commit.
+    pub changed: usize,
 }
 
 impl RunRecord {
@@ -64,7 +86,7 @@ impl RunRecord {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct InputRecord {
     pub commit: Option<String>,
     /// Whether the bytes differ from the commit. Null where there is none.
@@ -170,6 +192,9 @@ pub struct Overrides {
     pub rev: Option<String>,
     pub from: Option<String>,
     pub candidate: bool,
+    pub changed_since: Option<String>,
+    /// The base of `compare`.
+    pub base: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

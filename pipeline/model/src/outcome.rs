@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Digester, Limits, milliseconds};
+use crate::{Digest, Digester, Limits, ScreenSize, milliseconds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,6 +50,9 @@ impl fmt::Display for Reason {
 pub struct PairSummary {
     pub id: String,
     pub description: Option<String>,
+    /// The scenario's, from the root of its repository.
+    #[serde(default)]
+    pub file: Option<String>,
     pub status: Status,
     pub reason: Option<Reason>,
     /// One sentence on why it did not pass.
@@ -110,6 +113,22 @@ pub struct StepRecord {
     pub stdout: StreamRecord,
     pub stderr: StreamRecord,
     pub checks: Vec<CheckRecord>,
+    /// The size of its terminal. `stdout` then holds all that was written to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tty: Option<ScreenSize>,
+    /// Its asciicast, beside the summary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cast: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub visuals: Vec<VisualRecord>,
+}
+
+/// Both paths are relative to the pair's folder.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct VisualRecord {
+    pub file: String,
+    /// The command that made it, and what it shows.
+    pub text: String,
 }
 
 impl StepRecord {

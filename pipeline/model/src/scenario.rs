@@ -41,6 +41,8 @@ impl Pair {
 #[derive(Debug, Default)]
 pub struct Scenario {
     pub name: String,
+    /// From the root of its repository, or else from the project.
+    pub file: String,
     pub description: Option<String>,
     pub image: String,
     pub limits: Limits,
@@ -61,7 +63,7 @@ pub struct Scenario {
 
 impl Scenario {
     pub fn has_snapshot(&self) -> bool {
-        self.steps.iter().any(|step| step.snapshot.is_some())
+        self.steps.iter().any(Step::has_snapshot)
     }
 }
 

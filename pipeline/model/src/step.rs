@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
-use crate::{Environment, LinePattern};
+use crate::{Environment, Input, LinePattern, Terminal, Visual};
 
 pub const UNNAMED_STEP: &str = "step";
 
@@ -32,6 +32,21 @@ pub struct Step {
     pub capture: BTreeMap<String, Capture>,
     pub receipt: Option<LinePattern>,
     pub snapshot: Option<SnapshotKind>,
+    pub terminal: Option<Terminal>,
+    /// Of the screen, or of the output where there is no terminal.
+    pub visuals: Vec<Visual>,
+    /// The paths of pictures that the step itself must write.
+    pub screenshots: Vec<String>,
+}
+
+impl Step {
+    pub fn input(&self) -> &[Input] {
+        self.terminal.as_ref().map_or(&[], |terminal| &terminal.input)
+    }
+
+    pub fn has_snapshot(&self) -> bool {
+        self.snapshot.is_some() || self.input().iter().any(|input| matches!(input, Input::Snapshot))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -49,14 +49,18 @@ pub fn quoted(bytes: &[u8], limit: usize) -> String {
     }
 }
 
-/// The last lines of `bytes`, for a failure report.
+pub const TAIL_LINES: usize = 20;
+
+/// The end of `bytes`, for a failure report.
 pub fn tail(bytes: &[u8]) -> String {
-    const LINES: usize = 20;
-    const BYTES: usize = 4000;
+    last_lines(bytes, TAIL_LINES)
+}
+
+pub fn last_lines(bytes: &[u8], lines: usize) -> String {
     let bytes = bytes.trim_ascii_end();
-    let window = &bytes[boundary(bytes, bytes.len().saturating_sub(BYTES))..];
+    let window = &bytes[boundary(bytes, bytes.len().saturating_sub(200 * lines))..];
     let mut breaks = window.iter().enumerate().rev().filter(|(_, byte)| **byte == b'\n');
-    let shown = &window[breaks.nth(LINES - 1).map_or(0, |(at, _)| at + 1)..];
+    let shown = &window[breaks.nth(lines - 1).map_or(0, |(at, _)| at + 1)..];
     format!("{}{}", if shown.len() < bytes.len() { "…\n" } else { "" }, printable(shown))
 }
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use crate::{Action, Command, Environment, Step, TextCheck, Wait};
+use crate::{Action, Command, Environment, Input, Step, TextCheck, Wait};
 
 static VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)\}").expect("it is valid"));
@@ -47,6 +47,17 @@ impl Step {
         }
         let mut checks: Vec<_> =
             self.stdout.iter_mut().chain(&mut self.stderr).chain(self.calls.values_mut().flatten()).collect();
+        texts.extend(&mut self.screenshots);
+        if let Some(terminal) = &mut self.terminal {
+            checks.extend(&mut terminal.checks);
+            for input in &mut terminal.input {
+                match input {
+                    Input::Wait(check) => checks.push(check),
+                    Input::Send(text) => texts.push(text),
+                    Input::Key(_) | Input::Snapshot | Input::Visual(_) => {}
+                }
+            }
+        }
         for file in &mut self.files {
             texts.push(&mut file.path);
             checks.extend(&mut file.text);

@@ -79,6 +79,7 @@ pub fn conclude(run: &RunRecord) -> Conclusion {
     let gaps = [
         (run.interrupted, "the run was interrupted".to_owned()),
         (counts.blocked > 0, pairs(counts.blocked, "could not run")),
+        (run.not_required.is_some(), "no change requires a proof".to_owned()),
         (left_out > 0, pairs(left_out, "did not run")),
         (run.overrides.expect.is_some(), "--expect asked for a failure".to_owned()),
         (!run.snapshots_changed.is_empty(), "--update changed snapshots".to_owned()),
@@ -93,10 +94,12 @@ pub fn conclude(run: &RunRecord) -> Conclusion {
         () if open.is_empty() => Verdict::Proven,
         () => Verdict::Unproven,
     };
+    let is_base_blocked = run.base.iter().flat_map(|base| &base.pairs).any(|pair| pair.status == Status::Blocked);
     let exit = match () {
         () if run.interrupted => Exit::Interrupted,
         () if failed => Exit::Failed,
-        () if counts.blocked > 0 || counts.pass == 0 => Exit::Blocked,
+        () if run.not_required.is_some() => Exit::Passed,
+        () if counts.blocked > 0 || counts.pass == 0 || is_base_blocked => Exit::Blocked,
         () => Exit::Passed,
     };
     Conclusion { verdict, exit, counts, open }
@@ -107,26 +110,11 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{Finding, InputRecord, PairEntry};
+    use crate::{Finding, PairEntry};
 
     fn run_of(statuses: &[Status]) -> RunRecord {
-        let input = InputRecord { commit: None, dirty: None, digest: None };
-        RunRecord {
-            proofrun: String::new(),
-            started_at: jiff::Timestamp::UNIX_EPOCH,
-            duration_ms: 0.0,
-            source: input.clone(),
-            suite: input,
-            subject: None,
-            build: None,
-            images: Default::default(),
-            engine: None,
-            overrides: Default::default(),
-            interrupted: false,
-            snapshots_changed: vec![],
-            pairs: statuses.iter().map(|status| PairEntry::not_run("pair", *status, "")).collect(),
-            scan: Default::default(),
-        }
+        let pairs = statuses.iter().map(|status| PairEntry::not_run("pair", *status, "")).collect();
+        RunRecord { pairs, ..RunRecord::default() }
     }
 
     fn outcome(run: &RunRecord) -> (Verdict, Exit) {

@@ -1,7 +1,7 @@
 //! Targets on this machine. Each is written beside its place and renamed, and replaces only another bundle.
 
 use std::fs::{self, File};
-use std::io::BufWriter;
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
@@ -15,6 +15,18 @@ use tempfile::TempDir;
 const TOP: &str = "proof";
 
 /// The same bundle always packs to the same bytes.
+pub fn pack<W: Write>(bundle: &Publishable, out: W) -> Result<W> {
+    let time = bundle.manifest().run.started_at.as_second().max(0) as u64;
+    let mut archive =
+        TarWriter::new(BufWriter::with_capacity(1 << 18, GzEncoder::new(out, Compression::new(4))), 0, time);
+    for file in bundle.files() {
+        archive.bytes(Path::new(TOP).join(&file.path), bundle.read(file)?).doing("pack", &file.path)?;
+    }
+    let finished =
+        archive.finish().and_then(|buffer| buffer.into_inner().map_err(|error| error.into_error())?.finish());
+    Ok(finished.doing("pack", "the bundle")?)
+}
+
 pub(crate) fn to_archive(bundle: &Publishable, path: &Path) -> Result<()> {
     let is_free = path.metadata().map_or(true, |existing| existing.is_file() && existing.len() == 0);
     if !is_free && (path.is_dir() || verify(path, &Demands { integrity_only: true, ..Demands::default() }).is_err()) {
@@ -24,17 +36,8 @@ pub(crate) fn to_archive(bundle: &Publishable, path: &Path) -> Result<()> {
         )));
     }
     let (_beside, staged) = staged(path)?;
-    let file = File::create(&staged).doing("write", path)?;
-    let time = bundle.manifest().run.started_at.as_second().max(0) as u64;
-    let mut archive =
-        TarWriter::new(BufWriter::with_capacity(1 << 18, GzEncoder::new(file, Compression::new(4))), 0, time);
-    for file in bundle.files() {
-        archive.bytes(Path::new(TOP).join(&file.path), bundle.read(file)?).doing("write", path)?;
-    }
-    let finished = archive
-        .finish()
-        .and_then(|buffer| buffer.into_inner().map_err(|error| error.into_error())?.finish()?.sync_all());
-    Ok(finished.and_then(|()| fs::rename(&staged, path)).doing("write", path)?)
+    let file = pack(bundle, File::create(&staged).doing("write", path)?)?;
+    Ok(file.sync_all().and_then(|()| fs::rename(&staged, path)).doing("write", path)?)
 }
 
 pub(crate) fn to_folder(bundle: &Publishable, path: &Path) -> Result<()> {

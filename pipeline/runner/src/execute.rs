@@ -2,18 +2,21 @@
 
 use std::time::{Duration, Instant};
 
-use proofrun_model::{Found, Limits, Reason, format_duration, format_size, inside, milliseconds};
+use proofrun_model::{
+    Found, Limits, Reason, ScreenSize, VisualRecord, format_duration, format_size, inside, milliseconds,
+};
 use proofrun_sandbox::{Process, Sandbox, Stream};
 
 use crate::{Context, Halt};
 
 /// How soon an interrupt is noticed.
-const TICK: Duration = Duration::from_millis(50);
+const TICK: Duration = Duration::from_millis(25);
 /// Read past the output cap and shown to the gate, so that it sees the whole of a secret that the cap cuts in half.
 const MARGIN: usize = 16 << 10;
 /// How long to wait for that much.
 const MARGIN_WAIT: Duration = Duration::from_millis(250);
 
+#[derive(Default)]
 pub(crate) struct Ran {
     /// `None` where proofrun ended it.
     pub exit: Option<i32>,
@@ -24,8 +27,22 @@ pub(crate) struct Ran {
     /// The cap that it reached.
     pub breach: Option<(Reason, String)>,
     pub interrupted: bool,
+    pub shown: Shown,
 }
 
+/// What was made of a step's output for people to look at. It has passed the gate.
+#[derive(Default)]
+pub(crate) struct Shown {
+    pub tty: Option<ScreenSize>,
+    /// Stands for a terminal's raw bytes in reports.
+    pub text: Option<String>,
+    /// Those bytes would draw a secret, so they must not be stored.
+    pub is_withheld: bool,
+    pub cast: Option<String>,
+    pub visuals: Vec<VisualRecord>,
+}
+
+#[derive(Default)]
 pub(crate) struct Captured {
     /// Raw, and perhaps longer than the cap.
     pub bytes: Vec<u8>,
@@ -64,6 +81,17 @@ pub(crate) fn execute(
     process: Process,
     limits: Limits,
 ) -> Result<Ran, Halt> {
+    converse(context, sandbox, process, limits, &mut |_| String::new())
+}
+
+/// While the process runs, `react` is handed its stdout so far, at least once a tick, and gives what to type.
+pub(crate) fn converse(
+    context: &Context,
+    sandbox: &mut dyn Sandbox,
+    process: Process,
+    limits: Limits,
+    react: &mut dyn FnMut(&[u8]) -> String,
+) -> Result<Ran, Halt> {
     let mut streams = [(); 2].map(|()| Captured { bytes: Vec::new(), cap: limits.output as usize, unfinished: false });
     let started = Instant::now();
     let mut deadline = started + limits.timeout;
@@ -73,6 +101,10 @@ pub(crate) fn execute(
     let shell_path = (process.argv[0] == "sh").then(|| process.env.get("PATH").cloned().unwrap_or_default());
     sandbox.start(process)?;
     let exit = loop {
+        let typed = react(&streams[0].bytes);
+        if !typed.is_empty() {
+            sandbox.type_in(&typed)?;
+        }
         let patience = deadline.saturating_duration_since(Instant::now()).min(TICK);
         let exit =
             sandbox.wait(patience, &mut |stream, bytes| streams[usize::from(stream == Stream::Stderr)].push(bytes))?;
@@ -113,7 +145,16 @@ pub(crate) fn execute(
         () => None,
     };
     let breach = breach.map(|(reason, what)| (reason, format!("{what}; if it needs more, raise `{reason}`")));
-    Ok(Ran { exit, duration_ms, peak_memory: counters.peak_memory, stdout, stderr, breach, interrupted })
+    Ok(Ran {
+        exit,
+        duration_ms,
+        peak_memory: counters.peak_memory,
+        stdout,
+        stderr,
+        breach,
+        interrupted,
+        shown: Shown::default(),
+    })
 }
 
 /// Exit code 127 is the step's own failure, unless there was no shell to run it.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use proofrun_evidence::Shelf;
 use proofrun_evidence::report::Transcript;
-use proofrun_model::text::tail;
+use proofrun_model::text::{TAIL_LINES, last_lines, tail};
 use proofrun_model::{CheckRecord, Command, Reason, Status, StepRecord, StreamRecord};
 
 use crate::execute::{Captured, Ran};
@@ -25,7 +25,7 @@ pub(crate) struct Ending {
 
 impl<'a> Journal<'a> {
     pub fn new(context: &Context<'a>, folder: String) -> Journal<'a> {
-        let shelf = Shelf::new(context.staging, context.gate, folder);
+        let shelf = Shelf::new(context.staging, context.gate, format!("{}{folder}", context.folder()));
         Journal { shelf, steps: Vec::new(), transcript: Transcript::default(), failure: None }
     }
 
@@ -40,17 +40,24 @@ impl<'a> Journal<'a> {
         }
     }
 
+    /// What the names of the next step's files start with.
+    pub fn next_stem(&self, name: &str) -> String {
+        let cleared = self.shelf.look_again("transcript.txt", name.as_bytes(), usize::MAX).cleared;
+        format!("{:02}-{}", self.steps.len() + 1, slug(&String::from_utf8_lossy(&cleared.unwrap_or_default())))
+    }
+
     /// Stores a step's output, and fails the journal if the step reached a cap or failed a check.
     pub fn step(&mut self, name: &str, command: &Command, ran: &Ran, checks: Vec<CheckRecord>) -> Result<(), Halt> {
         let number = self.steps.len() + 1;
+        let stem = self.next_stem(name);
         let mut clear = |text: &str| {
             let cleared = self.shelf.clear("transcript.txt", text.as_bytes(), usize::MAX);
             String::from_utf8_lossy(&cleared.unwrap_or_default()).into_owned()
         };
-        let (name, command) = (clear(name), clear(&command.to_string()));
-        let stem = format!("{number:02}-{}", slug(&name));
-        let (stdout, stdout_bytes) = self.stream(format!("{stem}.stdout"), &ran.stdout)?;
-        let (stderr, stderr_bytes) = self.stream(format!("{stem}.stderr"), &ran.stderr)?;
+        let (name, command, shown) = (clear(name), clear(&command.to_string()), &ran.shown);
+        let (stdout, stdout_bytes) = self.stream(format!("{stem}.stdout"), &ran.stdout, shown.is_withheld)?;
+        let stdout_bytes = shown.text.as_ref().map(|text| text.as_bytes().into()).or(stdout_bytes);
+        let (stderr, stderr_bytes) = self.stream(format!("{stem}.stderr"), &ran.stderr, false)?;
         let mut step = StepRecord {
             name,
             command,
@@ -60,6 +67,9 @@ impl<'a> Journal<'a> {
             stdout,
             stderr,
             checks,
+            tty: shown.tty,
+            cast: shown.cast.clone(),
+            visuals: shown.visuals.clone(),
         };
 
         let title = step.title(number);
@@ -81,11 +91,16 @@ impl<'a> Journal<'a> {
                 }
                 "snapshot" => self.fail(Reason::Snapshot, format!("{title} does not match its snapshot")),
                 "stub" => self.fail(Reason::Stub, format!("{title} made a call that no stub allows")),
+                picture if picture.starts_with("visual.") => {
+                    self.fail(Reason::Artifact, format!("{title} gave no usable picture for {picture}"))
+                }
                 other => self.fail(Reason::Check, format!("{title} failed {other}")),
             }
         }
         if self.has_failed() {
-            step.stdout.tail = Some(tail(stdout_bytes.as_deref().unwrap_or_default()));
+            // A screen is shown whole, because its top is as telling as its bottom.
+            let lines = shown.tty.map_or(TAIL_LINES, |size| size.rows.into());
+            step.stdout.tail = Some(last_lines(stdout_bytes.as_deref().unwrap_or_default(), lines));
             step.stderr.tail = Some(tail(stderr_bytes.as_deref().unwrap_or_default()));
         }
         self.transcript.add(number, &step, [stdout_bytes.as_deref(), stderr_bytes.as_deref()]);
@@ -93,8 +108,16 @@ impl<'a> Journal<'a> {
         if ran.interrupted { Err(Halt::Interrupted) } else { Ok(()) }
     }
 
-    fn stream<'b>(&mut self, file: String, stream: &'b Captured) -> Result<(StreamRecord, Option<Cow<'b, [u8]>>)> {
-        let stored = self.shelf.store(&file, &stream.bytes, stream.keep())?;
+    fn stream<'b>(
+        &mut self,
+        file: String,
+        stream: &'b Captured,
+        is_withheld: bool,
+    ) -> Result<(StreamRecord, Option<Cow<'b, [u8]>>)> {
+        let stored = match is_withheld {
+            true => self.shelf.withhold(&file, &stream.bytes),
+            false => self.shelf.store(&file, &stream.bytes, stream.keep())?,
+        };
         Ok((StreamRecord { file: stored.is_some().then_some(file), cut: stream.is_cut(), tail: None }, stored))
     }
 

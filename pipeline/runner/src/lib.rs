@@ -2,6 +2,7 @@
 
 mod build;
 mod checkup;
+mod compare;
 mod doctor;
 mod environment;
 mod execute;
@@ -16,7 +17,6 @@ mod schedule;
 mod stages;
 mod stash;
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
@@ -25,8 +25,8 @@ use proofrun_evidence::Staging;
 use proofrun_image::Store;
 
 use proofrun_model::{
-    Allowed, CANARY, Environment, Event, Exit, InputRecord, PASSED_SECRET, RunRecord, SubjectMode, SubjectRecord,
-    milliseconds,
+    Allowed, CANARY, Environment, Event, Exit, InputRecord, PASSED_SECRET, PairEntry, RunRecord, Status, SubjectMode,
+    SubjectRecord, milliseconds,
 };
 use proofrun_scan::Gate;
 
@@ -47,7 +47,10 @@ pub struct Run {
 }
 
 /// What every stage works with.
+#[derive(Clone)]
 struct Context<'a> {
+    /// Of this subject: the plan's own, or the base of a comparison.
+    origin: &'a Origin,
     plan: &'a Plan,
     gate: &'a Gate,
     canaries: &'a Environment,
@@ -98,6 +101,8 @@ impl Run {
             .values_mut()
             .chain(&mut overrides.from)
             .chain(&mut overrides.rev)
+            .chain(&mut overrides.base)
+            .chain(&mut overrides.changed_since)
             .for_each(|text| *text = self.gate.mask_text(text).into_owned());
         overrides
     }
@@ -124,29 +129,40 @@ impl Run {
         let mut record = RunRecord {
             proofrun: env!("CARGO_PKG_VERSION").into(),
             started_at: jiff::Timestamp::now(),
-            duration_ms: 0.0,
+
             source: match plan.origin {
                 Origin::WorkingTree | Origin::Candidate(_) => stages::source_record(&plan.working_tree),
-                Origin::Commit(_) | Origin::Remote { .. } => InputRecord { commit: None, dirty: None, digest: None },
+                Origin::Commit(_) | Origin::Remote { .. } => InputRecord::default(),
             },
             suite: plan.suite.clone(),
             subject: mode.map(|mode| SubjectRecord { digest: None, mode, commit: None }),
-            build: None,
-            images: BTreeMap::new(),
-            engine: None,
             overrides: self.recorded_overrides(),
-            interrupted: false,
-            snapshots_changed: Vec::new(),
-            pairs: Vec::new(),
-            scan: Default::default(),
+            pull_request: plan.pull_request.clone().filter(|_| matches!(plan.origin, Origin::WorkingTree)),
+            not_required: plan.not_required.clone(),
+            ..RunRecord::default()
         };
         emit(&Event::Planned { pairs: plan.pairs.len(), selected: plan.selected().count() });
         plan.notes.iter().for_each(|message| emit(&Event::Note { message }));
 
         let store = Store::at(&places.cache);
-        let context =
-            Context { plan, gate: &self.gate, canaries: &self.canaries, store, staging: &staging, emit, interrupt };
-        let failures = stages::run(&context, &mut record)?;
+        let context = Context {
+            origin: &plan.origin,
+            plan,
+            gate: &self.gate,
+            canaries: &self.canaries,
+            store,
+            staging: &staging,
+            emit,
+            interrupt,
+        };
+
+        if plan.not_required.is_some() {
+            record.pairs =
+                plan.pairs.iter().map(|pair| PairEntry::not_run(&pair.id, Status::Skip, "not required")).collect();
+        } else {
+            record.base = plan.base.as_ref().map(|origin| compare::run_base(&context, origin, &record)).transpose()?;
+            stages::run(&context, &mut record)?;
+        }
         for (entry, count) in self.gate.allowed() {
             record.scan.allowed.push(Allowed {
                 rule: entry.rule.clone(),
@@ -164,8 +180,12 @@ impl Run {
         record.interrupted = context.is_interrupted();
         record.duration_ms = milliseconds(started.elapsed());
 
-        let (manifest, conclusion) = staging.seal(&self.gate, record, &failures)?;
+        let (manifest, conclusion) = staging.seal(&self.gate, record)?;
+        if let Some(base) = &manifest.run.base {
+            emit(&Event::Compared { base, pairs: &manifest.run.compared() });
+        }
         emit(&Event::Finished {
+            not_required: plan.not_required.is_some(),
             verdict: conclusion.verdict,
             exit: conclusion.exit as u8,
             counts: conclusion.counts,
@@ -187,6 +207,15 @@ fn new_canary() -> String {
 }
 
 impl Context<'_> {
+    fn is_base(&self) -> bool {
+        !std::ptr::eq(self.origin, &self.plan.origin)
+    }
+
+    /// Where this subject's evidence goes in the bundle.
+    fn folder(&self) -> &'static str {
+        if self.is_base() { proofrun_model::BASE_FOLDER } else { "" }
+    }
+
     fn is_interrupted(&self) -> bool {
         self.interrupt.load(Ordering::Relaxed)
     }

@@ -17,16 +17,15 @@ pub(crate) struct Checkout {
 
 /// `None` where the source is the working tree.
 pub(crate) fn check_out(context: &Context) -> Result<Option<Checkout>, Halt> {
-    let (plan, here) = (context.plan, &context.plan.working_tree);
-    let Some(local) =
-        here.repository.as_ref().filter(|_| matches!(plan.origin, Origin::Commit(_) | Origin::Remote { .. }))
+    let (origin, here) = (context.origin, &context.plan.working_tree);
+    let Some(local) = here.repository.as_ref().filter(|_| matches!(origin, Origin::Commit(_) | Origin::Remote { .. }))
     else {
         return Ok(None);
     };
     context.working("checking out the source");
     let scratch = context.store.scratch()?;
     let into = scratch.path().join("clone");
-    let clone = match &plan.origin {
+    let clone = match origin {
         Origin::Remote { url, revision } => {
             let clone = Repository::clone_of(url, &local.root, &into)?;
             let commit = match revision {
@@ -58,7 +57,7 @@ pub(crate) fn check_out(context: &Context) -> Result<Option<Checkout>, Halt> {
 
     let folder = into.join(here.tree.root().strip_prefix(&local.root).unwrap_or(Path::new("")));
     let frozen = Frozen::new(Some(clone), &[&folder], &[])?;
-    let must_be_head = matches!(plan.origin, Origin::Remote { revision: None, .. });
+    let must_be_head = matches!(origin, Origin::Remote { revision: None, .. });
     let mismatch = (must_be_head && frozen.commit != here.commit).then(|| {
         let [remote, local] = [&frozen.commit, &here.commit].map(|commit| commit.as_deref().unwrap_or("no commit"));
         format!(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proofrun_config::{Lock, Source};
 use proofrun_image::Image;
-use proofrun_model::{Event, ImageSource, InputRecord, Pair, PairEntry, PairSummary, RunRecord, Status};
+use proofrun_model::{Event, ImageSource, InputRecord, Pair, PairEntry, RunRecord, Status};
 use proofrun_sandbox::{Engine, Prepared};
 
 use crate::halt::INTERRUPTED;
@@ -27,13 +27,13 @@ struct Stage<'a> {
     images: BTreeMap<&'a str, Result<Ready<'a>, String>>,
 }
 
-/// Fills in `record`, and gives the summaries of the pairs that started and did not pass.
-pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<Vec<PairSummary>> {
+/// Fills in `record`.
+pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<()> {
     let plan = context.plan;
     let not_run = |pair: &Pair, status, cause: &str| {
         let entry = PairEntry::not_run(&pair.id, status, cause);
         (context.emit)(&Event::Pair { entry: &entry, summary: None });
-        Outcome { entry, failure: None, scan: Default::default(), snapshot_written: None }
+        Outcome { entry, scan: Default::default(), snapshot_written: None }
     };
     let (selected, others): (Vec<&Pair>, Vec<&Pair>) = plan.pairs.iter().partition(|pair| pair.selected);
     let mut outcomes: Vec<Outcome> = others.iter().map(|pair| not_run(pair, Status::Skip, "not selected")).collect();
@@ -63,6 +63,9 @@ pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<Vec<PairS
         Err(cause) => Ok(not_run(pair, Status::Blocked, cause)),
     };
     let (memory, lookahead) = engine.as_ref().map_or((None, 0), |engine| (engine.memory(), engine.lookahead()));
+    if context.is_base() {
+        context.working("running the pairs");
+    }
     outcomes.extend(schedule::run_all(
         &selected,
         schedule::Room { jobs: plan.overrides.jobs, lookahead, memory },
@@ -70,18 +73,20 @@ pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<Vec<PairS
     )?);
 
     outcomes.sort_by(|a, b| a.entry.id.cmp(&b.entry.id));
-    let mut failures = Vec::new();
+
     for outcome in outcomes {
         record.pairs.push(outcome.entry);
         record.scan.absorb(outcome.scan);
         record.snapshots_changed.extend(outcome.snapshot_written);
-        failures.extend(outcome.failure);
+    }
+    if context.is_base() {
+        return Ok(());
     }
     let removed = pair::prune_snapshots(context, record.pairs.iter().all(|pair| pair.status == Status::Pass));
     record.snapshots_changed.extend(removed);
     record.images = resolver.resolved.iter().map(|(name, resolved)| (name.clone(), resolved.record())).collect();
     pin_first_uses(context, &resolver);
-    Ok(failures)
+    Ok(())
 }
 
 fn open_engine(context: &Context, record: &mut RunRecord) -> Result<Box<dyn Engine>, Halt> {
@@ -107,7 +112,7 @@ fn set_stage<'a>(
 ) -> Result<Stage<'a>, Halt> {
     let (plan, strict) = (context.plan, context.plan.overrides.strict);
     let for_pairs: BTreeSet<&str> = plan.selected().map(|pair| pair.scenario.image.as_str()).collect();
-    let for_build = build::image_name(plan);
+    let for_build = build::image_name(context);
     let pins = for_pairs
         .iter()
         .chain(&for_build)

@@ -12,7 +12,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use proofrun_image::{Image, Store};
-use proofrun_model::{EngineChoice, EngineRecord, Environment, Found, Limits};
+use proofrun_model::{EngineChoice, EngineRecord, Environment, Found, Limits, ScreenSize, inside};
+use proofrun_source::TarWriter;
 
 pub use self::docker::DockerBuilder;
 
@@ -70,12 +71,15 @@ pub struct Spec {
     pub userns: bool,
 }
 
+#[derive(Default)]
 pub struct Process {
     pub argv: Vec<String>,
     /// Exactly these variables.
     pub env: Environment,
     pub cwd: String,
     pub stdin: String,
+    /// All three streams are then its controlling terminal, whose output counts as stdout.
+    pub terminal: Option<ScreenSize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -100,6 +104,19 @@ pub trait Sandbox {
     /// Unpacks the tar that `write` produces at `/`, as the sandbox's user. A later entry replaces an earlier one.
     fn put(&mut self, write: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> Result<()>;
 
+    /// The same for a few plain files, by absolute path.
+    fn put_files(&mut self, files: &[(&str, &[u8])]) -> Result<()> {
+        self.put_with(&mut |tar| files.iter().try_for_each(|(path, content)| tar.bytes(path, content)))
+    }
+
+    /// The same for what `add` adds.
+    fn put_with(&mut self, add: &mut dyn FnMut(&mut TarWriter<&mut dyn Write>) -> io::Result<()>) -> Result<()> {
+        self.put(&mut |out| {
+            let mut tar = TarWriter::new(out, inside::UID, inside::EPOCH);
+            add(&mut tar).and_then(|()| tar.finish().map(drop))
+        })
+    }
+
     /// One process runs at a time, apart from what earlier ones left in the background.
     /// One that is missing or cannot be started ends with 127 or 126, and says why on its stderr.
     fn start(&mut self, process: Process) -> Result<()>;
@@ -107,6 +124,9 @@ pub trait Sandbox {
     /// Waits up to `patience` for output or the exit. The exit code comes after all output that the process wrote,
     /// and at once, whoever still holds its pipes. Death by signal n is 128 + n.
     fn wait(&mut self, patience: Duration, output: OutputSink) -> Result<Option<i32>>;
+
+    /// Types into the running process's terminal. What it never reads is no error.
+    fn type_in(&mut self, text: &str) -> Result<()>;
 
     /// Kills every process, and counts those in the background where it can. Files stay, but nothing can start after this.
     fn stop(&mut self, output: OutputSink) -> Result<Option<u32>>;

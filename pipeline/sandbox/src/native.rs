@@ -58,12 +58,7 @@ impl Native {
             userns: false,
         })?;
         // The image is empty, so this gets as far as being capped and then finds no program.
-        sandbox.start(Process {
-            argv: vec!["/probe".into()],
-            env: Default::default(),
-            cwd: "/".into(),
-            stdin: String::new(),
-        })?;
+        sandbox.start(Process { argv: vec!["/probe".into()], cwd: "/".into(), ..Process::default() })?;
         while sandbox.wait(Duration::from_secs(1), &mut |_, _| {})?.is_none() {}
         sandbox.counters()?;
         sandbox.read("/probe", 0)?;
@@ -213,8 +208,13 @@ impl Sandbox for NativeSandbox {
         Ok(self.cell.put(write)?)
     }
 
-    fn start(&mut self, Process { argv, env, cwd, stdin }: Process) -> Result<()> {
-        Ok(self.cell.start(Command { argv, env: env.into_iter().collect(), cwd, stdin })?)
+    fn start(&mut self, Process { argv, env, cwd, stdin, terminal }: Process) -> Result<()> {
+        let terminal = terminal.map(|size| (size.columns, size.rows));
+        Ok(self.cell.start(Command { argv, env: env.into_iter().collect(), cwd, stdin, terminal })?)
+    }
+
+    fn type_in(&mut self, text: &str) -> Result<()> {
+        Ok(self.cell.type_in(text)?)
     }
 
     fn wait(&mut self, patience: Duration, output: OutputSink) -> Result<Option<i32>> {

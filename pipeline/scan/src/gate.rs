@@ -14,6 +14,10 @@ const MARK: &str = "[REDACTED";
 /// Redacting can join what was apart, so the result is searched again, this many times at most.
 const ROUNDS: usize = 3;
 
+/// Rules that go by a value's surroundings, the least telling first.
+const GENERAL: [&str; 7] =
+    ["user-name", "host-name", "assigned-secret", "password", "bearer-token", "url-password", "npmrc-token"];
+
 pub struct Gate {
     rules: Rules,
     copies: Copies,
@@ -31,6 +35,13 @@ pub struct Finding {
     pub detail: Option<String>,
     /// It is a canary or a passed secret, which no allow entry covers.
     pub is_known: bool,
+}
+
+impl Finding {
+    /// Whether harmless text that is cut short could give it, as half of `/home/user` does.
+    pub fn could_come_of_a_cut(&self) -> bool {
+        GENERAL.iter().chain(&["home-path", "private-endpoint"]).any(|rule| *rule == self.rule)
+    }
 }
 
 pub struct Inspection<'a> {
@@ -65,7 +76,16 @@ impl Gate {
 
     /// Searches all of `bytes`, and clears the first `keep` of them. A secret that straddles the cut is redacted whole.
     pub fn inspect<'a>(&self, path: &str, bytes: &'a [u8], keep: usize) -> Inspection<'a> {
-        let hits = self.without_allowed(path, Search::run_on(&self.rules, bytes), true);
+        self.examine(path, bytes, keep, true)
+    }
+
+    /// The same for another form of what is inspected elsewhere, so that no allow entry counts it twice.
+    pub fn inspect_again<'a>(&self, path: &str, bytes: &'a [u8], keep: usize) -> Inspection<'a> {
+        self.examine(path, bytes, keep, false)
+    }
+
+    fn examine<'a>(&self, path: &str, bytes: &'a [u8], keep: usize, counted: bool) -> Inspection<'a> {
+        let hits = self.without_allowed(path, Search::run_on(&self.rules, bytes), counted);
         self.copies.learn(bytes, &hits);
         let kept = &bytes[..keep.min(bytes.len())];
         let is_text = hits.is_empty()
@@ -184,8 +204,6 @@ fn as_text<'a>(original: &'a str, cleared: Cow<[u8]>) -> Cow<'a, str> {
 
 /// In order of place, with overlapping ones joined under the most telling rule.
 pub(crate) fn ordered(mut hits: Hits) -> Hits {
-    const GENERAL: [&str; 7] =
-        ["user-name", "host-name", "assigned-secret", "password", "bearer-token", "url-password", "npmrc-token"];
     let rank = |hit: &Hit| {
         if hit.is_known {
             usize::MAX

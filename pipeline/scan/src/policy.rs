@@ -26,9 +26,10 @@ impl Allow {
         Ok(Allow { rule, path, reason, matcher: glob.compile_matcher() })
     }
 
-    /// The empty path is what nothing covers.
+    /// The empty path is what nothing covers. A bundle's `base` folder repeats its paths, for the other subject of a comparison.
     pub(crate) fn covers(&self, path: &str) -> bool {
-        !path.is_empty() && self.matcher.is_match(path)
+        let repeated = ["base/pairs/", "base/build/", "base/recipes/"].iter().any(|folder| path.starts_with(folder));
+        !path.is_empty() && self.matcher.is_match(path) || repeated && self.matcher.is_match(&path["base/".len()..])
     }
 }
 

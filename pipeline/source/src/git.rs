@@ -35,6 +35,23 @@ impl Repository {
         self.answer(&arguments)
     }
 
+    /// As the commit itself names them, so also in a shallow clone.
+    pub fn parents(&self, commit: &str) -> Result<Vec<String>> {
+        let text = self.answer(&["cat-file", "commit", commit])?.unwrap_or_default();
+        let headers = text.lines().take_while(|line| !line.is_empty());
+        Ok(headers.filter_map(|line| line.strip_prefix("parent ")).map(str::to_owned).collect())
+    }
+
+    /// The commit at which HEAD branched from `commit`, or that one itself where a shallow clone cannot tell; and the
+    /// paths that differ between it and HEAD.
+    pub fn changes_since(&self, commit: &str) -> Result<(String, Vec<PathBuf>)> {
+        let since = self.answer(&["merge-base", commit, "HEAD"])?.unwrap_or(commit.into());
+        let listing =
+            ["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", &since, "HEAD"];
+        let paths = self.list(&listing, &[])?.iter().map(|path| self.path_of(path)).collect();
+        Ok((since, paths))
+    }
+
     pub(crate) fn ignores(&self, path: &Path) -> Result<bool> {
         Ok(self.answer(&[OsStr::new("check-ignore"), OsStr::new("--"), path.as_os_str()])?.is_some())
     }

@@ -17,6 +17,7 @@ use crate::failure::Failure;
 pub fn dispatch(Arguments { start, command }: Arguments) -> Result<Exit, Failure> {
     let exit = match command {
         Command::Run(arguments) => run::run(start, arguments),
+        Command::Compare(arguments) => run::compare(start, arguments),
         Command::List(arguments) => list::list(start, arguments),
         Command::Verify(arguments) => verify::verify(start, arguments),
         Command::Publish(arguments) => publish::publish(start, arguments),

@@ -2,27 +2,114 @@
 
 use std::path::PathBuf;
 
-use proofrun_evidence::Publishable;
-use proofrun_model::Exit;
+use proofrun_config::PullRequestEvent;
+use proofrun_evidence::{Publishable, report};
 use proofrun_model::text::counted;
+use proofrun_model::{Doing, Exit};
 use proofrun_publish::Target;
+use proofrun_publish::github::{Commented, Destination, Post};
 
-use crate::arguments::Publish;
+use crate::arguments::{ForGithub, Publish};
 use crate::failure::Failure;
-use crate::terminal::{Terminal, gate_near};
+use crate::terminal::{Terminal, gate_near, shown};
 
-pub fn publish(start: Option<PathBuf>, Publish { bundle, to, dry_run }: Publish) -> Result<Exit, Failure> {
-    let (policy, _) = proofrun_config::policy_near(start.as_deref())?;
-    let bundle = Publishable::check(&bundle, policy, &proofrun_config::this_host())?;
-    if !dry_run {
-        proofrun_publish::publish(&bundle, &to)?;
+pub fn publish(
+    start: Option<PathBuf>,
+    Publish { bundle: path, to, dry_run, github }: Publish,
+) -> Result<Exit, Failure> {
+    if !to.contains(&Target::Github) && (github.pr.is_some() || github.link.is_some() || github.name.is_some()) {
+        return Err(Failure::new(Exit::Usage, "--pr, --link and --name are for `--to github`"));
     }
-    let (Target::Archive(path) | Target::Folder(path)) = &to;
-    let (verb, files) = (if dry_run { "would publish" } else { "published" }, counted(bundle.files().count(), "file"));
-    Terminal::new(&gate_near(start.as_deref())).line(&format!(
-        "{verb} {files} to {}; the verdict is {}",
-        path.display(),
-        bundle.manifest().verdict
-    ));
+    let (policy, _) = proofrun_config::policy_near(start.as_deref())?;
+    let bundle = Publishable::check(&path, policy, &proofrun_config::this_host())?;
+    let gate = gate_near(start.as_deref());
+    let terminal = Terminal::new(&gate);
+    for target in &to {
+        match target {
+            Target::Store(store) => {
+                if !dry_run {
+                    proofrun_publish::publish(&bundle, store)?;
+                }
+                let (verb, files) =
+                    (if dry_run { "would publish" } else { "published" }, counted(bundle.files().count(), "file"));
+                terminal.line(&format!("{verb} {files} to {store}; the verdict is {}", bundle.manifest().verdict));
+            }
+            Target::Github if dry_run => {
+                let draft = path.canonicalize().doing("find", &path)?.with_added_extension("comment.md");
+                std::fs::write(&draft, post(&bundle, &github)?.text).doing("write", &draft)?;
+                terminal.line(&format!("wrote the comment's draft to {}, and sent nothing", shown(&draft)));
+            }
+            Target::Github => to_github(&bundle, &github, &terminal)?,
+        }
+    }
     Ok(Exit::Passed)
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn post(bundle: &Publishable, options: &ForGithub) -> Result<Post, Failure> {
+    let job = || {
+        Some(format!(
+            "{}/{}/actions/runs/{}",
+            variable("GITHUB_SERVER_URL")?,
+            variable("GITHUB_REPOSITORY")?,
+            variable("GITHUB_RUN_ID")?
+        ))
+    };
+    Ok(Post::new(bundle, options.name.as_deref().unwrap_or_default(), options.link.as_deref(), job().as_deref())?)
+}
+
+fn to_github(bundle: &Publishable, options: &ForGithub, terminal: &Terminal) -> Result<(), Failure> {
+    let (post, run, event) = (post(bundle, options)?, &bundle.manifest().run, PullRequestEvent::of_this_job());
+    let job_summary = variable("GITHUB_STEP_SUMMARY");
+    if let Some(file) = &job_summary {
+        post.add_to_job_summary(file.as_ref())?;
+        report::annotations(bundle)?.iter().for_each(|command| terminal.write(command));
+        terminal.line("wrote the job summary");
+    }
+
+    let recorded = run.pull_request.as_ref();
+    let number =
+        options.pr.or(event.as_ref().map(|event| &event.pull_request).or(recorded).map(|request| request.number));
+    let token = variable("GITHUB_TOKEN").or_else(|| variable("GH_TOKEN"));
+    let destination = || {
+        Ok(Destination {
+            number: number.ok_or("there is no pull request; name one with --pr")?,
+            token: token.ok_or("there is no token; set GITHUB_TOKEN")?,
+            repository: variable("GITHUB_REPOSITORY")
+                .ok_or("there is no repository; set GITHUB_REPOSITORY to OWNER/NAME")?,
+            api: variable("GITHUB_API_URL").unwrap_or("https://api.github.com".into()),
+        })
+    };
+    let to = match destination() {
+        Ok(to) => to,
+        Err::<_, &str>(missing) if job_summary.is_some() && options.pr.is_none() => {
+            terminal.line(&format!("no comment, because {missing}"));
+            return Ok(());
+        }
+        Err(missing) => return Err(Failure::new(Exit::Blocked, format!("cannot comment, because {missing}"))),
+    };
+
+    let head = recorded.map(|request| &request.head).or(run.source.commit.as_ref());
+    let waiting =
+        |pause: std::time::Duration| terminal.line(&format!("asking GitHub again in {:.1} s", pause.as_secs_f64()));
+    let request = format!("pull request {}", to.number);
+    terminal.line(&match post.comment(&to, head.map(String::as_str), &waiting)? {
+        Commented::Created => format!("commented on {request}"),
+        Commented::Updated => format!("updated the comment on {request}"),
+        Commented::Unchanged => format!("the comment on {request} is up to date"),
+        Commented::Outdated(now) => {
+            format!("no comment, because {request} is at commit {now}, and this proof is of another")
+        }
+        Commented::Denied(_) if event.is_some_and(|event| event.is_untrusted) => {
+            "no comment, because GitHub gives a fork or Dependabot a token that cannot write".into()
+        }
+        Commented::Denied(why) => {
+            let cure = "check the token, and give the job the permission `pull-requests: write`";
+            return Err(Failure::new(Exit::Blocked, format!("cannot comment on {request} ({why}); {cure}")));
+        }
+    });
+    Ok(())
 }

@@ -1,6 +1,6 @@
-//! `proofrun run`.
+//! `proofrun run` and `proofrun compare`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -15,26 +15,42 @@ use crate::reporter::Reporter;
 use crate::terminal::Terminal;
 
 pub fn run(start: Option<PathBuf>, arguments: arguments::Run) -> Result<Exit, Failure> {
-    let again = command_to_repeat(start.as_deref(), &arguments);
+    let arguments::Run { common, update, expect, from, candidate } = arguments;
+    let overrides = Overrides { update, expect, from, candidate: candidate.is_some(), ..Overrides::default() };
+    with_common(Request { start, candidate, overrides, ..Request::default() }, common)
+}
+
+pub fn compare(
+    start: Option<PathBuf>,
+    arguments::Compare { base, common }: arguments::Compare,
+) -> Result<Exit, Failure> {
+    let overrides = Overrides { base: Some(base), ..Overrides::default() };
+    with_common(Request { start, overrides, ..Request::default() }, common)
+}
+
+fn with_common(request: Request, common: arguments::Common) -> Result<Exit, Failure> {
     let overrides = Overrides {
-        filters: arguments.selection.filters,
-        fixtures: arguments.selection.fixtures,
-        tags: arguments.selection.tags,
-        expect: arguments.expect,
-        engine: arguments.engine,
-        jobs: arguments.jobs.map(usize::from),
-        update: arguments.update,
-        strict: arguments.strict,
-        images: arguments.images.into_iter().collect(),
-        rev: arguments.rev,
-        from: arguments.from,
-        candidate: arguments.candidate.is_some(),
+        filters: common.selection.filters,
+        fixtures: common.selection.fixtures,
+        tags: common.selection.tags,
+        engine: common.engine,
+        jobs: common.jobs.map(usize::from),
+        strict: common.strict,
+        images: common.images.into_iter().collect(),
+        rev: common.rev,
+        changed_since: common.changed_since,
+        ..request.overrides
     };
-    let run = Run::new(Plan::new(Request { start, out: arguments.out, candidate: arguments.candidate, overrides })?)?;
+    execute(Request { out: common.out, overrides, ..request }, common.json)
+}
+
+fn execute(request: Request, json: bool) -> Result<Exit, Failure> {
+    let again = command_to_repeat(&request);
+    let run = Run::new(Plan::new(request)?)?;
     let interrupt =
         catch_interrupts().map_err(|error| Failure::new(Exit::Blocked, format!("cannot catch signals: {error}")))?;
     let terminal = Terminal::new(run.gate());
-    let exit = if arguments.json {
+    let exit = if json {
         let print = |event: &Event| match event {
             Event::Progress { .. } => {}
             event => terminal.json(serde_json::to_value(event).unwrap_or_default()),
@@ -48,20 +64,23 @@ pub fn run(start: Option<PathBuf>, arguments: arguments::Run) -> Result<Exit, Fa
 }
 
 /// With the flags that decide what a pair runs on, and without its id.
-fn command_to_repeat(start: Option<&Path>, arguments: &arguments::Run) -> Vec<String> {
+fn command_to_repeat(Request { start, candidate, overrides, .. }: &Request) -> Vec<String> {
     let flag = |name: &str, value: Option<String>| value.map(|value| vec![name.to_owned(), value]).unwrap_or_default();
-    let engine = arguments.engine.and_then(|engine| Some(serde_json::to_value(engine).ok()?.as_str()?.to_owned()));
-    let mut words =
-        [vec!["proofrun".into()], flag("-C", start.map(|start| start.display().to_string())), vec!["run".into()]]
-            .concat();
+    let engine = overrides.engine.and_then(|engine| Some(serde_json::to_value(engine).ok()?.as_str()?.to_owned()));
+    let mut words = [
+        vec!["proofrun".into()],
+        flag("-C", start.as_ref().map(|start| start.display().to_string())),
+        vec!["run".into()],
+    ]
+    .concat();
     words.extend(flag("--engine", engine));
     words.extend(
-        arguments.images.iter().flat_map(|(name, reference)| flag("--image", Some(format!("{name}={reference}")))),
+        overrides.images.iter().flat_map(|(name, reference)| flag("--image", Some(format!("{name}={reference}")))),
     );
-    words.extend(flag("--from", arguments.from.as_deref().map(proofrun_config::without_login)));
-    words.extend(flag("--expect", arguments.expect.clone()));
-    words.extend(flag("--rev", arguments.rev.clone()));
-    words.extend(flag("--candidate", arguments.candidate.as_ref().map(|folder| folder.display().to_string())));
+    words.extend(flag("--from", overrides.from.as_deref().map(proofrun_config::without_login)));
+    words.extend(flag("--expect", overrides.expect.clone()));
+    words.extend(flag("--rev", overrides.rev.clone()));
+    words.extend(flag("--candidate", candidate.as_ref().map(|folder| folder.display().to_string())));
     words
 }
 

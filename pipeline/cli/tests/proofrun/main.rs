@@ -4,14 +4,20 @@
 mod support;
 
 mod bundles;
+mod changes;
+mod comparing;
 mod contract;
 mod daemons;
 mod doctor;
+mod github;
 mod images;
 mod inputs;
 mod language;
 mod origins;
+mod page;
 mod planning;
 mod registries;
 mod samples;
 mod scanning;
+mod stores;
+mod visuals;

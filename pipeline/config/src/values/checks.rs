@@ -34,7 +34,7 @@ fn json(value: Value) -> serde_json::Value {
 }
 
 /// It becomes a file's name.
-fn plain_name(name: String) -> Result<String, String> {
+pub(super) fn plain_name(name: String) -> Result<String, String> {
     let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
         && name.chars().all(|character| character.is_ascii_alphanumeric() || "._+-".contains(character));
     if is_plain { Ok(name) } else { Err(format!("`{name}` cannot be a name; use letters, digits and `-`")) }

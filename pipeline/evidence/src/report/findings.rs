@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use proofrun_model::{Finding, IN_NAME, KNOWN_RULES};
 use serde_json::{Value, json};
 
+use super::as_uri;
+
 /// What to paste into `allow` under `[scan]`. `None` where nothing could allow it.
 pub fn allow_entry(finding: &Finding) -> Option<String> {
     let is_in_bundle = !finding.path.starts_with("/work") && !finding.path.starts_with("/home/user");
@@ -51,16 +53,4 @@ pub fn sarif(findings: &[&Finding]) -> Value {
             "results": findings.iter().map(result).collect::<Vec<_>>(),
         }],
     })
-}
-
-fn as_uri(path: &str) -> String {
-    let encode = |byte: u8| {
-        if byte.is_ascii_alphanumeric() || b"/._-~".contains(&byte) {
-            char::from(byte).to_string()
-        } else {
-            format!("%{byte:02X}")
-        }
-    };
-    let scheme = if path.starts_with('/') { "file://" } else { "" };
-    format!("{scheme}{}", path.trim_start_matches("./").bytes().map(encode).collect::<String>())
 }

@@ -1,15 +1,15 @@
 //! `junit.xml`. What is blocked is an error there, so no CI page shows it as green.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use proofrun_model::text::{one_line, printable};
-use proofrun_model::{Finding, PairSummary, Reason, RunRecord, Status, StepRecord};
+use proofrun_model::{Finding, Reason, Status, StepRecord};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::explain;
+use super::{Story, explain};
 
-pub(crate) fn junit(run: &RunRecord, failures: &[PairSummary]) -> String {
+pub(crate) fn junit(story: &Story) -> String {
+    let run = story.run;
     let time = |milliseconds: f64| Duration::from_secs_f64(milliseconds / 1000.0);
     let mut suite = TestSuite::new("proofrun");
     if let Some(build) = run.build.as_ref().filter(|build| build.status != Status::Pass) {
@@ -22,10 +22,10 @@ pub(crate) fn junit(run: &RunRecord, failures: &[PairSummary]) -> String {
         let failed = status(Status::Fail, Some(Reason::Leak), Some("the scan has findings"), &[], &run.scan.findings);
         suite.add_test_case(TestCase::new("(scan)", failed));
     }
-    let failures: HashMap<&str, &PairSummary> = failures.iter().map(|pair| (pair.id.as_str(), pair)).collect();
+
     for pair in &run.pairs {
-        let (steps, findings) =
-            failures.get(pair.id.as_str()).map(|pair| (&pair.steps[..], &pair.findings[..])).unwrap_or_default();
+        let summary = (pair.status != Status::Pass).then(|| story.summary(pair)).flatten();
+        let (steps, findings) = summary.as_ref().map(|pair| (&pair.steps[..], &pair.findings[..])).unwrap_or_default();
         let mut case =
             TestCase::new(one_line(&pair.id), status(pair.status, pair.reason, pair.cause.as_deref(), steps, findings));
         case.set_classname(one_line(pair.id.split('@').next().unwrap_or_default()));

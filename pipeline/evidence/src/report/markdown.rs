@@ -1,115 +1,165 @@
 //! `summary.md` and `failures.md`.
 
-use std::fmt::Write;
+use proofrun_model::text::printable;
+use proofrun_model::{Change, Finding, PairEntry, PairSummary, Status, StepRecord, Verdict, shell_words};
 
-use proofrun_model::text::{counted, one_line};
-use proofrun_model::{
-    Conclusion, Finding, InputRecord, PairEntry, PairSummary, RunRecord, Status, StepRecord, SubjectMode,
-    format_duration, shell_words,
-};
+use super::facts::bindings;
+use super::grid::{Grid, grids};
+use super::inert::{code, fenced, plain};
+use super::story::Row;
+use super::{Story, as_uri, explain};
 
-use super::{explain, findings_of_build};
-
-/// These keep a summary readable, and within the 1 MiB of a GitHub job summary.
+/// In bytes, so that it fits into a comment on GitHub, which holds 65,536 characters.
+const MAX_SUMMARY: usize = 58_000;
+/// Of that, so that the grid still has room.
+const MAX_STORIES: usize = 42_000;
 const MAX_EXPLAINED: usize = 20;
-const MAX_ROWS: usize = 200;
+const MAX_PICTURES: usize = 6;
+const MAX_LISTED: usize = 50;
 const MAX_BLOCKS: usize = 12;
 const MAX_BLOCK_BYTES: usize = 3000;
 
-pub(crate) fn summary(run: &RunRecord, conclusion: &Conclusion, failures: &[PairSummary]) -> String {
-    let mut page = format!("# proofrun: {}\n\n{}.\n\n", conclusion.verdict, conclusion.counts);
-    if !conclusion.open.is_empty() {
-        page += &format!("Not proven, because {}.\n\n", plain(&conclusion.open.join(", ")));
-    }
-    page += "| | |\n|---|---|\n";
-    let mut row = |name: &str, value: String| writeln!(page, "| {name} | {value} |").unwrap_or(());
-    row("source", commit(&run.source));
-    if let Some(subject) = &run.subject {
-        let mode = if subject.mode == SubjectMode::Candidate { ", **a candidate, bound to no commit**" } else { "" };
-        row("subject", subject.digest.map_or("not built".into(), |digest| format!("`{digest}`{mode}")));
-    }
-    for (name, image) in &run.images {
-        let pin = if image.pinned { "pinned" } else { "not pinned" };
-        row(&format!("image {}", plain(name)), format!("`{}`, {}, {pin}", image.digest, plain(&image.platform)));
-    }
-    if let Some(engine) = &run.engine {
-        row("engine", plain(&engine.to_string()));
-    }
-    if run.overrides.strict {
-        row("lane", "strict".into());
-    }
-    let allowed: u64 = run.scan.allowed.iter().map(|entry| entry.count).sum();
-    row(
-        "scan",
-        format!(
-            "{}, {allowed} allowed, {} withheld",
-            counted(run.scan.findings.len(), "finding"),
-            run.scan.withheld.len()
-        ),
-    );
-    row("evidence digest", format!("`{}`", run.evidence_digest()));
+struct Page {
+    text: String,
+    is_cut: bool,
+}
 
-    if let Some(build) = run.build.as_ref().filter(|build| build.status != Status::Pass) {
-        page += &format!("\n## The build\n\n{}", story(build.cause.as_deref(), &build.steps, &findings_of_build(run)));
+impl Page {
+    /// Adds a part whole or not at all.
+    fn add(&mut self, part: String, limit: usize) -> bool {
+        let fits = self.text.len() + part.len() <= limit;
+        self.text += if fits { &part } else { "" };
+        self.is_cut |= !fits;
+        fits
     }
-    for pair in failures.iter().take(MAX_EXPLAINED) {
-        page += &format!(
-            "\n## {}: {}\n\n{}",
-            pair.status,
-            code(&pair.id),
-            story(pair.cause.as_deref(), &pair.steps, &pair.findings)
+}
+
+pub(crate) fn summary(story: &Story) -> String {
+    let sign = match story.conclusion.verdict {
+        _ if story.run.not_required.is_some() => "⚪",
+        Verdict::Proven => "✅",
+        Verdict::Failed => "❌",
+        Verdict::Unproven => "⚠️",
+    };
+    let mut page =
+        Page { text: format!("# {sign} proofrun: {}\n\n{}\n", story.headline(), plain(&story.gist())), is_cut: false };
+    page.text.extend(story.effect().map(|effect| format!("\n**{}**\n", plain(&effect))));
+    page.add(changes(story), MAX_STORIES);
+    let gaps: String = story.gaps().iter().map(|gap| format!("- {}\n", plain(gap))).collect();
+    page.add(if gaps.is_empty() { gaps } else { format!("\n## What was not proven\n\n{gaps}") }, MAX_STORIES);
+
+    for (title, build, findings) in story.failed_builds() {
+        page.add(format!("\n## {title}\n\n{}", told(build.cause.as_deref(), &build.steps, &findings)), MAX_STORIES);
+    }
+    let pairs = story.by_interest();
+    let failed = pairs.iter().filter(|pair| matches!(pair.entry.status, Status::Fail | Status::Blocked));
+    page.is_cut |= failed.clone().count() > MAX_EXPLAINED;
+    for (pair, summary) in failed.take(MAX_EXPLAINED).filter_map(|pair| Some((pair, story.summary(pair.entry)?))) {
+        let text = told(summary.cause.as_deref(), &summary.steps, &summary.findings);
+        page.add(format!("\n## {}: {}\n\n{text}", pair.word(), code(&summary.id)), MAX_STORIES);
+    }
+    let findings =
+        story.run.scan.findings.iter().take(MAX_LISTED).map(|finding| format!("- {}\n", code(&finding.to_string())));
+    if !story.run.scan.findings.is_empty() {
+        page.add(format!("\n## Findings\n\n{}", findings.collect::<String>()), MAX_STORIES);
+    }
+    for pair in pairs.iter().filter(|pair| story.has_pictures(pair.entry)).take(MAX_PICTURES) {
+        page.add(pictures(story, pair), MAX_STORIES);
+    }
+
+    let mut table = "\n## Bound to\n\n| | |\n|---|---|\n".to_owned();
+    for binding in bindings(story.run) {
+        let parts =
+            [binding.name.as_deref().map(code), Some(plain(&binding.remark)).filter(|remark| !remark.is_empty())];
+        table += &format!(
+            "| {} | {} |\n",
+            plain(&binding.label),
+            parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
         );
     }
-    if !run.scan.findings.is_empty() {
-        page += "\n## Findings\n\n";
-        run.scan
-            .findings
-            .iter()
-            .take(MAX_ROWS)
-            .for_each(|finding| page += &format!("- {}\n", code(&finding.to_string())));
+    if story.run.not_required.is_none() {
+        page.text += "\n## Pairs\n";
+        grids(story, 8).iter().all(|grid| page.add(self::grid(grid), MAX_SUMMARY.saturating_sub(table.len())));
     }
+    page.add(table, MAX_SUMMARY);
+    page.text
+        + if page.is_cut { "\nThere is more than fits here. `index.html` in the bundle has it all.\n" } else { "" }
+}
 
-    page += "\n## Pairs\n\n| pair | status | exit | time | why |\n|---|---|--:|--:|---|\n";
-    let mut pairs: Vec<&PairEntry> = run.pairs.iter().collect();
-    pairs.sort_by_key(|pair| {
-        [Status::Fail, Status::Blocked, Status::Pass, Status::Skip].iter().position(|status| *status == pair.status)
+fn changes(story: &Story) -> String {
+    let changed = story.compared.iter().filter(|pair| matches!(pair.change, Change::Fixed | Change::Broken));
+    let result = |entry: &PairEntry| match entry.status {
+        Status::Pass => "passes".to_owned(),
+        _ => format!(
+            "fails: {}",
+            plain(entry.cause.as_deref().and_then(|cause| cause.lines().next()).unwrap_or_default())
+        ),
+    };
+    let rows = changed.take(MAX_LISTED).map(|pair| {
+        format!(
+            "| **{}** | {} | {} | {} |\n",
+            pair.change,
+            cell(&pair.after.id),
+            result(pair.before),
+            result(pair.after)
+        )
     });
-    for pair in pairs.iter().take(MAX_ROWS) {
-        let status = pair.reason.map_or(pair.status.to_string(), |reason| format!("**fail** ({reason})"));
-        let exit = pair.exit.map(|exit| exit.to_string()).unwrap_or_default();
-        let time = pair.duration_ms.map(format_duration).unwrap_or_default();
-        let why = pair.cause.as_deref().and_then(|cause| cause.lines().next()).unwrap_or_default();
-        page += &format!("| {} | {status} | {exit} | {time} | {} |\n", code(&pair.id).replace('|', "\\|"), plain(why));
+    let rows: String = rows.collect();
+    if rows.is_empty() { rows } else { format!("\n| | pair | before | after |\n|---|---|---|---|\n{rows}") }
+}
+
+/// The text is there for where the bundle's files are not, as in a comment.
+fn pictures(story: &Story, pair: &Row) -> String {
+    let changed = pair.before.filter(|_| matches!(pair.change(), Some(Change::Fixed | Change::Broken)));
+    let sides = match changed {
+        Some(before) => vec![("before, ", before), ("after, ", pair.entry)],
+        None => vec![("", pair.entry)],
+    };
+    let mut text = format!("\n## Pictures of {}\n", code(&pair.entry.id));
+    for (side, entry) in sides {
+        let mut earlier = None;
+        for picture in story.pictures(entry).iter().take(MAX_PICTURES) {
+            text += &format!("\n{side}{}:\n\n![a picture]({})\n", code(&picture.name), as_uri(&picture.path));
+            let companion = picture.text.as_ref().map(|path| printable(story.excerpt(path, MAX_BLOCK_BYTES as u64)));
+            if let Some(companion) = companion.filter(|text| earlier.replace(text.clone()).as_ref() != Some(text)) {
+                text += &format!("\n{}", fenced(companion.trim_end(), "text"));
+            }
+        }
     }
-    if pairs.len() > MAX_ROWS {
-        page += &format!("\nThe other {} are in `proof-manifest.json`.\n", pairs.len() - MAX_ROWS);
+    text
+}
+
+fn cell(text: &str) -> String {
+    code(text).replace('|', "\\|")
+}
+
+fn grid(Grid { fixtures, scenarios }: &Grid) -> String {
+    let heads =
+        fixtures.iter().map(|name| if name.is_empty() { " no fixture |".into() } else { format!(" {} |", cell(name)) });
+    let mut table = format!("\n| scenario |{}\n|---|{}\n", heads.collect::<String>(), ":-:|".repeat(fixtures.len()));
+    let mark = |pair: &Option<Row>| match pair {
+        None => " |".to_owned(),
+        Some(pair) if pair.needs_a_look() || pair.entry.status == Status::Blocked => format!(" **{}** |", pair.word()),
+        Some(pair) => format!(" {} |", pair.word()),
+    };
+    for (name, cells) in scenarios {
+        table += &format!("| {} |{}\n", cell(name), cells.iter().map(mark).collect::<String>());
     }
-    page
+    table
 }
 
 /// A pair's `failures.md`.
 pub fn failures(pair: &PairSummary) -> String {
     let again = fenced(&shell_words(&["proofrun", "run", &pair.id]), "sh");
-    let story = story(pair.cause.as_deref(), &pair.steps, &pair.findings);
+    let story = told(pair.cause.as_deref(), &pair.steps, &pair.findings);
     format!("# {}: {}\n\n{story}\nTo run it again:\n\n{again}", pair.status, code(&pair.id))
 }
 
-fn commit(input: &InputRecord) -> String {
-    match &input.commit {
-        None => input.digest.map_or("not available".into(), |digest| format!("no commit; `{digest}`")),
-        Some(commit) => format!(
-            "commit {}, {}",
-            code(commit),
-            if input.dirty == Some(false) { "clean" } else { "**with changes**" }
-        ),
-    }
-}
-
-fn story(cause: Option<&str>, steps: &[StepRecord], findings: &[Finding]) -> String {
+fn told(cause: Option<&str>, steps: &[StepRecord], findings: &[Finding]) -> String {
     let (first, rest) = cause.map(|cause| cause.split_once('\n').unwrap_or((cause, ""))).unwrap_or_default();
     let mut text = format!("Cause: {}\n", plain(first));
     if !rest.is_empty() {
-        text += &format!("\n{}", fenced(&proofrun_model::text::printable(rest), "text"));
+        text += &format!("\n{}", fenced(&printable(rest), "text"));
     }
     for block in explain(steps, findings).iter().take(MAX_BLOCKS) {
         let shown = &block.text[..block.text.floor_char_boundary(MAX_BLOCK_BYTES)];
@@ -120,52 +170,4 @@ fn story(cause: Option<&str>, steps: &[StepRecord], findings: &[Finding]) -> Str
         );
     }
     text
-}
-
-fn backticks_beyond(text: &str, least: usize) -> String {
-    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    "`".repeat((longest + 1).max(least))
-}
-
-fn code(text: &str) -> String {
-    let text = one_line(text);
-    let ticks = backticks_beyond(&text, 1);
-    let space = if ticks.len() > 1 { " " } else { "" };
-    format!("{ticks}{space}{text}{space}{ticks}")
-}
-
-fn fenced(text: &str, language: &str) -> String {
-    let fence = backticks_beyond(text, 3);
-    format!("{fence}{language}\n{text}\n{fence}\n")
-}
-
-/// Text within a line. Where it could be markup, a link or a mention, it becomes code.
-fn plain(text: &str) -> String {
-    let text = &text[..text.floor_char_boundary(500)];
-    let is_harmless = |character: char| character.is_alphanumeric() || " ,.;:'\"()-/".contains(character);
-    if text.chars().all(is_harmless) && !text.contains("//") && !text.contains("www.") {
-        return text.to_owned();
-    }
-    code(&text.replace('|', "¦"))
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use pulldown_cmark::{Event, Options, Parser, Tag};
-
-    use super::*;
-
-    proptest! {
-        #[test]
-        fn no_text_becomes_markup(text in "([`|*_~#\\\\ \n!\\[\\]()a-]|<b>|```|&amp;|http://x){1,20}") {
-            let page = format!("| a |\n|---|\n| x {} {} |\n\n{}", plain(&text), code(&text).replace('|', "\\|"), fenced(&text, "text"));
-            let events: Vec<Event> = Parser::new_ext(&page, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).collect();
-            let opened = events.iter().filter(|event| matches!(event, Event::Start(_))).count();
-            // A table, its head, a row, two cells and a code block.
-            prop_assert_eq!(opened, 6, "{}", page);
-            prop_assert!(events.iter().any(|event| matches!(event, Event::Start(Tag::CodeBlock(_)))));
-            prop_assert!(!events.iter().any(|event| matches!(event, Event::Html(_) | Event::InlineHtml(_))), "{}", page);
-        }
-    }
 }

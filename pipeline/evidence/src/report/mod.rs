@@ -1,19 +1,30 @@
 //! Reports for people and for CI. They are drawn from records that have passed the gate, and keep users' text inert.
 
+mod facts;
 mod findings;
+mod github;
+mod grid;
+mod inert;
 mod junit;
 mod markdown;
+mod page;
+mod sheet;
+mod story;
 mod transcript;
 
 use std::collections::BTreeSet;
 
 use proofrun_model::text::{one_line, printable};
-use proofrun_model::{Finding, RunRecord, StepRecord};
+use proofrun_model::{BASE_FOLDER, BuildRecord, Finding, ScanRecord, Status, StepRecord};
 
 pub use self::findings::{allow_entry, sarif};
+pub use self::github::{annotations, for_github};
 pub(crate) use self::junit::junit;
 pub use self::markdown::failures;
 pub(crate) use self::markdown::summary;
+pub(crate) use self::page::page;
+pub(crate) use self::sheet::contact_sheet;
+pub(crate) use self::story::Story;
 pub use self::transcript::Transcript;
 
 /// One part of the story of a failure.
@@ -21,39 +32,74 @@ pub struct Block {
     pub label: String,
     pub text: String,
     pub is_diff: bool,
+    /// It is the command, or its output.
+    is_in_transcript: bool,
 }
 
 /// What every report says about a failed pair or build: the command, what was expected, a diff and the output's tail.
 pub fn explain(steps: &[StepRecord], findings: &[Finding]) -> Vec<Block> {
+    #[derive(PartialEq)]
+    enum Kind {
+        Text,
+        Diff,
+        Transcript,
+    }
+
     let mut blocks = Vec::new();
-    let mut add = |label: &str, text: &str, is_diff| {
-        blocks.push(Block { label: one_line(label), text: printable(text.trim_end()), is_diff });
+    let mut add = |label: &str, text: &str, kind: Kind| {
+        blocks.push(Block {
+            label: one_line(label),
+            text: printable(text.trim_end()),
+            is_diff: kind == Kind::Diff,
+            is_in_transcript: kind == Kind::Transcript,
+        });
     };
     // Only the step that failed has tails.
     if let Some(step) = steps.last().filter(|step| step.stdout.tail.is_some()) {
-        add(&format!("command of {}", step.title(steps.len())), &step.command, false);
+        add(&format!("command of {}", step.title(steps.len())), &step.command, Kind::Transcript);
         for check in step.checks.iter().filter(|check| !check.passed) {
-            add(&check.check, &format!("expected  {}\nseen      {}", check.expected, check.seen), false);
-            check.diff.iter().for_each(|diff| add("diff", diff, true));
+            add(&check.check, &format!("expected  {}\nseen      {}", check.expected, check.seen), Kind::Text);
+            check.diff.iter().for_each(|diff| add("diff", diff, Kind::Diff));
         }
         for (name, stream) in [("stdout", &step.stdout), ("stderr", &step.stderr)] {
-            stream.tail.iter().filter(|tail| !tail.is_empty()).for_each(|tail| add(name, tail, false));
+            stream.tail.iter().filter(|tail| !tail.is_empty()).for_each(|tail| add(name, tail, Kind::Transcript));
         }
     }
     if !findings.is_empty() {
-        add("secrets", &findings.iter().take(20).map(|finding| format!("{finding}\n")).collect::<String>(), false);
+        add("secrets", &findings.iter().take(20).map(|finding| format!("{finding}\n")).collect::<String>(), Kind::Text);
         let entries: BTreeSet<String> = findings.iter().take(20).filter_map(allow_entry).collect();
         if !entries.is_empty() {
             add(
                 "if that is safe to show, add to `allow = [ ]` under [scan], with a reason",
                 &entries.into_iter().collect::<Vec<_>>().join("\n"),
-                false,
+                Kind::Text,
             );
         }
     }
     blocks
 }
 
-fn findings_of_build(run: &RunRecord) -> Vec<Finding> {
-    run.scan.findings.iter().filter(|finding| finding.path.starts_with("build/")).cloned().collect()
+impl Story<'_> {
+    /// Each with its title and its findings.
+    fn failed_builds(&self) -> impl Iterator<Item = (&'static str, &BuildRecord, Vec<Finding>)> {
+        let own = Some(("The build", &self.run.build, &self.run.scan));
+        let base = self.run.base.as_ref().map(|base| ("The build of the base", &base.build, &base.scan));
+        let is_of_build = |finding: &&Finding| finding.path.trim_start_matches(BASE_FOLDER).starts_with("build/");
+        own.into_iter().chain(base).filter_map(move |(title, build, scan): (_, &Option<BuildRecord>, &ScanRecord)| {
+            let build = build.as_ref().filter(|build| build.status != Status::Pass)?;
+            Some((title, build, scan.findings.iter().filter(is_of_build).cloned().collect()))
+        })
+    }
+}
+
+fn as_uri(path: &str) -> String {
+    let encode = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"/._-~".contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    let scheme = if path.starts_with('/') { "file://" } else { "" };
+    format!("{scheme}{}", path.trim_start_matches("./").bytes().map(encode).collect::<String>())
 }

@@ -3,9 +3,10 @@
 mod files;
 mod setup;
 mod spawn;
+mod streams;
 mod watchdog;
 
-use std::io::{self, PipeReader, PipeWriter};
+use std::collections::VecDeque;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
@@ -15,10 +16,14 @@ use rustix::io::Errno;
 
 pub(crate) use self::setup::mount_proc;
 use self::spawn::Spawner;
+use self::streams::Streams;
 use self::watchdog::Watchdog;
 use crate::sys::{self, SingleThreaded};
 use crate::wire::{self, CHUNK, Command, Ended, Fork, Reply, Request, Tag, TemplateSpec};
 use crate::{Operation, Result};
+
+/// More than a terminal can hold. The kernel counts only the first of its buffers.
+const TERMINAL_BUFFERS: usize = 1 << 20;
 
 pub(crate) fn run(
     single: SingleThreaded,
@@ -55,12 +60,15 @@ struct Init<'a> {
 
 struct Step {
     pid: i32,
+    input: Option<OwnedFd>,
     /// What is left to feed it.
-    stdin: Option<(PipeWriter, io::Cursor<String>)>,
+    unwritten: VecDeque<u8>,
+    /// A terminal stays open for more, where a pipe is closed.
+    has_terminal: bool,
 }
 
 struct Pipe {
-    reader: PipeReader,
+    reader: OwnedFd,
     /// `None` once its step has ended. It is still drained, so that a background process can go on writing.
     stream: Option<Tag>,
 }
@@ -70,7 +78,7 @@ impl Init<'_> {
         loop {
             let [asked, exited, readable @ ..] = &self.wait()?[..] else { unreachable!() };
             for index in (0..self.pipes.len()).rev().filter(|index| readable[*index]) {
-                if self.forward(index, CHUNK)? == 0 {
+                if self.forward(index, CHUNK)? == Some(0) {
                     self.pipes.remove(index);
                 }
             }
@@ -98,7 +106,9 @@ impl Init<'_> {
         let readers =
             [self.control.as_fd(), self.exits.as_fd()].into_iter().chain(self.pipes.iter().map(|p| p.reader.as_fd()));
         let mut watched: Vec<PollFd> = readers.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        if let Some(Step { stdin: Some((pipe, _)), .. }) = &self.step {
+        if let Some(pipe) =
+            self.step.iter().filter(|step| !step.unwritten.is_empty()).find_map(|step| step.input.as_ref())
+        {
             watched.push(PollFd::new(pipe, PollFlags::OUT));
         }
         let timeout = Timespec::try_from(self.watchdog.until_due()).ok();
@@ -111,6 +121,10 @@ impl Init<'_> {
         match request {
             Request::Put => self.reply(&done(wire::receive_body(self.control, files::unpack).to("receive files")?)),
             Request::Start(command) => self.start(command),
+            Request::Type(text) => {
+                self.step.iter_mut().for_each(|step| step.unwritten.extend(text.bytes()));
+                Ok(())
+            }
             Request::Stop => {
                 sys::kill_all_others();
                 let killed = self.reap(true)?;
@@ -125,37 +139,41 @@ impl Init<'_> {
     }
 
     fn start(&mut self, command: Command) -> Result<()> {
-        let child = self.spawner.spawn(&command)?;
-        self.pipes.push(Pipe { reader: child.stdout, stream: Some(Tag::Stdout) });
-        self.pipes.push(Pipe { reader: child.stderr, stream: Some(Tag::Stderr) });
-        self.step =
-            Some(Step { pid: child.pid, stdin: child.stdin.map(|pipe| (pipe, io::Cursor::new(command.stdin))) });
+        let streams = Streams::of(&command).to("make the step's streams")?;
+        let pid = self.spawner.spawn(&command, &streams)?;
+        self.pipes.extend(streams.outputs.into_iter().map(|(tag, reader)| Pipe { reader, stream: Some(tag) }));
+        let (unwritten, has_terminal) = (command.stdin.into_bytes().into(), command.terminal.is_some());
+        self.step = Some(Step { pid, input: streams.input, unwritten, has_terminal });
         Ok(())
     }
 
     fn feed_stdin(&mut self) {
-        let Some(Step { stdin, .. }) = &mut self.step else { return };
-        let Some((pipe, text)) = stdin else { return };
-        let rest = &text.get_ref().as_bytes()[text.position() as usize..];
-        match rustix::io::write(pipe, rest) {
-            Ok(written) if written < rest.len() => text.set_position(text.position() + written as u64),
+        let Some(Step { input, unwritten, has_terminal, .. }) = &mut self.step else { return };
+        let Some(pipe) = input.as_ref().filter(|_| !unwritten.is_empty()) else { return };
+        match rustix::io::write(pipe, unwritten.as_slices().0) {
+            Ok(written) => drop(unwritten.drain(..written)),
             Err(Errno::AGAIN) => {}
-            // All is written, or the step has closed its input, which is no error.
-            _ => *stdin = None,
+            // The step has closed its input, which is no error.
+            Err(_) => unwritten.clear(),
         }
+        input.take_if(|_| unwritten.is_empty() && !*has_terminal);
     }
 
-    /// Moves up to `limit` bytes from a readable pipe to the caller.
-    fn forward(&mut self, index: usize, limit: usize) -> Result<usize> {
+    /// Moves up to `limit` bytes from a pipe to the caller. `None` where it has none for now, and 0 at its end.
+    fn forward(&mut self, index: usize, limit: usize) -> Result<Option<usize>> {
         self.buffer.clear();
         self.buffer.reserve(CHUNK);
         let pipe = &self.pipes[index];
-        let (read, _) =
-            rustix::io::read(&pipe.reader, &mut self.buffer.spare_capacity_mut()[..limit]).to("read output")?;
+        let read = match rustix::io::read(&pipe.reader, &mut self.buffer.spare_capacity_mut()[..limit]) {
+            Err(Errno::AGAIN) => return Ok(None),
+            // So ends a terminal that nobody has open.
+            Err(Errno::IO) => return Ok(Some(0)),
+            other => other.to("read output")?.0,
+        };
         if let Some(stream) = pipe.stream.filter(|_| !read.is_empty()) {
             wire::write_frame(self.control, stream, read).to("send output")?;
         }
-        Ok(read.len())
+        Ok(Some(read.len()))
     }
 
     /// Collects dead children, and counts those that are not the step.
@@ -164,19 +182,21 @@ impl Init<'_> {
         while let Some(child) = sys::reap(until_none_is_left) {
             self.watchdog.note_resident(child.peak_resident);
             match self.step.take_if(|step| step.pid == child.pid) {
-                Some(_) => self.end_step(child.code)?,
+                Some(step) => self.end_step(child.code, step.has_terminal)?,
                 None => others += 1,
             }
         }
         Ok(others)
     }
 
-    fn end_step(&mut self, code: i32) -> Result<()> {
+    fn end_step(&mut self, code: i32, has_terminal: bool) -> Result<()> {
         // All that the step wrote is in the pipes by now. What a background process adds later is not the step's.
         for index in 0..self.pipes.len() {
-            let mut waiting = rustix::io::ioctl_fionread(&self.pipes[index].reader).to("read output")? as usize;
+            let counted = || rustix::io::ioctl_fionread(&self.pipes[index].reader).to("read output");
+            let mut waiting = if has_terminal { TERMINAL_BUFFERS } else { counted()? as usize };
             while waiting > 0 {
-                waiting -= self.forward(index, waiting.min(CHUNK))?;
+                let Some(moved @ 1..) = self.forward(index, waiting.min(CHUNK))? else { break };
+                waiting -= moved;
             }
             self.pipes[index].stream = None;
         }

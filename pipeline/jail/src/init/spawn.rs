@@ -1,13 +1,14 @@
 //! Starts one step: in the cgroup, in a session of its own, with only its three streams and its variables.
 
 use std::ffi::CString;
-use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
+
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::process::{self, Resource, Rlimit};
 use rustix::thread::{CpuSet, UnshareFlags};
 
+use super::streams::Streams;
 use crate::sys::{self, SingleThreaded};
 use crate::wire::{Command, Fork, Join};
 use crate::{Error, Operation, Result};
@@ -22,29 +23,14 @@ pub(super) struct Spawner<'a> {
     pub cgroup: Vec<OwnedFd>,
 }
 
-pub(super) struct Child {
-    pub pid: i32,
-    pub stdin: Option<PipeWriter>,
-    pub stdout: PipeReader,
-    pub stderr: PipeReader,
-}
-
 impl Spawner<'_> {
     /// A program that cannot start is the step's failure, and shows as its exit code. `Err` means that it could not be capped.
-    pub fn spawn(&self, command: &Command) -> Result<Child> {
-        let pipe = || io::pipe().to("make a pipe");
-        let (input, stdin): (OwnedFd, _) = if command.stdin.is_empty() {
-            (File::open("/dev/null").to("open /dev/null")?.into(), None)
-        } else {
-            let (reader, writer) = pipe()?;
-            rustix::io::ioctl_fionbio(&writer, true).to("make a pipe")?;
-            (reader.into(), Some(writer))
-        };
-        let ((stdout, output), (stderr, errors), (mut complaints, complain)) = (pipe()?, pipe()?, pipe()?);
+    pub fn spawn(&self, command: &Command, streams: &Streams) -> Result<i32> {
+        let (mut complaints, complain) = io::pipe().to("make a pipe")?;
 
         // Being born in a v2 group avoids a lock that costs milliseconds to take for moving into one.
         let born_in = self.cgroup.first().filter(|_| self.fork.join == Join::CloneInto).map(AsFd::as_fd);
-        let pid = self.single.fork(UnshareFlags::empty(), born_in, || match self.confine(&input, &output, &errors) {
+        let pid = self.single.fork(UnshareFlags::empty(), born_in, || match self.confine(command, &streams.theirs) {
             Ok(()) => execute(command),
             Err(error) => (&complain).write_all(error.to_string().as_bytes()).map_or(1, |()| 1),
         });
@@ -53,10 +39,10 @@ impl Spawner<'_> {
         // The pipe closes at exec.
         let mut complaint = String::new();
         complaints.read_to_string(&mut complaint).to("start a process in the sandbox")?;
-        if complaint.is_empty() { Ok(Child { pid, stdin, stdout, stderr }) } else { Err(Error::Reported(complaint)) }
+        if complaint.is_empty() { Ok(pid) } else { Err(Error::Reported(complaint)) }
     }
 
-    fn confine(&self, input: &OwnedFd, output: &PipeWriter, errors: &PipeWriter) -> Result<()> {
+    fn confine(&self, command: &Command, [input, output, errors]: &[OwnedFd; 3]) -> Result<()> {
         if self.fork.join == Join::WriteTasks {
             self.cgroup.iter().try_for_each(|tasks| rustix::io::write(tasks, b"0").map(drop)).to("join the cgroup")?;
         }
@@ -73,6 +59,9 @@ impl Spawner<'_> {
             rustix::thread::sched_setaffinity(None, &set).to("cap CPUs")?;
         }
         process::setsid().to("start a session")?;
+        if command.terminal.is_some() {
+            process::ioctl_tiocsctty(input).to("give the step its terminal")?;
+        }
         sys::ignore_signal(libc::SIGPIPE, false);
         sys::block_only(&[]);
         let streams = rustix::stdio::dup2_stdin(input).and(rustix::stdio::dup2_stdout(output));

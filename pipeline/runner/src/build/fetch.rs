@@ -6,7 +6,7 @@ use proofrun_config::Plan;
 use proofrun_image::Key;
 use proofrun_model::{Command, Digest, Environment, Reason, inside};
 use proofrun_sandbox::{Prepared, Sandbox};
-use proofrun_source::{Stamp, TarWriter, Tree};
+use proofrun_source::{Stamp, Tree};
 use serde::{Deserialize, Serialize};
 
 use super::Build;
@@ -122,10 +122,7 @@ fn lend_network_settings(sandbox: &mut dyn Sandbox) -> Result<Environment, Halt>
     let mut env = proxy_settings();
     let candidates = std::env::var_os("SSL_CERT_FILE").into_iter().chain(HOST_CERTIFICATES.map(Into::into));
     if let Some(certificates) = candidates.into_iter().find_map(|file| std::fs::read(file).ok()) {
-        sandbox.put(&mut |out| {
-            let mut tar = TarWriter::new(out, inside::UID, inside::EPOCH);
-            tar.bytes(CERTIFICATES, &certificates).and_then(|()| tar.finish()).map(drop)
-        })?;
+        sandbox.put_files(&[(CERTIFICATES, &certificates)])?;
         env.extend(CERTIFICATE_VARIABLES.map(|name| (name.into(), CERTIFICATES.into())));
     }
     Ok(env)

@@ -9,7 +9,7 @@ mod subjects;
 use std::fs;
 
 use proofrun_check::{check_exit, check_receipt};
-use proofrun_config::{Origin, Plan, Source};
+use proofrun_config::{Origin, Source};
 use proofrun_image::{Image, Key};
 use proofrun_model::{
     BuildRecord, Command, Digest, Digester, Environment, Event, ExpectedExit, Reason, Receipt, RunRecord, Status,
@@ -57,8 +57,13 @@ struct Build<'a> {
 }
 
 /// The image that a build needs, if there is one to do.
-pub(crate) fn image_name(plan: &Plan) -> Option<&str> {
-    plan.subject.as_ref().filter(|_| !matches!(plan.origin, Origin::Candidate(_))).map(|subject| subject.image.as_str())
+pub(crate) fn image_name<'a>(context: &Context<'a>) -> Option<&'a str> {
+    context
+        .plan
+        .subject
+        .as_ref()
+        .filter(|_| !matches!(context.origin, Origin::Candidate(_)))
+        .map(|subject| subject.image.as_str())
 }
 
 /// Builds the subject, or takes the candidate. A failed build is recorded, and blocks the pairs.
@@ -69,7 +74,7 @@ pub(crate) fn subject(
     image: Option<&Image>,
     record: &mut RunRecord,
 ) -> Result<Option<Built>, Halt> {
-    let (built, commit) = match (&context.plan.origin, context.plan.subject.as_ref().zip(image)) {
+    let (built, commit) = match (context.origin, context.plan.subject.as_ref().zip(image)) {
         (Origin::Candidate(folder), _) => {
             let copy = Built::copy_of(&context.store, folder)?;
             (
@@ -185,7 +190,7 @@ impl<'a> Build<'a> {
             remembered.steps.into_iter().zip(outputs)
         {
             let command = self.subject.fetch.as_ref().filter(|_| name == "fetch").unwrap_or(&self.subject.build);
-            let ran = Ran { exit: Some(0), duration_ms, peak_memory, stdout, stderr, breach: None, interrupted: false };
+            let ran = Ran { exit: Some(0), duration_ms, peak_memory, stdout, stderr, ..Ran::default() };
             self.journal.step(&name, command, &ran, vec![check_exit(ExpectedExit::Code(0), 0)])?;
         }
         Ok(Some(built))
@@ -241,7 +246,7 @@ impl<'a> Build<'a> {
             argv: command.argv(),
             env: environment::compose(self.image, [&prefix, extra, &self.subject.env]),
             cwd,
-            stdin: String::new(),
+            ..Process::default()
         }
     }
 

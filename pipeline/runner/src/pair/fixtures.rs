@@ -63,12 +63,15 @@ impl Fixtures {
 
     /// Fills `/work` with the pair's fixture, and its scenario's files on top.
     pub fn put(&self, sandbox: &mut dyn Sandbox, pair: &Pair) -> Result<(), Halt> {
-        let explain = |error: proofrun_sandbox::Error| match error.to_string() {
-            message if message.contains("o space left") => {
-                format!("the pair's files do not fit; raise `disk` or `memory` ({message})")
+        self.fill(sandbox, pair).map_err(|halt| match halt {
+            Halt::Blocked(message) if message.contains("o space left") => {
+                Halt::Blocked(format!("the pair's files do not fit; raise `disk` or `memory` ({message})"))
             }
-            message => message,
-        };
+            other => other,
+        })
+    }
+
+    fn fill(&self, sandbox: &mut dyn Sandbox, pair: &Pair) -> Result<(), Halt> {
         if let Some(recipe) = &pair.recipe {
             let tar = self.made[&(recipe.name.clone(), pair.scenario.image.clone())].clone().map_err(Halt::Blocked)?;
             stash::put_back(&tar, sandbox, None)?;
@@ -76,24 +79,20 @@ impl Fixtures {
             self.spool.as_ref().zip(self.tars.get(&pair.fixture).filter(|_| has_tree(pair)))
         {
             let mut buffer = vec![0; BUFFER.min((range.end - range.start) as usize)];
-            let put = sandbox.put(&mut |out| {
+            sandbox.put(&mut |out| {
                 range.clone().step_by(BUFFER).try_for_each(|offset| {
                     let chunk = &mut buffer[..BUFFER.min((range.end - offset) as usize)];
                     spool.read_exact_at(chunk, offset).and_then(|()| out.write_all(chunk))
                 })
-            });
-            put.map_err(explain).map_err(Halt::Blocked)?;
+            })?;
         }
         if !pair.scenario.files.is_empty() {
-            let put = sandbox.put(&mut |out| {
-                let mut tar = TarWriter::new(out, inside::UID, inside::EPOCH);
+            sandbox.put_with(&mut |tar| {
                 pair.scenario
                     .files
                     .iter()
-                    .try_for_each(|(path, content)| tar.bytes(inside::join(inside::WORK, path), content))?;
-                tar.finish().map(drop)
-            });
-            put.map_err(explain).map_err(Halt::Blocked)?;
+                    .try_for_each(|(path, content)| tar.bytes(inside::join(inside::WORK, path), content))
+            })?;
         }
         Ok(())
     }

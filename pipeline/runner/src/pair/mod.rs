@@ -2,6 +2,7 @@
 
 mod artifacts;
 mod database;
+mod dialogue;
 mod ending;
 mod fixtures;
 mod leftovers;
@@ -11,7 +12,9 @@ mod session;
 mod snapshots;
 mod steps;
 mod stubs;
+mod terminal;
 mod tree;
+mod visuals;
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -37,8 +40,7 @@ use crate::{Context, Error, Halt, Result};
 
 pub(crate) struct Outcome {
     pub entry: PairEntry,
-    /// Kept for the reports, where it did not pass.
-    pub failure: Option<PairSummary>,
+
     pub scan: ScanRecord,
     pub snapshot_written: Option<String>,
 }
@@ -186,6 +188,7 @@ impl<'a> PairRun<'a> {
         let summary = PairSummary {
             id: pair.id.clone(),
             description: pair.scenario.description.clone(),
+            file: Some(pair.scenario.file.clone()),
             status,
             reason,
             cause,
@@ -216,14 +219,13 @@ impl<'a> PairRun<'a> {
         }
         summary.findings.clone_from(&journal.shelf.scan.findings);
         journal.shelf.store_record("summary.json", &summary)?;
-        let has_failed = matches!(summary.status, Status::Fail | Status::Blocked);
-        if has_failed {
+        if matches!(summary.status, Status::Fail | Status::Blocked) {
             journal.shelf.store_report("failures.md", &report::failures(&summary))?;
         }
 
         let entry = PairEntry::of(&summary, journal.shelf.folder().into());
         (context.emit)(&Event::Pair { entry: &entry, summary: Some(&summary) });
         snapshot_written.iter().for_each(|path| context.note(&format!("wrote {path}")));
-        Ok(Outcome { entry, failure: has_failed.then_some(summary), scan: journal.shelf.scan, snapshot_written })
+        Ok(Outcome { entry, scan: journal.shelf.scan, snapshot_written })
     }
 }

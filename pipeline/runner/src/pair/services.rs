@@ -6,7 +6,6 @@ use proofrun_check::record;
 use proofrun_model::inside::{self, OWN};
 use proofrun_model::{Action, CheckRecord, Found, Limits, Reason, Step, Wait, format_duration, milliseconds};
 use proofrun_sandbox::{Process, Sandbox};
-use proofrun_source::TarWriter;
 
 use crate::execute::{Captured, Ran, execute};
 use crate::{Context, Halt};
@@ -63,7 +62,7 @@ impl Service<'_> {
             execute(
                 context,
                 sandbox,
-                Process { argv, env: process.env.clone(), cwd: process.cwd.clone(), stdin: String::new() },
+                Process { argv, env: process.env.clone(), cwd: process.cwd.clone(), ..Process::default() },
                 self.limits,
             )
         };
@@ -81,10 +80,7 @@ impl Service<'_> {
             let earlier = self.log(sandbox)?.map_or(0, |log| log.len());
             (shell(sandbox, SIGNAL, &[self.file(""), signal.clone()])?, earlier)
         } else {
-            sandbox.put(&mut |out| {
-                let mut tar = TarWriter::new(out, inside::UID, inside::EPOCH);
-                tar.bytes(self.file(".log"), "").and_then(|()| tar.finish().map(drop))
-            })?;
+            sandbox.put_files(&[(&self.file(".log"), b"")])?;
             (shell(sandbox, START, &[&[self.file("")], &process.argv[..]].concat())?, 0)
         };
         if ran.exit != Some(0) || ran.breach.is_some() {

@@ -5,7 +5,6 @@ use std::path::Path;
 use proofrun_check::cram;
 use proofrun_model::{Command, Cram, Environment, inside};
 use proofrun_sandbox::{Process, Sandbox};
-use proofrun_source::TarWriter;
 
 use super::PairRun;
 use crate::execute::{Captured, execute};
@@ -19,11 +18,7 @@ impl PairRun<'_> {
         let (context, scenario) = (self.context, &self.pair.scenario);
         let (folder, name) = file.place.rsplit_once('/').unwrap_or_default();
         let [cwd, tmp] = [name, "tmp"].map(|folder| inside::join(inside::CRAM, folder));
-        sandbox.put(&mut |out| {
-            let mut tar = TarWriter::new(out, inside::UID, inside::EPOCH);
-            [&cwd, &tmp].iter().try_for_each(|folder| tar.folder(Path::new(folder)))?;
-            tar.finish().map(drop)
-        })?;
+        sandbox.put_with(&mut |tar| [&cwd, &tmp].iter().try_for_each(|folder| tar.folder(Path::new(folder))))?;
         let variables = [
             (&["TMPDIR", "TEMP", "TMP"][..], &*tmp),
             (&["LANG", "LC_ALL", "LANGUAGE"], "C"),
@@ -45,6 +40,7 @@ impl PairRun<'_> {
             env: environment::compose(&ready.image, [&variables, &scenario.env]),
             cwd,
             stdin: cram::script(file, &mark),
+            terminal: None,
         };
         let mut ran = execute(context, sandbox, process, scenario.limits)?;
 

@@ -38,14 +38,26 @@ impl<'a> Snapshots<'a> {
         Ok(tree.get(&self.name).map(|entry| tree.read(entry)).transpose()?)
     }
 
-    /// Steps are matched with sections in order. Under `--update` a mismatch is no failure, and gives no check.
-    pub fn check(&mut self, step: usize, seen: Section) -> Result<Option<CheckRecord>, Halt> {
+    fn load(&mut self) -> Result<(), Halt> {
         if self.stored.is_none() {
             let parsed = self
                 .read()?
                 .map(|file| snapshot::parse(&file).map_err(|error| format!("a damaged snapshot ({error})")));
             self.stored = Some(parsed.unwrap_or(Err("no snapshot".into())));
         }
+        Ok(())
+    }
+
+    /// The screens that are recorded for the next step that has a snapshot.
+    pub fn next_screens(&mut self) -> Result<Vec<Vec<u8>>, Halt> {
+        self.load()?;
+        let next = self.stored.iter().flatten().flatten().nth(self.seen.len());
+        Ok(next.map(|section| section.screens.clone()).unwrap_or_default())
+    }
+
+    /// Steps are matched with sections in order. Under `--update` a mismatch is no failure, and gives no check.
+    pub fn check(&mut self, step: usize, seen: Section) -> Result<Option<CheckRecord>, Halt> {
+        self.load()?;
         let stored = match &self.stored {
             Some(Err(why)) => Err(why.as_str()),
             stored => stored.iter().flatten().flatten().nth(self.seen.len()).ok_or("no snapshot of this step"),

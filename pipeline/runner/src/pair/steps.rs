@@ -1,13 +1,16 @@
 //! A scenario's steps, one after another, each with its checks.
 
 use proofrun_check::snapshot::Section;
-use proofrun_check::{capture, check_exit, check_file, check_receipt, check_rows, check_text, sorted_json};
-use proofrun_model::{Action, CheckRecord, Limits, SnapshotKind, Step, expand, inside};
+use proofrun_check::{
+    Placeholders, capture, check_exit, check_file, check_receipt, check_rows, check_text, sorted_json,
+};
+use proofrun_model::{Action, CheckRecord, Input, Limits, SnapshotKind, Step, expand, inside};
 use proofrun_sandbox::{Process, Sandbox};
 
+use super::dialogue::Talk;
 use super::services::Service;
 use super::tree::Listing;
-use super::{PairRun, database, stubs};
+use super::{PairRun, database, stubs, terminal};
 use crate::execute::{Ran, execute};
 use crate::stages::Ready;
 use crate::{Error, Halt, environment};
@@ -23,30 +26,47 @@ impl PairRun<'_> {
             // It may name what only a later step captures.
             let mut shared = scenario.env.clone();
             shared.values_mut().for_each(|value| expand(value, &self.variables, |_| {}));
-            let mut env = environment::compose(&ready.image, [&shared, &self.variables, &step.env]);
+            let for_terminal = terminal::variables(step.terminal.as_ref());
+            let mut env = environment::compose(&ready.image, [&for_terminal, &shared, &self.variables, &step.env]);
             stubs::add_variables(scenario, &mut env);
-            let process =
-                Process { argv: step.action.command().argv(), env, cwd: step.cwd.clone(), stdin: step.stdin.clone() };
+            let process = Process {
+                argv: step.action.command().argv(),
+                env,
+                cwd: step.cwd.clone(),
+                stdin: step.stdin.clone(),
+                terminal: step.terminal.as_ref().map(|terminal| terminal.size),
+            };
             let limits = Limits { timeout: step.timeout, ..scenario.limits };
             let before =
                 (step.snapshot == Some(SnapshotKind::Tree)).then(|| Listing::of(sandbox, limits.disk)).transpose()?;
-            let (ran, awaited) = match &step.action {
-                Action::Run(_) => (execute(context, sandbox, process, limits)?, None),
-                Action::Start { service, .. } | Action::Signal { service, .. } => {
+            let mut talk = None;
+            let (mut ran, awaited) = match (&step.action, &step.terminal) {
+                (_, Some(terminal)) => {
+                    let (ran, said) = self.on_terminal(sandbox, terminal, process, limits)?;
+                    talk = Some(said);
+                    (ran, None)
+                }
+                (Action::Run(_), _) => (execute(context, sandbox, process, limits)?, None),
+                (Action::Start { service, .. } | Action::Signal { service, .. }, _) => {
                     self.services.insert(service.clone());
                     Service { name: service, limits }.step(context, sandbox, &step, process)?
                 }
             };
             let mut checks = Vec::from_iter(awaited);
             checks.extend(self.calls.look(sandbox, scenario, &format!("step {number}"))?);
+            // As written, so that no variable's value gets into a record or a snapshot.
+            let command = scenario.steps[number - 1].action.command();
+            let pictures;
+            (ran.shown, pictures) = self.show(sandbox, (&step, &command.to_string()), &ran, talk.as_ref())?;
             // Output that was cut or stopped is not what the program meant to say, so nothing is checked on it.
             if let Some(exit) = ran.exit.filter(|_| ran.breach.is_none()) {
                 checks.push(check_exit(step.exit, exit));
                 checks.extend(self.checks(sandbox, ready, &step, &ran)?);
-                checks.extend(self.snapshot(sandbox, &step, exit, &ran, before)?);
+                let screens = talk.map(|talk| self.screens(&step, talk, &mut checks)).unwrap_or_default();
+                checks.extend(self.snapshot(sandbox, &step, (exit, &ran), before, screens)?);
+                checks.extend(pictures);
             }
-            // As written, so that no variable's value gets into a record or a snapshot.
-            self.journal.step(&step.name, &scenario.steps[number - 1].action.command(), &ran, checks)?;
+            self.journal.step(&step.name, &command, &ran, checks)?;
             if self.journal.has_failed() {
                 break;
             }
@@ -91,17 +111,27 @@ impl PairRun<'_> {
         Ok(checks)
     }
 
+    /// Adds the checks of a terminal, and gives the screens for its snapshot.
+    fn screens(&self, step: &Step, talk: Talk, checks: &mut Vec<CheckRecord>) -> Vec<String> {
+        let (mask, last) = (|bytes: &[u8]| self.context.mask(bytes), talk.recording.screen().text());
+        checks.extend(step.input().iter().any(|input| matches!(input, Input::Wait(_))).then(|| talk.check(&mask)));
+        let wanted = step.terminal.iter().flat_map(|terminal| &terminal.checks);
+        checks.extend(wanted.map(|check| check_text("screen", check, last.as_bytes(), &mask)));
+        let last = (step.snapshot == Some(SnapshotKind::Text)).then_some(last);
+        talk.screens.iter().map(|screen| screen.text()).chain(last).collect()
+    }
+
     fn snapshot(
         &mut self,
         sandbox: &mut dyn Sandbox,
         step: &Step,
-        exit: i32,
-        ran: &Ran,
+        (exit, ran): (i32, &Ran),
         before: Option<Listing>,
+        screens: Vec<String>,
     ) -> Result<Option<CheckRecord>, Halt> {
         let (scenario, index) = (&self.pair.scenario, self.journal.steps.len());
         let streams = match (step.snapshot, before) {
-            (None, _) => return Ok(None),
+            _ if !step.has_snapshot() => return Ok(None),
             (_, Some(before)) => {
                 let changes = before.changes_to(&Listing::of(sandbox, scenario.limits.disk)?);
                 // Unlike the streams, these files would not pass the gate otherwise.
@@ -113,13 +143,21 @@ impl PairRun<'_> {
                 Ok(sorted) => [sorted, Vec::new()],
                 Err(check) => return Ok(Some(check)),
             },
+            _ if step.terminal.is_some() => Default::default(),
             _ => [ran.stdout.bytes.clone(), ran.stderr.bytes.clone()],
         };
-        // A rule could replace part of a secret, and the gate would not know the rest for one.
-        let [stdout, stderr] = streams.map(|bytes| match &scenario.normalize[..] {
+        let mut placeholders = std::mem::take(&mut self.placeholders);
+        let screens = screens.into_iter().map(|screen| self.normalized(&mut placeholders, screen.into())).collect();
+        let [stdout, stderr] = streams.map(|bytes| self.normalized(&mut placeholders, bytes));
+        self.placeholders = placeholders;
+        self.snapshots.check(index, Section { exit, stdout, stderr, screens })
+    }
+
+    pub(super) fn normalized(&self, placeholders: &mut Placeholders, bytes: Vec<u8>) -> Vec<u8> {
+        match &self.pair.scenario.normalize[..] {
             [] => bytes,
-            rules => self.placeholders.apply(rules, &self.context.mask(&bytes)),
-        });
-        self.snapshots.check(index, Section { exit, stdout, stderr })
+            // A rule could replace part of a secret, and the gate would not know the rest for one.
+            rules => placeholders.apply(rules, &self.context.mask(&bytes)),
+        }
     }
 }

@@ -3,11 +3,10 @@
 use std::path::Path;
 
 use proofrun_check::record;
-use proofrun_model::inside::{self, OWN};
+use proofrun_model::inside::OWN;
 use proofrun_model::text::one_line;
 use proofrun_model::{CheckRecord, Environment, Found, Scenario, shell_words};
 use proofrun_sandbox::Sandbox;
-use proofrun_source::TarWriter;
 
 use crate::Halt;
 
@@ -28,8 +27,8 @@ pub(super) fn put(sandbox: &mut dyn Sandbox, scenario: &Scenario) -> Result<(), 
     if scenario.stubs.is_empty() {
         return Ok(());
     }
-    Ok(sandbox.put(&mut |out| {
-        let (mut tar, own) = (TarWriter::new(out, inside::UID, inside::EPOCH), Path::new(OWN));
+    Ok(sandbox.put_with(&mut |tar| {
+        let own = Path::new(OWN);
         tar.folder(&own.join("state"))?;
         tar.bytes(own.join("calls"), "")?;
         for (tool, simulator) in &scenario.stubs {
@@ -40,7 +39,7 @@ pub(super) fn put(sandbox: &mut dyn Sandbox, scenario: &Scenario) -> Result<(), 
                 tar.file(&own.join(folder).join(tool), true, text.len() as u64, text.as_bytes())?;
             }
         }
-        tar.finish().map(drop)
+        Ok(())
     })?)
 }
 

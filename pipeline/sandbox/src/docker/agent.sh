@@ -48,7 +48,7 @@ report() {
 launch() {
     # When memory runs out, the kernel must pick the step's processes and not this shell.
     echo 1000 >/proc/self/oom_score_adj
-    exec >&3 2>&4 3>&- 4>&- 5<&-
+    exec >&3 2>&"${errors:-4}" 3>&- 4>&- 5<&-
     cd "$folder" 2>/dev/null || { printf 'proofrun: cannot enter %s\n' "$folder" >&2 && exit 126; }
     exec env -i "$@"
 }
@@ -70,4 +70,13 @@ step() {
     report "$marker" $?
     # Waiting also reaps the orphans of later steps.
     while [ -n "$guard" ] && kill -0 "$guard"; do wait "$guard"; done
+}
+
+# The same in a shell whose own input and output are a terminal: on_terminal MARKER FOLDER '' VARIABLE=VALUE... PROGRAM...
+# With nothing in $before, the report says that this shell is taken.
+on_terminal() {
+    marker=$1 folder=$2 errors=3 before=
+    shift 3
+    (launch "$@")
+    report "$marker" $? 4>/dev/null
 }

@@ -5,14 +5,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use bollard::exec::{CreateExecOptions, StartExecOptions, StartExecResults};
-use bollard::query_parameters::AttachContainerOptionsBuilder;
+use bollard::query_parameters::{AttachContainerOptionsBuilder, ResizeExecOptionsBuilder};
 use futures_util::StreamExt;
-use proofrun_model::{Found, inside};
+use proofrun_model::{Found, ScreenSize, inside};
 
 use super::DockerImage;
 use super::container::Container;
 use super::daemon::PATIENCE;
-use super::shell::{COMMAND, Facts, Heard, Shell};
+use super::shell::{COMMAND, Facts, Heard, Shell, TerminalScript};
 use crate::{Counters, Error, OutputSink, Process, Result, Sandbox, Spec};
 
 /// For killed processes to be gone. After that, the container is.
@@ -36,7 +36,7 @@ enum State {
     /// The last shell can take a step.
     Ready,
     Running,
-    /// A background process holds the last shell's streams.
+    /// A background process holds the last shell's streams, or that shell was a terminal's.
     Taken,
     Stopped,
     /// The container has ended, and its files with it.
@@ -87,24 +87,48 @@ impl<'a> DockerSandbox<'a> {
         })
     }
 
-    fn open_shell(&mut self) -> Result<()> {
+    fn exec(&self, command: &[&str], terminal: Option<ScreenSize>) -> Result<Shell<'a>> {
         let daemon = self.container.daemon;
         let on = Some(true);
         let options = CreateExecOptions {
-            cmd: Some(COMMAND.to_vec()),
+            cmd: Some(command.to_vec()),
+            tty: Some(terminal.is_some()),
             attach_stdin: on,
             attach_stdout: on,
             attach_stderr: on,
             ..Default::default()
         };
         let exec = daemon.call("start a step", daemon.api.create_exec(&self.container.id, options))?;
-        let options = StartExecOptions { output_capacity: Some(64 << 10), ..StartExecOptions::default() };
+        let options = StartExecOptions {
+            output_capacity: Some(64 << 10),
+            tty: terminal.is_some(),
+            ..StartExecOptions::default()
+        };
         let StartExecResults::Attached { input, output } =
             daemon.call("start a step", daemon.api.start_exec(&exec.id, Some(options)))?
         else {
             return Err(Error::Unavailable(format!("{} did not attach to a step", daemon.name)));
         };
-        let mut shell = Shell::new(daemon, input, output);
+        if let Some(ScreenSize { columns, rows }) = terminal {
+            let size = ResizeExecOptionsBuilder::new().w(columns.into()).h(rows.into()).build();
+            daemon.call("set the size of a terminal", daemon.api.resize_exec(&exec.id, size))?;
+        }
+        Ok(Shell::new(daemon, input, output))
+    }
+
+    /// Only the daemon can make a terminal, so such a step has a shell of its own, which ends with it.
+    fn start_on_terminal(&mut self, process: Process, size: ScreenSize) -> Result<()> {
+        let script = TerminalScript::new(process, &self.writable);
+        self.put_files(&[(&script.path, script.text.as_bytes())])?;
+        let mut shell = self.exec(&script.command(), Some(size))?;
+        shell.start_on_terminal(&script)?;
+        self.shells.push(shell);
+        self.state = State::Running;
+        Ok(())
+    }
+
+    fn open_shell(&mut self) -> Result<()> {
+        let (daemon, mut shell) = (self.container.daemon, self.exec(&COMMAND, None)?);
         // An exec that fails to start says so on its stdout, which must not pass for a step's.
         let mut complaint = Vec::new();
         shell.load_agent(&self.writable).and_then(|()| shell.call("caps", &[]))?;
@@ -204,7 +228,7 @@ impl Sandbox for DockerSandbox<'_> {
             let script =
                 ["sh", "-ec", "while [ $# != 0 ]; do ln -sfn -- \"$1\" \"$2\"; shift 2; done", "sh"].map(String::from);
             let (argv, env) = ([&script, links.as_flattened()].concat(), [("PATH".into(), self.path.clone())].into());
-            self.start(Process { argv, env, cwd: "/".into(), stdin: String::new() })?;
+            self.start(Process { argv, env, cwd: "/".into(), ..Process::default() })?;
             let heard = self.last_shell().finish(PATIENCE, &mut |_, _| {});
             if self.conclude(heard, &mut |_, _| {})? != Some(0) {
                 return Err(Error::Unavailable(format!(
@@ -217,6 +241,9 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     fn start(&mut self, process: Process) -> Result<()> {
+        if let Some(size) = process.terminal {
+            return self.start_on_terminal(process, size);
+        }
         if self.state == State::Taken {
             self.open_shell()?;
         }
@@ -227,6 +254,12 @@ impl Sandbox for DockerSandbox<'_> {
     fn wait(&mut self, patience: Duration, output: OutputSink) -> Result<Option<i32>> {
         let heard = self.last_shell().listen(patience, output);
         self.conclude(heard, output)
+    }
+
+    fn type_in(&mut self, text: &str) -> Result<()> {
+        // If the step has just ended, its connection is closed. Any other loss shows in `wait`.
+        let _ = self.last_shell().write(text);
+        Ok(())
     }
 
     fn stop(&mut self, output: OutputSink) -> Result<Option<u32>> {

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use bollard::container::LogOutput;
 use futures_util::StreamExt;
+use proofrun_model::inside;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
@@ -56,14 +57,16 @@ impl<'a> Shell<'a> {
     }
 
     pub fn load_agent(&mut self, writable: &[&str]) -> Result<()> {
-        let code: Vec<&str> =
-            include_str!("agent.sh").lines().map(str::trim).filter(|line| !line.starts_with('#')).collect();
-        self.send(&format!("writable={}; eval {}", quote(&writable.join(" ")), quote(&code.join("\n"))))
+        self.send(&agent(writable))
     }
 
     pub fn send(&mut self, line: &str) -> Result<()> {
+        self.write(&format!("{line}\n"))
+    }
+
+    pub fn write(&mut self, text: &str) -> Result<()> {
         let written = self.daemon.within(PATIENCE, async {
-            self.input.write_all(format!("{line}\n").as_bytes()).await?;
+            self.input.write_all(text.as_bytes()).await?;
             self.input.flush().await
         });
         let written = written.unwrap_or(Err(std::io::ErrorKind::TimedOut.into()));
@@ -72,18 +75,25 @@ impl<'a> Shell<'a> {
 
     /// Calls a function of the agent, which answers with a marker.
     pub fn call(&mut self, function: &str, arguments: &[String]) -> Result<()> {
-        let marker = unique_name("end");
-        self.streams = [(); 2].map(|()| Marked::new(&marker));
-        while self.output.try_recv().is_ok() {}
-        self.listening.store(true, Ordering::SeqCst);
-        let arguments: Vec<String> = arguments.iter().map(|argument| quote(argument)).collect();
-        self.send(&format!("{function} {marker} {}", arguments.join(" ")))
+        let marker = new_marker();
+        self.expect([&marker; 2].map(|marker| Marked::new(marker)));
+        self.send(&call(function, &marker, arguments))
     }
 
-    pub fn start(&mut self, Process { argv, env, cwd, stdin }: Process) -> Result<()> {
-        let stdin = stdin.replace('\\', "\\\\").replace('\0', "\\0000");
-        let variables = env.iter().map(|(name, value)| format!("{name}={value}"));
-        self.call("step", &[cwd, stdin].into_iter().chain(variables).chain(argv).collect::<Vec<_>>())
+    fn expect(&mut self, streams: [Marked; 2]) {
+        self.streams = streams;
+        while self.output.try_recv().is_ok() {}
+        self.listening.store(true, Ordering::SeqCst);
+    }
+
+    pub fn start(&mut self, process: Process) -> Result<()> {
+        self.call("step", &arguments_of(process))
+    }
+
+    /// For a shell that runs the script's command. A terminal has one stream.
+    pub fn start_on_terminal(&mut self, script: &TerminalScript) -> Result<()> {
+        self.expect([Marked::new(&script.end), Marked { found: true, held: b"\n".into(), ..Marked::default() }]);
+        self.write("\x04")
     }
 
     /// Hands on one piece of output, if one comes within `patience`.
@@ -119,6 +129,49 @@ impl<'a> Shell<'a> {
                 heard => return heard,
             }
         }
+    }
+}
+
+/// Its first byte is one that no screen shows, because output that could be its start is held back.
+fn new_marker() -> String {
+    format!("\x1e{}", unique_name("end"))
+}
+
+fn agent(writable: &[&str]) -> String {
+    let code: Vec<&str> =
+        include_str!("agent.sh").lines().map(str::trim).filter(|line| !line.starts_with('#')).collect();
+    format!("writable={}; eval {}", quote(&writable.join(" ")), quote(&code.join("\n")))
+}
+
+fn call(function: &str, marker: &str, arguments: &[String]) -> String {
+    format!("{function} {marker} {}", arguments.iter().map(|argument| quote(argument)).collect::<Vec<_>>().join(" "))
+}
+
+fn arguments_of(Process { argv, env, cwd, stdin, .. }: Process) -> Vec<String> {
+    let stdin = stdin.replace('\\', "\\\\").replace('\0', "\\0000");
+    let variables = env.iter().map(|(name, value)| format!("{name}={value}"));
+    [cwd, stdin].into_iter().chain(variables).chain(argv).collect()
+}
+
+/// A step on a terminal. It reaches the shell as a file, because a terminal would echo it and cut its long lines.
+pub(super) struct TerminalScript {
+    pub path: String,
+    pub text: String,
+    end: String,
+}
+
+impl TerminalScript {
+    pub fn new(process: Process, writable: &[&str]) -> TerminalScript {
+        let (path, end) = (format!("{}/terminal", inside::OWN), new_marker());
+        let step = call("on_terminal", &end, &arguments_of(process));
+        // One compound command, so that the shell has read it all before it empties the file.
+        let text = format!("{{ : >{path}; NL='\n'; exec 3>&1 >/dev/null 2>&1; {}; {step}; }}\n", agent(writable));
+        TerminalScript { path, text, end }
+    }
+
+    /// The terminal gets its size only once this has started. An end of file then lets `read` return, with no echo.
+    pub fn command(&self) -> [&str; 4] {
+        ["sh", "-c", "read -r _; . \"$0\"", &self.path]
     }
 }
 

@@ -30,3 +30,4 @@ mod language;
 mod leaks;
 mod processes;
 mod snapshots;
+mod terminals;

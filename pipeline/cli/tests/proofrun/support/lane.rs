@@ -64,6 +64,9 @@ impl Lane {
         let mut command = Command::new(program.as_ref());
         command.stdin(Stdio::null()).envs(self.env.clone()).env("PROOFRUN_CACHE", self.cache());
         command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
+        // No test may reach the services of a job that it happens to run in.
+        let is_of_a_service = |name: &String| ["GITHUB_", "GH_", "AWS_"].iter().any(|start| name.starts_with(start));
+        std::env::vars().map(|(name, _)| name).filter(is_of_a_service).for_each(|name| _ = command.env_remove(name));
         if let Some(user) = self.user {
             command.uid(user).gid(user).env("HOME", self.cache());
         }

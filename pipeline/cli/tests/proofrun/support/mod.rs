@@ -1,5 +1,7 @@
 //! Throw-away projects, the ways of running them, and what a run leaves.
 
+mod browser;
+mod github;
 mod lane;
 mod outcome;
 mod project;
@@ -8,10 +10,12 @@ mod services;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
+pub use github::{Fault, Github};
 pub use lane::Lane;
 pub use outcome::{Outcome, files_in};
 pub use project::{HOST_IMAGE, Project};
-pub use services::{Registry, Service};
+pub use services::{Bucket, Registry, Service};
 
 /// Ends a test whose prerequisite is missing. It says so, and in CI it fails.
 macro_rules! require {
@@ -46,6 +50,18 @@ pub fn is_installed(program: &str) -> bool {
 /// A scenario of one step, followed by more of that step's keys.
 pub fn step(run: &str, rest: &str) -> String {
     format!("[[step]]\nrun = {}\n{rest}\n", serde_json::Value::from(run))
+}
+
+/// A subject that is one shell script, `tool.sh`, installed as `tool`.
+pub const SCRIPT_SUBJECT: &str = "[subject]\nbuild = 'sh -n tool.sh && mkdir $PREFIX/bin && cp tool.sh $PREFIX/bin/tool && chmod +x $PREFIX/bin/tool'\n";
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub fn http() -> reqwest::blocking::Client {
+    proofrun_image::choose_tls_provider();
+    reqwest::blocking::Client::builder().no_proxy().timeout(Duration::from_secs(120)).build().unwrap()
 }
 
 /// Assembled here, so that no file of the project looks like a leak.

@@ -1,0 +1,62 @@
+name: proofrun
+description: Runs a project's scenarios, writes the job summary and one comment, and uploads the proof.
+
+inputs:
+  directory:
+    description: The folder of proofrun.toml.
+    default: .
+  arguments:
+    description: More arguments for `proofrun run`, separated by spaces.
+    default: ""
+  compare:
+    description: On a pull request, also run the base, and say what was fixed and broken. Needs `fetch-depth` 2.
+    default: "false"
+  name:
+    description: Of the artifact. It also keeps this proof's comment apart from others.
+    default: proof
+  token:
+    description: For the comment. Without one, there is still the job summary and the artifact.
+    default: ${{ github.token }}
+
+outputs:
+  bundle:
+    description: The path of the packed bundle.
+    value: ${{ steps.prove.outputs.archive }}
+
+runs:
+  using: composite
+  steps:
+    - id: version
+      name: Name this version of proofrun
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/stages.sh" version'
+    - uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        path: ${{ runner.temp }}/proofrun/bin
+        key: proofrun-${{ runner.os }}-${{ runner.arch }}-${{ steps.version.outputs.digest }}
+    - name: Install proofrun
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/stages.sh" install'
+    - id: prove
+      name: Run the scenarios
+      shell: bash
+      env:
+        DIRECTORY: ${{ inputs.directory }}
+        ARGUMENTS: ${{ inputs.arguments }}
+        COMPARE: ${{ inputs.compare }}
+      run: '"$GITHUB_ACTION_PATH/stages.sh" prove'
+    - if: ${{ !cancelled() && steps.prove.outputs.archive != '' }}
+      uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+      with:
+        name: ${{ inputs.name }}
+        path: ${{ steps.prove.outputs.archive }}
+        if-no-files-found: error
+        overwrite: true
+    - if: ${{ !cancelled() && steps.prove.outputs.archive != '' }}
+      name: Show the proof
+      shell: bash
+      env:
+        DIRECTORY: ${{ inputs.directory }}
+        NAME: ${{ inputs.name }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+      run: '"$GITHUB_ACTION_PATH/stages.sh" show'

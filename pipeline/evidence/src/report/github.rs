@@ -1,0 +1,78 @@
+//! A sealed bundle as GitHub shows it.
+
+use proofrun_model::text::{one_line, printable};
+use proofrun_model::{PairSummary, Status};
+use pulldown_cmark::{Event, Parser, Tag};
+
+use super::explain;
+use crate::{Error, Publishable, Result};
+
+/// GitHub shows no more than this many errors of one step.
+const MAX_ANNOTATIONS: usize = 10;
+const MAX_MESSAGE: usize = 2000;
+
+/// `summary.md`, of at most `limit` bytes. Its pictures point into `files`, the address of the bundle's folder, or
+/// without one are left out.
+pub fn for_github(bundle: &Publishable, files: Option<&str>, limit: usize) -> Result<String> {
+    let missing = || Error::Rejected(vec!["summary.md: missing".into()]);
+    let summary = String::from_utf8_lossy(&bundle.read_at("summary.md")?.ok_or_else(missing)?).into_owned();
+    let (mut text, mut copied) = (String::new(), 0);
+    for (event, range) in Parser::new(&summary).into_offset_iter() {
+        if let (Event::Start(Tag::Image { dest_url, .. }), Some(before)) = (event, summary.get(copied..range.start)) {
+            text += before;
+            text.extend(files.map(|folder| format!("![a picture](<{}/{dest_url}>)", folder.trim_end_matches('/'))));
+            copied = range.end;
+        }
+    }
+    text += &summary[copied..];
+    // A fence that this leaves open runs to the end, so what is in it stays text.
+    if text.len() > limit {
+        text.truncate(text[..text.floor_char_boundary(limit)].rfind('\n').map_or(0, |end| end + 1));
+    }
+    Ok(text)
+}
+
+/// Workflow commands, one a line, for what failed or was blocked.
+pub fn annotations(bundle: &Publishable) -> Result<Vec<String>> {
+    let run = &bundle.manifest().run;
+    let mut commands = Vec::new();
+    if let Some(build) = run.build.as_ref().filter(|build| build.status != Status::Pass) {
+        commands.push(error("the build", None, build.cause.as_deref().unwrap_or_default()));
+    }
+    let failed = run.pairs.iter().filter(|pair| pair.status == Status::Fail);
+    // What blocks one pair mostly blocks them all.
+    let blocked = run.pairs.iter().find(|pair| pair.status == Status::Blocked && commands.is_empty());
+    for pair in failed.chain(blocked).take(MAX_ANNOTATIONS - commands.len()) {
+        let file = pair.path.as_ref().map(|folder| bundle.read_at(&format!("{folder}/summary.json"))).transpose()?;
+        let summary = file.flatten().and_then(|file| serde_json::from_slice::<PairSummary>(&file).ok());
+        let blocks = summary.iter().flat_map(|summary| explain(&summary.steps, &summary.findings));
+        let story: String = blocks.map(|block| format!("\n\n{}:\n{}", block.label, block.text)).collect();
+        let (title, cause) = (format!("{} {}", pair.status, pair.id), pair.cause.clone().unwrap_or_default());
+        commands.push(error(&title, summary.and_then(|summary| summary.file).as_deref(), &(cause + &story)));
+    }
+    Ok(commands)
+}
+
+fn error(title: &str, file: Option<&str>, message: &str) -> String {
+    let data = |text: String| text.replace('%', "%25").replace('\n', "%0A").replace("##[", "##\\[");
+    let property = |text: &str| data(one_line(text)).replace(':', "%3A").replace(',', "%2C");
+    let place = file.map(|file| format!("file={},line=1,", property(file))).unwrap_or_default();
+    let message = data(printable(&message[..message.floor_char_boundary(MAX_MESSAGE)]));
+    format!("::error {place}title={}::{message}", property(&format!("proofrun: {title}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #[test]
+        fn no_text_adds_a_command_or_a_property(text in "([a:,%=\r\n]|::|%0A|##\\[|\u{2028}){0,12}") {
+            let command = super::error(&text, Some(&text), &text);
+            prop_assert!(!command.contains(proofrun_model::text::is_invisible) && !command.contains("##["));
+            let (properties, _) = command["::error ".len()..].split_once("::").unwrap();
+            let names: Vec<&str> = properties.split(',').filter_map(|property| property.split('=').next()).collect();
+            prop_assert_eq!(names, ["file", "line", "title"]);
+        }
+    }
+}

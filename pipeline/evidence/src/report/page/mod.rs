@@ -1,0 +1,168 @@
+//! `index.html`: one page that loads nothing from outside its bundle.
+
+mod pair;
+
+use std::collections::HashMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use proofrun_model::text::one_line;
+use proofrun_model::{Counts, Digest, MANIFEST_FILE, Status, format_duration};
+
+use self::pair::Cards;
+use super::facts::bindings;
+use super::grid::{Grid, grids};
+use super::story::Row;
+use super::{Story, as_uri};
+
+const STYLE: &str = include_str!("page.css");
+const SCRIPT: &str = include_str!("page.js");
+/// Further pairs are in the grid only, which links to their transcripts.
+const MAX_CARDS: usize = 500;
+const MAX_OPEN: usize = 10;
+const MAX_GALLERY: usize = 24;
+const MAX_FINDINGS: usize = 200;
+
+pub(crate) fn page(story: &Story) -> String {
+    let (run, mut cards) = (story.run, Cards::new(story));
+    let pairs = story.by_interest();
+    let mut anchors: HashMap<&str, usize> = HashMap::new();
+    let (mut first, mut rest) = (Vec::new(), Vec::new());
+    for (index, pair) in pairs.iter().enumerate().take(MAX_CARDS) {
+        let Some(card) = cards.card(pair, index, pair.needs_a_look() && index < MAX_OPEN) else { break };
+        anchors.insert(&pair.entry.id, index);
+        if pair.needs_a_look() { first.push(card) } else { rest.push(card) }
+    }
+    let illustrated = pairs.iter().filter(|pair| !pair.needs_a_look() && story.has_pictures(pair.entry));
+    let gallery: Vec<Markup> = illustrated
+        .flat_map(|pair| story.pictures(pair.entry).into_iter().map(move |picture| (pair, picture)))
+        .take(MAX_GALLERY)
+        .map(|(pair, picture)| cards.thumbnail(pair, &picture, anchors.get(&*pair.entry.id)))
+        .collect();
+    // Even text that got past the escaping could run nothing, and fetch nothing.
+    let policy = format!(
+        "default-src 'none'; img-src data: 'self' file:; style-src 'unsafe-inline'; script-src 'sha256-{}'",
+        BASE64_STANDARD.encode(Digest::of(SCRIPT))
+    );
+
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(policy);
+                title { "proofrun: " (story.headline()) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body {
+                (header(story))
+                @if run.not_required.is_none() { (filter(story)) }
+                main {
+                    @for (title, build, findings) in story.failed_builds() {
+                        section { h2 { (title) } div.card.open { (pair::failure(build.cause.as_deref(), &build.steps, &findings, true)) } }
+                    }
+                    @if !run.scan.findings.is_empty() {
+                        section { h2 { "Findings" } ul { @for finding in run.scan.findings.iter().take(MAX_FINDINGS) { li { code { (one_line(finding.to_string())) } "\n" } } } }
+                    }
+                    (section(if run.base.is_some() { "Changes and failures" } else { "Failures" }, "", &first))
+                    @if run.not_required.is_none() {
+                        (section("Scenarios by fixture", "grids", &grids(story, 16).iter().map(|each| grid(each, &anchors)).collect::<Vec<_>>()))
+                    }
+                    (section("Pictures", "gallery", &gallery))
+                    (section("Transcripts", "", &rest))
+                    p #nothing hidden { "No pair matches the filter." }
+                }
+                footer {
+                    @if anchors.len() < pairs.len() { p { "This page tells " (anchors.len()) " of " (pairs.len()) " pairs in full. The grid links to the transcripts of the others." } }
+                    p {
+                        "proofrun " (one_line(&run.proofrun)) " · " (run.started_at.strftime("%Y-%m-%d %H:%M UTC")) " · " (format_duration(run.duration_ms))
+                        " · " a href=(MANIFEST_FILE) { "manifest" } " · check this bundle with " code { "proofrun verify" }
+                    }
+                }
+                script { (PreEscaped(SCRIPT)) }
+            }
+        }
+        "\n"
+    };
+    page.into_string()
+}
+
+fn header(story: &Story) -> Markup {
+    let (Counts { pass, fail, skip, blocked }, gaps) = (story.conclusion.counts, story.gaps());
+    let kind = if story.run.not_required.is_some() { "skip".into() } else { story.headline() };
+    html! {
+        header {
+            h1 class=(kind) { (story.headline()) }
+            p.gist { (one_line(story.gist())) }
+            @if let Some(effect) = story.effect() { p.gist { strong { (one_line(effect)) } } }
+            div.bar aria-hidden="true" {
+                @for (kind, count) in [("fail", fail), ("blocked", blocked), ("pass", pass), ("skip", skip)] {
+                    @if count > 0 { i class=(kind) style={"flex:" (count)} {} }
+                }
+            }
+            div.facts {
+                @if !gaps.is_empty() { div #gaps { h2 { "What was not proven" } ul { @for gap in gaps { li { (one_line(gap)) "\n" } } } } }
+                div {
+                    h2 { "Bound to" }
+                    dl {
+                        @for binding in bindings(story.run) {
+                            dt { (one_line(binding.label)) "\n" }
+                            dd { @if let Some(name) = binding.name { code.name title=(one_line(&name)) { (one_line(&name)) } " " } span { (one_line(binding.remark)) } "\n" }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn filter(story: &Story) -> Markup {
+    let count = |word: &str| story.pairs().filter(|pair| pair.word() == word).count();
+    let kinds = ["broken", "fail", "fixed", "blocked", "skip", "pass"].map(|word| (word, count(word)));
+    html! {
+        form #filter role="search" {
+            input type="search" name="text" placeholder="Filter pairs" aria-label="Filter pairs by id" autocomplete="off";
+            label { input type="radio" name="kind" value="" checked; "all " b { (story.run.pairs.len()) } }
+            @for (word, count) in kinds {
+                @if count > 0 { label class=(word) { input type="radio" name="kind" value=(word); (word) " " b { (count) } } }
+            }
+        }
+    }
+}
+
+fn section(title: &str, class: &str, parts: &[Markup]) -> Markup {
+    html! { @if !parts.is_empty() { section data-group { h2 { (title) } div class=(class) { @for part in parts { (part) "\n" } } } } }
+}
+
+fn grid(Grid { fixtures, scenarios }: &Grid, anchors: &HashMap<&str, usize>) -> Markup {
+    let link = |pair: &Row| match (anchors.get(&*pair.entry.id), &pair.entry.path) {
+        (Some(index), _) => Some(format!("#p{index}")),
+        (None, folder) => folder.as_ref().map(|folder| as_uri(&format!("{folder}/transcript.txt"))),
+    };
+    let cause = |pair: &Row| {
+        pair.entry
+            .cause
+            .as_deref()
+            .filter(|_| pair.entry.status != Status::Pass)
+            .and_then(|cause| cause.lines().next())
+            .map(one_line)
+    };
+    html! {
+        div.grid data-group style={"contain-intrinsic-size:auto " (34 * (scenarios.len() + 1)) "px"} {
+            table {
+                tr { td {} @for fixture in fixtures { th scope="col" { @if fixture.is_empty() { em { "no fixture" } } @else { (one_line(fixture)) } "\n" } } }
+                @for (scenario, cells) in scenarios {
+                    tr data-group {
+                        th scope="row" { (one_line(scenario)) "\n" }
+                        @for cell in cells {
+                            td { @if let Some(pair) = cell {
+                                a class={"badge " (pair.word())} href=[link(pair)] title=[cause(pair)] data-id=(one_line(&pair.entry.id)) data-kind=(pair.word()) { (pair.word()) } "\n"
+                            } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The same suite on the subject of another commit, and what that says of each pair.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BuildRecord, InputRecord, PairEntry, RunRecord, ScanRecord, Status, SubjectRecord};
+
+/// Holds the base's `build`, `recipes` and `pairs` in a bundle.
+pub const BASE_FOLDER: &str = "base/";
+
+/// How the base did. None of it counts towards the verdict, which is about the other subject.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Base {
+    pub source: InputRecord,
+    pub subject: Option<SubjectRecord>,
+    pub build: Option<BuildRecord>,
+    /// The same ids as the run's own.
+    pub pairs: Vec<PairEntry>,
+    pub scan: ScanRecord,
+}
+
+/// In the order in which a reviewer needs them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Broken,
+    Fixed,
+    StillFailing,
+    NotCompared,
+    Unchanged,
+}
+
+impl Change {
+    /// Only a pair that ran on both sides has changed or not.
+    pub fn between(before: Status, after: Status) -> Change {
+        match (before, after) {
+            (Status::Pass, Status::Fail) => Change::Broken,
+            (Status::Fail, Status::Pass) => Change::Fixed,
+            (Status::Fail, Status::Fail) => Change::StillFailing,
+            (Status::Pass, Status::Pass) => Change::Unchanged,
+            _ => Change::NotCompared,
+        }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Change::Broken => "broken",
+            Change::Fixed => "fixed",
+            Change::StillFailing => "still failing",
+            Change::NotCompared => "not compared",
+            Change::Unchanged => "unchanged",
+        })
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Compared<'a> {
+    pub change: Change,
+    pub before: &'a PairEntry,
+    pub after: &'a PairEntry,
+}
+
+impl RunRecord {
+    /// By kind of change. A pair that both sides skipped is left out.
+    pub fn compared(&self) -> Vec<Compared<'_>> {
+        let both = self.base.iter().flat_map(|base| &base.pairs).zip(&self.pairs);
+        let mut all: Vec<Compared> = both
+            .filter(|(before, after)| (before.status, after.status) != (Status::Skip, Status::Skip))
+            .map(|(before, after)| Compared { change: Change::between(before.status, after.status), before, after })
+            .collect();
+        all.sort_by_key(|pair| pair.change);
+        all
+    }
+}
+
+/// Such as `1 fixed, 0 broken, 4 unchanged`.
+pub fn tally(compared: &[Compared]) -> String {
+    use Change::*;
+    let count = |change| (compared.iter().filter(|pair| pair.change == change).count(), change);
+    let counts = [Fixed, Broken, Unchanged, StillFailing, NotCompared].map(count).into_iter();
+    let shown = counts.filter(|(count, change)| *count > 0 || matches!(change, Fixed | Broken));
+    shown.map(|(count, change)| format!("{count} {change}")).collect::<Vec<_>>().join(", ")
+}

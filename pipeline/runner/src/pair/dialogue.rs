@@ -1,0 +1,149 @@
+//! Works through a step's `input`: waits on the emulated screen, and types.
+
+use std::time::{Duration, Instant};
+
+use proofrun_check::{holds, record};
+use proofrun_model::text::quoted;
+use proofrun_model::{CheckRecord, Input, Terminal, TextCheck, Visual};
+use proofrun_screen::{Emulator, Recording, Screen};
+
+/// A screen is taken once the program has been quiet for this long, so that it is not half drawn.
+const QUIET: Duration = Duration::from_millis(50);
+/// A program that animates is never quiet.
+const WAIT_FOR_PICTURE: Duration = Duration::from_millis(500);
+/// A program that asks and never reads must not be able to fill the way to it.
+const MAX_ANSWERED: usize = 32 << 10;
+
+/// The snapshots that are taken on the way.
+pub(super) struct Expected<'a> {
+    /// Given the screens so far, whether the last is the recorded one.
+    pub is_recorded: &'a dyn Fn(&[Screen]) -> bool,
+    /// How long a screen may take to become that.
+    pub patience: Duration,
+}
+
+pub(super) struct Dialogue<'a> {
+    script: &'a [Input],
+    expected: Expected<'a>,
+    emulator: Emulator,
+    answered: usize,
+    started: Instant,
+    /// When the last item was done with.
+    reached: Instant,
+    /// When the last output came, or the last key was typed.
+    heard: Instant,
+    result: Talk,
+}
+
+pub(super) struct Talk {
+    /// Raw.
+    pub recording: Recording,
+    pub screens: Vec<Screen>,
+    /// Each with the recording's turn at which it was asked for.
+    pub visuals: Vec<(Visual, usize)>,
+    /// What the screen never showed.
+    pub missed: Option<TextCheck>,
+}
+
+impl<'a> Dialogue<'a> {
+    pub fn new(terminal: &'a Terminal, expected: Expected<'a>) -> Dialogue<'a> {
+        let (now, recording) = (Instant::now(), Recording::still(terminal.size, Vec::new()));
+        Dialogue {
+            script: &terminal.input,
+            expected,
+            emulator: Emulator::new(terminal.size, 0),
+            answered: 0,
+            started: now,
+            reached: now,
+            heard: now,
+            result: Talk { recording, screens: Vec::new(), visuals: Vec::new(), missed: None },
+        }
+    }
+
+    /// Takes all output so far, and gives what to type now.
+    pub fn react(&mut self, output: &[u8]) -> String {
+        self.go_on(output, false)
+    }
+
+    /// Keys that were still to be typed are dropped: whether a program that ends by itself gets them is chance.
+    pub fn finish(mut self, output: &[u8]) -> Talk {
+        self.go_on(output, true);
+        self.result.recording.bytes = output.into();
+        if let Some(Input::Wait(check)) = self.script.first() {
+            self.result.missed = Some(check.clone());
+        }
+        self.result
+    }
+
+    fn go_on(&mut self, output: &[u8], has_ended: bool) -> String {
+        let arrivals = &mut self.result.recording.arrivals;
+        if arrivals.last().is_none_or(|(_, length)| *length < output.len()) {
+            self.heard = Instant::now();
+            arrivals.push((self.started.elapsed().as_secs_f64(), output.len()));
+        }
+        let mut typed = String::new();
+        while let Some((input, rest)) = self.script.split_first() {
+            if !self.take(input, output, has_ended, &mut typed) {
+                break;
+            }
+            (self.script, self.reached) = (rest, Instant::now());
+        }
+        self.emulator.catch_up(output);
+        let answers = std::mem::take(&mut self.emulator.answers);
+        self.answered += answers.len();
+        if self.answered <= MAX_ANSWERED { answers + &typed } else { typed }
+    }
+
+    /// Says whether this item is done with.
+    fn take(&mut self, input: &Input, output: &[u8], has_ended: bool, typed: &mut String) -> bool {
+        let is_quiet = self.heard.elapsed() >= QUIET;
+        let is_overdue = |patience| has_ended || self.reached.elapsed() >= patience;
+        match input {
+            Input::Wait(check) => loop {
+                if self.emulator.shows(|text| holds(check, text)) {
+                    return true;
+                }
+                if !self.emulator.advance(output) {
+                    return false;
+                }
+            },
+            Input::Send(text) => *typed += text,
+            Input::Key(key) => *typed += self.emulator.sent_by(key),
+            Input::Visual(visual) if is_quiet || is_overdue(WAIT_FOR_PICTURE) => {
+                self.result.visuals.push((visual.clone(), self.result.recording.turns.len()));
+            }
+            Input::Snapshot if is_quiet || is_overdue(self.expected.patience) => {
+                self.emulator.catch_up(output);
+                self.result.screens.push(self.emulator.screen());
+                if !is_overdue(self.expected.patience) && !(self.expected.is_recorded)(&self.result.screens) {
+                    self.result.screens.pop();
+                    return false;
+                }
+            }
+            Input::Visual(_) | Input::Snapshot => return false,
+        }
+        if matches!(input, Input::Send(_) | Input::Key(_)) {
+            self.heard = Instant::now();
+        }
+        self.result.recording.turns.push(output.len());
+        true
+    }
+}
+
+impl Talk {
+    pub fn awaited(&self, mask: proofrun_check::Mask) -> Option<String> {
+        self.missed.as_ref().map(|check| match check {
+            TextCheck::Matches(regex) => format!("/{regex}/ on the screen"),
+            TextCheck::Contains(text) => format!("{} on the screen", quoted(&mask(text.as_bytes()), 200)),
+            _ => unreachable!("a wait is for a text or a regex"),
+        })
+    }
+
+    /// For a step that has waits, and has ended by itself.
+    pub fn check(&self, mask: proofrun_check::Mask) -> CheckRecord {
+        match self.awaited(mask) {
+            Some(awaited) => record("input.wait", false, awaited, "the program ended without showing it"),
+            None => record("input.wait", true, "each text on the screen, in order", "they came"),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Runs a step on a terminal.
+
+use std::time::Duration;
+
+use proofrun_model::inside::OWN;
+use proofrun_model::{Environment, Limits, Reason, Terminal, format_duration, milliseconds};
+use proofrun_sandbox::{Process, Sandbox};
+use proofrun_screen::{Screen, TERM, terminfo};
+
+use super::PairRun;
+use super::dialogue::{Dialogue, Expected, Talk};
+use crate::Halt;
+use crate::execute::{Ran, converse};
+
+/// For a screen to become the recorded one. Only a snapshot that is about to fail takes this long.
+const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE_TO_RECORD: Duration = Duration::from_secs(1);
+
+/// Under what is declared.
+pub(super) fn variables(terminal: Option<&Terminal>) -> Environment {
+    let both = |_| [("TERM".into(), TERM.into()), ("TERMINFO".into(), format!("{OWN}/terminfo"))];
+    terminal.into_iter().flat_map(both).collect()
+}
+
+impl PairRun<'_> {
+    pub(super) fn on_terminal(
+        &mut self,
+        sandbox: &mut dyn Sandbox,
+        terminal: &Terminal,
+        process: Process,
+        limits: Limits,
+    ) -> Result<(Ran, Talk), Halt> {
+        sandbox.put_files(&[(&format!("{OWN}/terminfo/{}/{TERM}", &TERM[..1]), &terminfo())])?;
+        let recorded = self.snapshots.next_screens()?;
+        let is_recorded = |screens: &[Screen]| {
+            let mut placeholders = self.placeholders.clone();
+            let texts = screens.iter().map(|screen| self.normalized(&mut placeholders, screen.text().into()));
+            texts.collect::<Vec<_>>().last() == recorded.get(screens.len() - 1)
+        };
+        let is_new = self.context.plan.overrides.update || recorded.is_empty();
+        let patience = if is_new { PATIENCE_TO_RECORD } else { PATIENCE };
+        let mut dialogue = Dialogue::new(terminal, Expected { is_recorded: &is_recorded, patience });
+
+        let mut ran = converse(self.context, sandbox, process, limits, &mut |output| dialogue.react(output))?;
+        let talk = dialogue.finish(&ran.stdout.bytes);
+        if let Some((Reason::Timeout, what)) = &mut ran.breach {
+            let time = format_duration(milliseconds(limits.timeout));
+            *what = match talk.awaited(&|bytes| self.context.mask(bytes)) {
+                Some(awaited) => {
+                    format!("was still waiting for {awaited} after {time}; if it needs more, raise `timeout`")
+                }
+                None => format!(
+                    "was still running after {time}; end `input` with the keys that quit it, or raise `timeout`"
+                ),
+            };
+        }
+        Ok((ran, talk))
+    }
+}

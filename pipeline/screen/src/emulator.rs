@@ -1,0 +1,186 @@
+//! Turns a program's bytes into a screen, and answers the questions that programs wait on.
+
+use avt::ScreenKind;
+use proofrun_model::{Key, ScreenSize};
+
+use crate::Screen;
+
+const ESCAPE: u8 = 0x1b;
+/// Longer than any question.
+const REMEMBERED: usize = 5;
+
+pub struct Emulator {
+    terminal: avt::Terminal,
+    /// The start of a character whose end has not come yet.
+    undecoded: Vec<u8>,
+    /// The start of the last escape sequence.
+    sequence: Vec<u8>,
+    /// How many bytes it has taken.
+    pub position: usize,
+    /// The position at which the program last left its full-screen view.
+    pub left_full_screen: Option<usize>,
+    /// What the terminal owes the program.
+    pub answers: String,
+}
+
+impl Emulator {
+    /// `history` is how many rows are kept once they have scrolled away.
+    pub fn new(size: ScreenSize, history: usize) -> Emulator {
+        let terminal = avt::Terminal::with_scrollback(size.columns.into(), size.rows.into(), Some(history));
+        Emulator {
+            terminal: terminal.expect("a size is never zero"),
+            undecoded: Vec::new(),
+            sequence: Vec::new(),
+            position: 0,
+            left_full_screen: None,
+            answers: String::new(),
+        }
+    }
+
+    /// `output` is all that the program has written so far, of which this takes what is new.
+    pub fn catch_up(&mut self, output: &[u8]) {
+        while self.advance(output) {}
+    }
+
+    /// Takes new output only as far as the next byte that could erase something. So a caller that looks after each
+    /// call sees whatever was shown, however the output was split. `false` where there was nothing new.
+    pub fn advance(&mut self, output: &[u8]) -> bool {
+        let (new, mut length, mut is_asking) = (&output[self.position..], 0, false);
+        for byte in new.iter().take(self.terminal.size().0) {
+            if *byte < b' ' && length > 0 || is_asking {
+                break;
+            }
+            length += 1;
+            if *byte == ESCAPE {
+                self.sequence.clear();
+            }
+            if self.sequence.len() < REMEMBERED {
+                self.sequence.push(*byte);
+                is_asking = self.answer().is_some();
+            }
+        }
+
+        let was_full_screen = self.terminal.active_screen_kind() == ScreenKind::Alternate;
+        self.decode(&new[..length]);
+        if is_asking {
+            self.answers.extend(self.answer());
+        }
+        if was_full_screen && self.terminal.active_screen_kind() == ScreenKind::Primary {
+            self.left_full_screen = Some(self.position);
+        }
+        self.position += length;
+        length > 0
+    }
+
+    fn answer(&self) -> Option<String> {
+        let (cursor, (columns, _)) = (self.terminal.cursor(), self.terminal.size());
+        match &self.sequence[..] {
+            b"\x1b[6n" => Some(format!("\x1b[{};{}R", cursor.row + 1, columns.min(cursor.col + 1))),
+            b"\x1b[5n" => Some("\x1b[0n".into()),
+            // A VT220 with colour. Programs also send this to end their wait for answers that never come.
+            b"\x1b[c" | b"\x1b[0c" => Some("\x1b[?62;22c".into()),
+            _ => None,
+        }
+    }
+
+    fn decode(&mut self, bytes: &[u8]) {
+        self.undecoded.extend_from_slice(bytes);
+        let invalid = self.undecoded.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+        let is_unfinished = str::from_utf8(invalid).is_err_and(|error| error.error_len().is_none());
+        let whole = self.undecoded.len() - if is_unfinished { invalid.len() } else { 0 };
+        self.terminal.feed(&*String::from_utf8_lossy(&self.undecoded[..whole]));
+        self.undecoded.drain(..whole);
+    }
+
+    pub fn sent_by<'k>(&self, key: &'k Key) -> &'k str {
+        if self.terminal.cursor_key_app_mode() { &key.application } else { &key.normal }
+    }
+
+    /// Whether `test` holds for the screen's text, either row by row or with wrapped rows joined.
+    pub fn shows(&self, test: impl Fn(&[u8]) -> bool) -> bool {
+        let (screen, mut rows) = (self.terminal.screen(), String::new());
+        for row in screen.visible_rows() {
+            rows.extend(row.chars());
+            rows.truncate(rows.trim_end_matches(' ').len());
+            rows.push('\n');
+        }
+        let wraps = || screen.visible_rows().any(avt::Row::wraps_to_next);
+        // A prompt may be named with the space that ends it.
+        test(rows.as_bytes())
+            || test(rows.replace('\n', " \n").as_bytes())
+            || wraps() && test(screen.text().join("\n").as_bytes())
+    }
+
+    /// With its history, if it keeps any.
+    pub fn screen(&self) -> Screen {
+        Screen::of(&self.terminal)
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    pub fn output() -> impl Strategy<Value = Vec<u8>> {
+        let pieces = [
+            "\r",
+            "\n",
+            "\x08",
+            "\t",
+            "ab",
+            "é",
+            "漢",
+            "<&]]>\"",
+            "\u{202e}",
+            "\u{fffe}",
+            "\x1b[31m",
+            "\x1b[7m",
+            "\x1b[2J",
+            "\x1b[2;3H",
+            "\x1b[6n",
+            "\x1b[?1049h",
+            "\x1b[?1049l",
+            "\x1b]0;title\x07",
+            "\x1b[48;5;200m",
+            "\x1b[8;9;9t",
+            "\x1b",
+        ];
+        let piece = prop_oneof![
+            4 => prop::sample::select(pieces.to_vec()).prop_map(Vec::from),
+            1 => any::<[u8; 1]>().prop_map(Vec::from)
+        ];
+        prop::collection::vec(piece, 0..30).prop_map(|pieces| pieces.concat())
+    }
+
+    pub fn after(output: &[u8]) -> Emulator {
+        let mut emulator = Emulator::new(ScreenSize { columns: 10, rows: 3 }, 0);
+        emulator.catch_up(output);
+        emulator
+    }
+
+    #[test]
+    fn the_cursor_is_reported_where_it_stood_when_the_program_asked() {
+        assert_eq!(after(b"a\r\nbc\x1b[6nmore\x1b[c").answers, "\x1b[2;3R\x1b[?62;22c");
+    }
+
+    #[test]
+    fn text_that_scrolls_away_at_once_is_still_seen() {
+        let (mut emulator, mut seen) = (after(b""), false);
+        while emulator.advance(b"ready\r\n1\r\n2\r\n3\r\n") {
+            seen |= emulator.shows(|text| text.starts_with(b"ready"));
+        }
+        assert_eq!((seen, emulator.screen().text().as_str()), (true, "2\n3\n"));
+    }
+
+    proptest! {
+        #[test]
+        fn the_result_does_not_depend_on_how_output_is_split(output in output(), size in 1..7usize) {
+            let (whole, mut split) = (after(&output), after(b""));
+            (0..output.len()).step_by(size).for_each(|end| split.catch_up(&output[..end]));
+            split.catch_up(&output);
+            prop_assert_eq!((whole.screen(), whole.answers), (split.screen(), split.answers));
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! All that a program wrote to its terminal, and when.
+
+use std::fmt::Write;
+
+use proofrun_model::ScreenSize;
+use proofrun_model::text::boundary;
+use serde_json::json;
+
+use crate::{Emulator, Screen, TERM};
+
+/// Rows that a transcript keeps of what scrolled away.
+const HISTORY: usize = 500;
+const MAX_FRAMES: usize = 200;
+/// In seconds. A program that is driven by a script is too fast to watch, and one that waits is too slow.
+const SHORTEST_FRAME: f64 = 0.04;
+const LONGEST_FRAME: f64 = 1.0;
+
+#[derive(Clone)]
+pub struct Recording {
+    pub size: ScreenSize,
+    pub bytes: Vec<u8>,
+    /// Seconds since the start, and how many bytes had come by then.
+    pub arrivals: Vec<(f64, usize)>,
+    /// How many bytes had come each time that something was typed or a screen was taken.
+    pub turns: Vec<usize>,
+}
+
+pub struct Frame {
+    pub screen: Screen,
+    pub seconds: f64,
+}
+
+impl Recording {
+    /// Output with no times.
+    pub fn still(size: ScreenSize, bytes: Vec<u8>) -> Recording {
+        Recording { size, arrivals: vec![(0.0, bytes.len())], bytes, turns: Vec::new() }
+    }
+
+    /// The same recording with parts replaced. A position within what changed moves to its end.
+    pub fn with_bytes(&self, bytes: Vec<u8>) -> Recording {
+        let head = self.bytes.iter().zip(&bytes).take_while(|(old, new)| old == new).count();
+        let tails = self.bytes[head..].iter().rev().zip(bytes[head..].iter().rev());
+        let tail = tails.take_while(|(old, new)| old == new).count();
+        let moved = |at: usize| {
+            if at <= head && at < self.bytes.len() { at } else { bytes.len() - tail.min(self.bytes.len() - at) }
+        };
+        Recording {
+            size: self.size,
+            arrivals: self.arrivals.iter().map(|(seconds, at)| (*seconds, moved(*at))).collect(),
+            turns: self.turns.iter().copied().map(moved).collect(),
+            bytes,
+        }
+    }
+
+    /// As it was at one of its turns.
+    pub fn until(&self, turn: usize) -> Recording {
+        let end = self.turns[turn];
+        let mut arrivals: Vec<_> = self.arrivals.iter().copied().take_while(|(_, at)| *at < end).collect();
+        arrivals.extend(self.arrivals.get(arrivals.len()).map(|(seconds, _)| (*seconds, end)));
+        Recording { size: self.size, bytes: self.bytes[..end].into(), arrivals, turns: self.turns[..turn].into() }
+    }
+
+    /// The screen at the end or, where a full-screen program has left that blank, its last view.
+    pub fn screen(&self) -> Screen {
+        self.shown(0)
+    }
+
+    /// The same, below what has scrolled away.
+    pub fn transcript(&self) -> Screen {
+        self.shown(HISTORY)
+    }
+
+    fn shown(&self, history: usize) -> Screen {
+        let replay = |end: usize| {
+            let mut emulator = Emulator::new(self.size, history);
+            emulator.catch_up(&self.bytes[..end]);
+            emulator
+        };
+        let ended = replay(self.bytes.len());
+        match (ended.screen(), ended.left_full_screen) {
+            (screen, Some(left)) if screen.is_blank() => replay(left).screen(),
+            (screen, _) => screen,
+        }
+    }
+
+    /// A frame for each turn, and for each pause in the output.
+    pub fn frames(&self) -> Vec<Frame> {
+        let gaps = self.arrivals.windows(2).map(|pair| (pair[0].1, (pair[1].0 - pair[0].0).min(LONGEST_FRAME)));
+        let (mut moments, mut passed) = (Vec::new(), 0.0);
+        for (at, gap) in gaps {
+            passed += gap;
+            if passed >= SHORTEST_FRAME {
+                moments.push((at, std::mem::take(&mut passed)));
+            }
+        }
+        moments = moments.iter().copied().step_by(moments.len().div_ceil(MAX_FRAMES).max(1)).collect();
+        let turns = self.turns.iter().step_by(self.turns.len().div_ceil(MAX_FRAMES).max(1));
+        moments.extend(turns.chain([&self.bytes.len()]).map(|at| (*at, LONGEST_FRAME)));
+        moments.sort_by_key(|(at, _)| *at);
+
+        let (mut emulator, mut frames) = (Emulator::new(self.size, 0), Vec::<Frame>::new());
+        for (at, seconds) in moments {
+            emulator.catch_up(&self.bytes[..at]);
+            let screen = emulator.screen();
+            match frames.last_mut() {
+                Some(last) if last.screen == screen => last.seconds = last.seconds.max(seconds),
+                _ => frames.push(Frame { screen, seconds }),
+            }
+        }
+        frames
+    }
+
+    /// In asciicast version 2. What was typed is left out, because no echo may have shown it.
+    pub fn cast(&self, command: &str) -> String {
+        let ScreenSize { columns, rows } = self.size;
+        let header =
+            json!({ "version": 2, "width": columns, "height": rows, "command": command, "env": { "TERM": TERM } });
+        let (mut cast, mut start) = (format!("{header}\n"), 0);
+        for (seconds, at) in &self.arrivals {
+            let end = boundary(&self.bytes, *at).max(start);
+            if end > start {
+                let event =
+                    json!([(seconds * 1e6).round() / 1e6, "o", String::from_utf8_lossy(&self.bytes[start..end])]);
+                writeln!(cast, "{event}").unwrap_or(());
+            }
+            start = end;
+        }
+        cast
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_full_screen_program_that_leaves_nothing_behind_gives_its_last_view() {
+        let screen = |output: &str| Recording::still(ScreenSize::USUAL, output.into()).screen().text();
+        assert_eq!(screen("\x1b[?1049hmenu\x1b[?1049l"), "menu\n");
+        assert_eq!(screen("\x1b[?1049hmenu\x1b[?1049lchosen"), "chosen\n");
+    }
+
+    proptest! {
+        #[test]
+        fn the_cast_gives_back_the_text_after_any_part_is_replaced(old in "[aé漢\n]{0,12}", new in "[aé漢\n]{0,12}") {
+            let arrivals = (0..=old.len()).map(|at| (at as f64, at)).collect();
+            let recording = Recording { arrivals, turns: vec![old.len() / 2], ..Recording::still(ScreenSize::USUAL, old.into()) };
+            let replaced = recording.with_bytes(new.clone().into());
+            let event = |line| serde_json::from_str::<(f64, String, String)>(line).unwrap().2;
+            prop_assert_eq!(replaced.cast("c").lines().skip(1).map(event).collect::<String>(), new);
+            prop_assert_eq!(replaced.until(0).frames().pop().unwrap().screen, replaced.until(0).screen());
+        }
+    }
+}

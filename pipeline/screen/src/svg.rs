@@ -1,0 +1,70 @@
+//! A screen as SVG, with its text as text.
+
+use maud::{Markup, html};
+
+use crate::style::{INK, PAPER, TITLE_BAR};
+use crate::{Screen, Span};
+
+const CELL_WIDTH: usize = 9;
+const CELL_HEIGHT: usize = 18;
+const BASELINE: usize = 14;
+const MARGIN: usize = 12;
+const BAR: usize = 30;
+const FONTS: &str = "'DejaVu Sans Mono',Menlo,Consolas,'Liberation Mono',monospace";
+
+pub fn svg(screen: &Screen, command: &str) -> String {
+    let rows = &screen.rows[..screen.used_rows()];
+    let (width, height) = (screen.columns * CELL_WIDTH + 2 * MARGIN, BAR + rows.len() * CELL_HEIGHT + 2 * MARGIN);
+    let picture = html! {
+        svg xmlns="http://www.w3.org/2000/svg" width=(width) height=(height) viewBox={"0 0 " (width) " " (height)}
+            font-family=(FONTS) font-size="15" fill=(INK) xml:space="preserve" style="white-space:pre" {
+            rect width=(width) height=(height) rx="8" fill=(TITLE_BAR) {}
+            rect y=(BAR) width=(width) height=(height - BAR) rx="8" fill=(PAPER) {}
+            rect y=(BAR) width=(width) height="8" fill=(PAPER) {}
+            (row(&screen.title(command), (BAR - CELL_HEIGHT) / 2))
+            @for (index, spans) in rows.iter().enumerate() { (row(spans, BAR + MARGIN + index * CELL_HEIGHT)) }
+        }
+        "\n"
+    };
+    picture.into_string()
+}
+
+/// Each span is stretched to its cells, so the grid holds in whichever font a viewer has.
+fn row(spans: &[Span], top: usize) -> Markup {
+    let place = |span: &Span| (MARGIN + span.column * CELL_WIDTH, span.width * CELL_WIDTH);
+    html! {
+        "\n"
+        @for span in spans.iter().filter(|span| span.style.paper != PAPER) {
+            @let (x, width) = place(span);
+            rect x=(x) y=(top) width=(width) height=(CELL_HEIGHT) fill=(span.style.paper) shape-rendering="crispEdges" {}
+        }
+        @for span in spans {
+            @let (x, width) = place(span);
+            text x=(x) y=(top + BASELINE) textLength=(width) style=[span.style.css("fill")] { (span.text) }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::emulator::tests::{after, output};
+
+    proptest! {
+        #[test]
+        fn any_output_and_command_stay_text(output in output(), command: String) {
+            let screen = after(&output).screen();
+            let picture = svg(&screen, &command);
+            let document = roxmltree::Document::parse(&picture).unwrap();
+            let mut elements = document.descendants().filter(|node| node.is_element());
+            prop_assert!(elements.all(|node| ["svg", "rect", "text"].contains(&node.tag_name().name())));
+            let text: String = document.descendants().filter(|node| node.is_text()).filter_map(|node| node.text()).collect();
+            let rows: Vec<&str> = text.lines().skip(2).map(str::trim_end).collect();
+            let shown = rows.join("\n");
+            let expected = screen.text();
+            prop_assert_eq!(shown.trim_end(), expected.trim_end());
+        }
+    }
+}
