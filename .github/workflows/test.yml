@@ -22,4 +22,4 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       # As root, so that the tests can run both as root and as an ordinary user.
       - name: Lint and test
-        run: sudo env "PATH=$PATH" "RUSTUP_HOME=$HOME/.rustup" .ci/run
+        run: sudo env "PATH=$PATH:$CONDA/bin" "RUSTUP_HOME=$HOME/.rustup" .ci/run

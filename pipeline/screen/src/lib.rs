@@ -13,7 +13,7 @@ mod terminfo;
 pub use animation::gif;
 pub use emulator::Emulator;
 pub use keys::{key, key_names};
-pub use raster::{describe_picture, png};
+pub use raster::{describe_picture, png, proportion};
 pub use recording::{Frame, Recording};
 pub use screen::{Screen, Span};
 pub use style::{Colour, Style, coloured};

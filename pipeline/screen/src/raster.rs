@@ -111,6 +111,18 @@ pub fn png(screen: &Screen, command: &str) -> Vec<u8> {
     file
 }
 
+/// Its height over its width, where a picture states both.
+pub fn proportion(file: &[u8]) -> Option<f64> {
+    let of_svg = || {
+        let start = String::from_utf8_lossy(&file[..file.len().min(400)]).into_owned();
+        let number = |name: &str| start.split_once(&format!(" {name}=\""))?.1.split('"').next()?.parse().ok();
+        number("width").zip(number("height"))
+    };
+    let reader = ImageReader::new(Cursor::new(file)).with_guessed_format().ok()?;
+    let (width, height): (u32, u32) = reader.into_dimensions().ok().or_else(of_svg)?;
+    Some(f64::from(height) / f64::from(width.max(1)))
+}
+
 /// A picture that a program made, in words. `Err` says why it shows nothing.
 pub fn describe_picture(file: &[u8]) -> Result<String, String> {
     let decoded =

@@ -17,7 +17,7 @@ pub fn svg(screen: &Screen, command: &str) -> String {
     let (width, height) = (screen.columns * CELL_WIDTH + 2 * MARGIN, BAR + rows.len() * CELL_HEIGHT + 2 * MARGIN);
     let picture = html! {
         svg xmlns="http://www.w3.org/2000/svg" width=(width) height=(height) viewBox={"0 0 " (width) " " (height)}
-            font-family=(FONTS) font-size="15" fill=(INK) xml:space="preserve" style="white-space:pre" {
+            font-family=(FONTS) font-size="15" fill=(INK) {
             rect width=(width) height=(height) rx="8" fill=(TITLE_BAR) {}
             rect y=(BAR) width=(width) height=(height - BAR) rx="8" fill=(PAPER) {}
             rect y=(BAR) width=(width) height="8" fill=(PAPER) {}
@@ -29,7 +29,7 @@ pub fn svg(screen: &Screen, command: &str) -> String {
     picture.into_string()
 }
 
-/// Each span is stretched to its cells, so the grid holds in whichever font a viewer has.
+/// Each word is placed and stretched to its cells, so the grid holds whatever a viewer does with fonts and spaces.
 fn row(spans: &[Span], top: usize) -> Markup {
     let place = |span: &Span| (MARGIN + span.column * CELL_WIDTH, span.width * CELL_WIDTH);
     html! {
@@ -39,10 +39,21 @@ fn row(spans: &[Span], top: usize) -> Markup {
             rect x=(x) y=(top) width=(width) height=(CELL_HEIGHT) fill=(span.style.paper) shape-rendering="crispEdges" {}
         }
         @for span in spans {
-            @let (x, width) = place(span);
-            text x=(x) y=(top + BASELINE) textLength=(width) style=[span.style.css("fill")] { (span.text) }
+            @let (left, width) = place(span);
+            @for (offset, word) in words(&span.text) {
+                @if offset > 0 { " " }
+                @if !word.is_empty() {
+                    @let length = if word.is_ascii() { word.len() * CELL_WIDTH } else { width };
+                    text x=(left + offset * CELL_WIDTH) y=(top + BASELINE) textLength=(length) style=[span.style.css("fill")] { (word) }
+                }
+            }
         }
     }
+}
+
+/// With the offset of each. Between two spaces stands an empty one.
+fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    text.split(' ').scan(0, |offset, word| Some((std::mem::replace(offset, *offset + word.len() + 1), word)))
 }
 
 #[cfg(test)]

@@ -85,7 +85,7 @@ impl Story<'_> {
                 run.subject.as_ref().is_some_and(|subject| subject.mode == SubjectMode::Candidate),
                 "The subject was handed over ready, and is bound to no commit.".into(),
             ),
-            (!unpinned.is_empty(), format!("No pin vouches for the image {}.", unpinned.join(", "))),
+            (!unpinned.is_empty(), format!("No pin vouches for the image \"{}\".", unpinned.join("\", \""))),
             (
                 run.engine.as_ref().is_some_and(|engine| engine.caps == Caps::Watchdog),
                 "A watchdog held the caps, not the kernel.".into(),
@@ -128,7 +128,7 @@ pub(super) fn bindings(run: &RunRecord) -> Vec<Binding> {
     all.extend(run.subject.iter().map(subject));
     all.extend(run.images.iter().map(|(name, image)| {
         let remark = format!("{}, {}", image.platform, if image.pinned { "pinned" } else { "not pinned" });
-        binding(&format!("image {name}"), named(Some(image.digest)), &remark)
+        binding(&format!("image \"{name}\""), named(Some(image.digest)), &remark)
     }));
     let lane = if run.overrides.strict { ", strict" } else { "" };
     all.extend(run.engine.iter().map(|engine| binding("engine", None, &format!("{engine}{lane}"))));

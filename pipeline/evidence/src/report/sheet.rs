@@ -8,7 +8,8 @@ use super::Story;
 const MAX_PICTURES: usize = 48;
 const MAX_BYTES: u64 = 16 << 20;
 const COLUMNS: usize = 3;
-const TILE: (usize, usize) = (520, 380);
+const TILE: usize = 520;
+const CAPTION: usize = 22;
 const GAP: usize = 20;
 const CAPTION_CHARACTERS: usize = 66;
 
@@ -25,24 +26,28 @@ pub(crate) fn contact_sheet(story: &Story) -> Option<String> {
     });
     let pictures =
         sides.flat_map(|(word, entry)| story.pictures(entry).into_iter().map(move |picture| (word, entry, picture)));
-    let tiles: Vec<(String, String)> = pictures
+    let tiles: Vec<(String, usize, String)> = pictures
         .take(MAX_PICTURES)
         .filter_map(|(word, entry, picture)| {
-            let caption = one_line(format!("{word}  {}  {}", entry.id, picture.name));
-            Some((caption.chars().take(CAPTION_CHARACTERS).collect(), story.embedded(&picture.path, &mut room)?))
+            let caption = one_line(format!("{word} · {} · {}", entry.id, picture.name));
+            let shape = proofrun_screen::proportion(&story.excerpt(&picture.path, 1 << 20)).unwrap_or(0.75).min(1.5);
+Some((caption.chars().take(CAPTION_CHARACTERS).collect(), (TILE as f64 * shape) as usize, story.embedded(&picture.path, &mut room)?))
         })
         .collect();
-    let (across, down) = (TILE.0 + GAP, TILE.1 + GAP);
-    let (width, height) = (GAP + across * tiles.len().min(COLUMNS), GAP + down * tiles.len().div_ceil(COLUMNS));
+    let mut tops = vec![GAP];
+    for row in tiles.chunks(COLUMNS) {
+        tops.push(tops[tops.len() - 1] + CAPTION + row.iter().map(|(_, height, _)| *height).max().unwrap_or(0) + GAP);
+    }
+    let (width, height) = (GAP + (TILE + GAP) * tiles.len().min(COLUMNS), tops[tops.len() - 1]);
     let sheet = html! {
         svg xmlns="http://www.w3.org/2000/svg" width=(width) height=(height) viewBox={"0 0 " (width) " " (height)}
-            font-family="monospace" font-size="13" xml:space="preserve" {
+            font-family="monospace" font-size="13" {
             rect width=(width) height=(height) fill="#eef0f4" {}
-            @for (index, (caption, url)) in tiles.iter().enumerate() {
-                @let (x, y) = (GAP + index % COLUMNS * across, GAP + index / COLUMNS * down);
+            @for (index, (caption, height, url)) in tiles.iter().enumerate() {
+                @let (x, y) = (GAP + index % COLUMNS * (TILE + GAP), tops[index / COLUMNS]);
                 "\n"
                 text x=(x) y=(y + 12) fill="#1c2230" { (caption) }
-                image x=(x) y=(y + 22) width=(TILE.0) height=(TILE.1 - 22) preserveAspectRatio="xMinYMin" href=(url) {}
+                image x=(x) y=(y + CAPTION) width=(TILE) height=(height) href=(url) {}
             }
         }
         "\n"

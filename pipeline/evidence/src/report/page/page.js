@@ -1,5 +1,4 @@
 // @ts-check
-"use strict";
 
 /**
  * @param {string} selector
