@@ -19,10 +19,15 @@ cd "$root"
 # conda-meta records the time and the place of the installation.
 rm -rf usr/conda-meta usr/share/doc usr/share/info usr/share/locale usr/share/man usr/man
 
-# The compiler's own C library serves as the system's.
 system=x86_64-conda-linux-gnu/sysroot
+# Large, and never used.
+rm -f usr/$system/usr/lib64/locale/locale-archive.tmpl usr/bin/rust-analyzer \
+    usr/libexec/gcc/*/*/cc1obj* usr/libexec/gcc/*/*/lto1 usr/lib/gcc/*/*/lib*san.a
+
+# The compiler's own C library serves as the system's.
 ln -s "usr/$system/lib64" lib64
 ln -s usr/bin bin
+ln -sf ../../../libLLVM.so.22.1-rust-1.95.0-stable usr/lib/rustlib/x86_64-unknown-linux-gnu/lib
 ln -s bash usr/bin/sh
 ln -s "../$system/usr/bin/ldd" usr/bin/ldd
 mkdir -p usr/lib/locale

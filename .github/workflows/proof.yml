@@ -20,7 +20,8 @@ jobs:
         with:
           fetch-depth: 2
           persist-credentials: false
+      - name: Install what the image is made with
+        run: .github/install-micromamba.sh
       - uses: ./.github/actions/proof
         with:
-          directory: fixtures/picker
           compare: true

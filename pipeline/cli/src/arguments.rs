@@ -41,6 +41,12 @@ pub enum Command {
     Verify(Verify),
     /// Check a bundle, scan it again, and copy it to a target
     Publish(Publish),
+    /// Write a key pair for `attest`: NAME.key and NAME.pub
+    Keygen(Keygen),
+    /// Sign in-toto statements about a proven bundle and its subject
+    Attest(Attest),
+    /// Run a proof again from its commit, and say whether the result is the same
+    Replay(Replay),
     /// Look for secrets in files, folders or standard input
     Scan(Scan),
     /// Pin images in proofrun.lock to what their sources give now
@@ -119,6 +125,12 @@ pub struct Run {
     /// Test this ready $PREFIX, bound to no commit, and build nothing
     #[arg(long, value_name = "DIR", conflicts_with_all = ["rev", "from", "strict", "changed_since"])]
     pub candidate: Option<PathBuf>,
+    /// Build the subject twice from nothing, and fail if the two differ
+    #[arg(long, conflicts_with = "candidate")]
+    pub reproducible: bool,
+    /// Copy the subject that is tested to this new folder
+    #[arg(long, value_name = "DIR")]
+    pub save_subject: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -138,7 +150,7 @@ pub struct List {
 
 #[derive(Args)]
 pub struct Verify {
-    /// A bundle's folder, .tar or .tar.gz
+    /// A bundle's folder, .tar or .tar.gz. With --key, also the folder that `attest` wrote, or one statement
     pub bundle: PathBuf,
     /// Also demand this commit, clean, with the subject built from it: a full name, or any revision inside its repository
     #[arg(long, value_name = "REV")]
@@ -147,8 +159,55 @@ pub struct Verify {
     #[arg(long, value_name = "REV", requires = "commit")]
     pub suite: Option<String>,
     /// Accept any verdict
-    #[arg(long)]
+    #[arg(long, conflicts_with = "key")]
     pub integrity_only: bool,
+    /// Also demand statements that are signed with this key: a file, or env://VARIABLE
+    #[arg(long, value_name = "PUBLIC")]
+    pub key: Option<String>,
+    /// Where a bundle's statements are: a folder, or one file [default: beside the bundle]
+    #[arg(long, value_name = "PATH", requires = "key")]
+    pub attestation: Option<PathBuf>,
+    /// Also demand that this file is part of the subject; may be repeated
+    #[arg(long = "subject", value_name = "FILE")]
+    pub subjects: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Keygen {
+    /// The two files' path, without their endings
+    pub name: PathBuf,
+    #[arg(long, default_value = "p256", value_parser = ["p256", "ed25519"])]
+    pub algorithm: String,
+}
+
+#[derive(Args)]
+pub struct Attest {
+    /// A bundle's folder, .tar or .tar.gz
+    pub bundle: PathBuf,
+    /// The private key: a file, or env://VARIABLE
+    #[arg(long, required_unless_present = "unsigned")]
+    pub key: Option<String>,
+    /// Write only the checksums and the bare predicates, for keyless signing by actions/attest
+    #[arg(long, conflicts_with = "key")]
+    pub unsigned: bool,
+    /// The folder for the statements, the checksums and the packed bundle
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Replay {
+    /// A bundle's folder, .tar or .tar.gz
+    pub bundle: PathBuf,
+    /// What makes the sandboxes [default: auto]
+    #[arg(long, value_parser = engine())]
+    pub engine: Option<EngineChoice>,
+    /// How many pairs run at once [default: one for each CPU]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// The new bundle's folder [default: .proofrun/replay]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
 }
 
 #[derive(Args)]

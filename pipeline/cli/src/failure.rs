@@ -48,7 +48,7 @@ impl From<proofrun_evidence::Error> for Failure {
                     .filter(|more| *more > 0)
                     .map(|more| format!("and {more} more"));
                 let lines: Vec<&str> = problems.iter().take(MAX_PROBLEMS).chain(&more).map(String::as_str).collect();
-                Failure::new(Exit::Failed, format!("the bundle is refused:\n  {}", lines.join("\n  ")))
+                Failure::new(Exit::Failed, format!("the proof is refused:\n  {}", lines.join("\n  ")))
             }
         }
     }
@@ -60,6 +60,12 @@ impl From<proofrun_publish::Error> for Failure {
             proofrun_publish::Error::Bundle(error) => error.into(),
             proofrun_publish::Error::Target(_) => Failure::new(Exit::Blocked, error),
         }
+    }
+}
+
+impl From<proofrun_source::Error> for Failure {
+    fn from(error: proofrun_source::Error) -> Failure {
+        Failure::new(Exit::Blocked, error)
     }
 }
 

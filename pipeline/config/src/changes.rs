@@ -66,6 +66,9 @@ fn is_made_from(image: &ImageSource, project: &Path, path: &Path) -> bool {
     let is_input = |inputs: &[PathPattern]| inputs.iter().any(|pattern| is_below(project, pattern, path));
     match image {
         ImageSource::Reference(_) => false,
+        ImageSource::Nix(_) => {
+            path.ends_with("flake.lock") || path.extension().is_some_and(|extension| extension == "nix")
+        }
         ImageSource::Dockerfile { path: file, inputs } => is(file) || is_input(inputs),
         ImageSource::Host { paths, .. } => paths.iter().any(|place| is(place)),
         ImageSource::Archive(archive) => is(archive),

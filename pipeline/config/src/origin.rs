@@ -44,7 +44,11 @@ impl Source {
     }
 
     pub(crate) fn commit_named(&self, flag: &str, revision: &str) -> Result<String> {
-        let unknown = || Error::Invalid(format!("{flag}: `{revision}` names no commit here; fetch it first"));
+        let unknown = || {
+            Error::Invalid(format!(
+                "{flag}: `{revision}` names no commit here; fetch it first, or in a shallow clone more history"
+            ))
+        };
         self.repository_for(flag)?.commit(revision)?.ok_or_else(unknown)
     }
 

@@ -22,6 +22,7 @@ pub struct Request {
     pub start: Option<PathBuf>,
     pub out: Option<PathBuf>,
     pub candidate: Option<PathBuf>,
+    pub save_subject: Option<PathBuf>,
     pub overrides: Overrides,
 }
 
@@ -32,6 +33,8 @@ pub struct Plan {
     pub lock: Lock,
     pub subject: Option<Subject>,
     pub origin: Origin,
+    /// A new folder for a copy of the subject.
+    pub save_subject: Option<PathBuf>,
     /// What `compare` runs first.
     pub base: Option<Origin>,
     pub pull_request: Option<PullRequest>,
@@ -52,7 +55,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(Request { start, out, candidate, mut overrides }: Request) -> Result<Plan> {
+    pub fn new(Request { start, out, candidate, save_subject, mut overrides }: Request) -> Result<Plan> {
         let Setup { places, lock, project, document, repository } = Setup::read(start.as_deref(), out)?;
         let (file, lock_file) = (places.project_file(), places.lock_file());
         let suite_places = [&*file, &lock_file, &places.scenarios, &places.fixtures, &places.snapshots];
@@ -97,6 +100,18 @@ impl Plan {
             start: places.project.strip_prefix(&places.source).unwrap_or(Path::new("")).into(),
         };
         let origin = Origin::new(&mut overrides, candidate.as_deref(), &working_tree, project.subject.is_some())?;
+        if project.subject.is_none() && (overrides.reproducible || save_subject.is_some()) {
+            return Err(document.whole_error("--reproducible and --save-subject need a [subject]"));
+        }
+        if let Some(folder) = save_subject
+            .as_ref()
+            .filter(|folder| folder.exists() && !folder.read_dir().is_ok_and(|mut all| all.next().is_none()))
+        {
+            return Err(Error::Invalid(format!(
+                "--save-subject: {} is not empty; name a new folder",
+                folder.display()
+            )));
+        }
         let base = overrides.base.as_deref().map(|revision| {
             working_tree.can_build_another("compare", project.subject.is_some())?;
             working_tree.commit_named("compare", revision).map(Origin::Commit)
@@ -139,6 +154,7 @@ impl Plan {
         let suite_files: Vec<PathBuf> = inputs.into_iter().map(Into::into).chain(shared_places).collect();
         let mut plan = Plan {
             places,
+            save_subject,
             base,
             pull_request,
             not_required: None,
@@ -166,6 +182,12 @@ impl Plan {
             }
         }
         Ok(plan)
+    }
+
+    /// The project's folder within its repository.
+    pub fn folder_in_repository(&self) -> Option<String> {
+        let root = &self.working_tree.repository.as_ref()?.root;
+        Some(crate::relative_to(root, &self.places.project).to_string_lossy().into_owned())
     }
 
     pub fn selected(&self) -> impl Iterator<Item = &Pair> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Environment, ImageSource, Limits, Receipt, Subject};
+use proofrun_model::{Command, Environment, ImageSource, Limits, Receipt, Subject};
 use proofrun_scan::Policy;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -48,6 +48,7 @@ struct ImageTable {
     #[serde(rename = "ref")]
     reference: Option<Reference>,
     dockerfile: Option<Word>,
+    nix: Option<Word>,
     tools: Option<Words>,
     paths: Option<Words>,
     archive: Option<Word>,
@@ -60,7 +61,8 @@ table_with_caps!(SubjectTable {
     env: Option<Variables>,
     fetch: Option<Run>,
     fetch_inputs: Option<Patterns>,
-    build: Run,
+    build: Option<Run>,
+    nix: Option<Word>,
     cache: Option<InnerPaths>,
     receipt: Option<ReceiptTable>,
     #[serde(default)]
@@ -147,15 +149,25 @@ impl Project {
         if table.fetch.is_none() && table.fetch_inputs.is_some() {
             return Err(document.error(span, "`fetch_inputs` needs a `fetch` command"));
         }
-        let ambiguous =
-            || document.error(span, "there are several images; name the one to build in with `image = \"NAME\"`");
+        let ambiguous = || {
+            document.error(span.clone(), "there are several images; name the one to build in with `image = \"NAME\"`")
+        };
+        let is_plain = table.fetch.is_none() && table.cache.is_none() && table.env.is_none();
+        let build = match (&table.build, &table.nix) {
+            (Some(build), None) => build.0.clone(),
+            (None, Some(output)) if is_plain && output.0.starts_with('.') => Command::Argv(vec!["nix".into(), "build".into(), output.0.clone()]),
+            (None, Some(_)) => return Err(document.error(span, "`nix` names an output of the project's own flake, such as \".#default\", and takes no `fetch`, `cache` or `env`")),
+            (None, None) => return Err(document.error(span, "missing key `build`")),
+            (Some(_), Some(_)) => return Err(document.error(span, "a subject has either `build` or `nix`")),
+        };
         Ok(Subject {
             limits: table.limits_over(Limits::BUILD),
             image: self.image_named(document, table.image)?.ok_or_else(ambiguous)?,
             env: table.env.map(|env| env.0).unwrap_or_default(),
             fetch: table.fetch.map(|fetch| fetch.0),
             fetch_inputs: table.fetch_inputs.map(|inputs| inputs.0).unwrap_or_default(),
-            build: table.build.0,
+            build,
+            nix: table.nix.map(|output| output.0),
             userns: table.userns,
             cache: table.cache.map(|cache| cache.0).unwrap_or_default(),
             receipt: table.receipt.map(|receipt| Receipt { run: receipt.run.0, pattern: receipt.pattern.0 }),
@@ -174,18 +186,19 @@ fn image_source(document: &Document, table: Spanned<ImageTable>, folder: &Path) 
         let paths: Vec<PathBuf> = words(table.paths).iter().map(|path| folder.join(path)).collect();
         ImageSource::Host { tools: words(table.tools), paths }
     });
+    let nix = table.nix.map(|output| ImageSource::Nix(output.0));
     let archive = table.archive.map(|archive| ImageSource::Archive(folder.join(archive.0)));
     let reference = table.reference.map(|reference| ImageSource::Reference(reference.0));
     let dockerfile =
         table.dockerfile.map(|path| ImageSource::Dockerfile { path: folder.join(path.0), inputs: inputs.clone() });
     let script = table.script.map(|script| ImageSource::Script { command: script.0, inputs });
     match <[ImageSource; 1]>::try_from(
-        [reference, dockerfile, host, archive, script].into_iter().flatten().collect::<Vec<_>>(),
+        [reference, nix, dockerfile, host, archive, script].into_iter().flatten().collect::<Vec<_>>(),
     ) {
         Ok([source]) => Ok(source),
         Err(_) => Err(document.error(
             span,
-            "an image needs exactly one source: `ref`, `dockerfile`, `tools` (with `paths`), `archive` or `script`",
+            "an image needs exactly one source: `ref`, `nix`, `dockerfile`, `tools` (with `paths`), `archive` or `script`",
         )),
     }
 }

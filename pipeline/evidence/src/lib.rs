@@ -1,5 +1,6 @@
 //! Proof bundles: writing one through the gate, sealing it, and checking it again. No network is used here.
 
+mod differences;
 mod inventory;
 mod output;
 mod publishable;
@@ -10,6 +11,7 @@ mod verify;
 
 use proofrun_model::IoFailure;
 
+pub use differences::{differing_inputs, differing_pairs};
 pub use inventory::is_packed_bundle;
 pub use output::{Staging, remove_bundle, stranger_in};
 pub use publishable::Publishable;

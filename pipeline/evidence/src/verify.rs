@@ -24,8 +24,19 @@ pub struct Demands {
     pub suite: Option<String>,
 }
 
+impl Demands {
+    pub fn check(&self, manifest: &Manifest) -> Result<()> {
+        match unmet(manifest, self) {
+            problems if problems.is_empty() => Ok(()),
+            problems => Err(Error::Rejected(problems.iter().map(one_line).collect())),
+        }
+    }
+}
+
 pub struct Verified {
     pub manifest: Manifest,
+    /// Of the manifest's file, as it is.
+    pub manifest_digest: Digest,
     pub(crate) manifest_file: Artifact,
     pub(crate) prefix: String,
 }
@@ -49,11 +60,14 @@ pub fn verify(bundle: &Path, demands: &Demands) -> Result<Verified> {
         own.insert(0, "changed since it was sealed".into());
     }
     problems.extend(own.iter().map(|problem| format!("{MANIFEST_FILE}: {problem}")));
-    if problems.is_empty() {
-        problems = unmet(&manifest, demands);
-    }
+
     match problems.is_empty() {
-        true => Ok(Verified { manifest, manifest_file, prefix: inventory.prefix }),
+        true => demands.check(&manifest).map(|()| Verified {
+            manifest,
+            manifest_digest: Digest::of(bytes),
+            manifest_file,
+            prefix: inventory.prefix.clone(),
+        }),
         false => Err(Error::Rejected(problems.iter().map(one_line).collect())),
     }
 }

@@ -51,9 +51,11 @@ pub(crate) fn import(store: &Store, path: &Path) -> Result<Digest> {
     }
     // A root file system may have a manifest.json of its own.
     match is_saved.then(|| members.document::<Vec<Saved>>("manifest.json").ok()).flatten().as_deref() {
-        None => {
-            oci::keep_single_layer(store, store.keep_blob(|out| io::copy(&mut File::open(&plain)?, out).map(drop))?)
-        }
+        None => oci::keep_single_layer(
+            store,
+            store.keep_blob(|out| io::copy(&mut File::open(&plain)?, out).map(drop))?,
+            &oci::host_platform(),
+        ),
         Some([saved]) => {
             let layers: Vec<_> = saved.layers.iter().map(|layer| members.keep(store, layer)).collect::<Result<_>>()?;
             oci::keep_manifest(store, members.keep(store, &saved.config)?, &layers)

@@ -7,7 +7,9 @@ mod dockerfile;
 mod fittings;
 mod host;
 mod loadable;
+mod nix;
 mod oci;
+mod on_host;
 mod registry;
 mod script;
 mod store;
@@ -23,6 +25,7 @@ use serde::{Deserialize, Serialize};
 pub use client::{choose_tls_provider, client_for, is_loopback, is_missing};
 pub use dockerfile::{ImageBuilder, bases_of};
 pub use loadable::Loadable;
+pub use nix::{Closure, Nix, NixBuild, NixOutput};
 pub use oci::{Image, host_platform};
 pub use registry::MANIFEST_TYPES;
 pub use store::{Key, Scratch, Store};
@@ -78,6 +81,7 @@ impl Workshop<'_> {
         match source {
             ImageSource::Reference(reference) => registry::image(self, reference, pin),
             ImageSource::Dockerfile { path, inputs } => dockerfile::image(self, path, inputs, bases),
+            ImageSource::Nix(output) => nix::image(self, output),
             ImageSource::Host { tools, paths } => host::image(self, tools, paths),
             ImageSource::Archive(path) => archive::image(self, path),
             ImageSource::Script { command, inputs } => script::image(self, command, inputs),

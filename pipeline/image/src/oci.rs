@@ -84,14 +84,28 @@ pub(crate) fn for_platform<'a>(index: &'a ImageIndex, platform: &str) -> Result<
 }
 
 /// Stores an image of one uncompressed layer. Pins depend on these bytes, so they are spelt out and have no date.
-pub(crate) fn keep_single_layer(store: &Store, layer: (Digest, u64)) -> Result<Digest> {
+pub(crate) fn keep_single_layer(store: &Store, layer: (Digest, u64), platform: &str) -> Result<Digest> {
+    let (os, architecture) = platform.split_once('/').unwrap_or_default();
     let configuration = json!({
-        "architecture": Arch::default(),
+        "architecture": architecture,
         "config": {},
-        "os": Os::Linux,
+        "os": os,
         "rootfs": { "diff_ids": [layer.0], "type": "layers" },
     });
     keep_manifest(store, keep_json(store, &configuration)?, &[layer])
+}
+
+/// Stores `image` with one more uncompressed layer.
+pub(crate) fn keep_with_layer(store: &Store, image: &Image, layer: (Digest, u64)) -> Result<Digest> {
+    let manifest: ImageManifest = document(store, image.digest)?;
+    let mut configuration: ImageConfiguration = document(store, digest_of(manifest.config())?)?;
+    configuration.rootfs_mut().diff_ids_mut().push(layer.0.to_string());
+    let below = manifest.layers().iter().map(|below| Ok((digest_of(below)?, below.size())));
+    keep_manifest(
+        store,
+        keep_json(store, &json!(configuration))?,
+        &below.chain([Ok(layer)]).collect::<Result<Vec<_>>>()?,
+    )
 }
 
 pub(crate) fn keep_manifest(store: &Store, configuration: (Digest, u64), layers: &[(Digest, u64)]) -> Result<Digest> {

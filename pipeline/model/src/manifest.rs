@@ -30,6 +30,9 @@ pub struct RunRecord {
     pub proofrun: String,
     pub started_at: jiff::Timestamp,
     pub duration_ms: f64,
+    /// The folder of `proofrun.toml` within its repository.
+    #[serde(default)]
+    pub project: Option<String>,
     pub source: InputRecord,
     /// `proofrun.toml`, scenarios, fixtures and snapshots.
     pub suite: InputRecord,
@@ -102,6 +105,9 @@ pub struct SubjectRecord {
     pub mode: SubjectMode,
     /// What it was built from. Null for a candidate.
     pub commit: Option<String>,
+    /// Its regular files, by their paths in `$PREFIX`: at most 1,000, and those of `bin` first.
+    #[serde(default)]
+    pub files: Vec<Artifact>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,6 +129,9 @@ pub struct BuildRecord {
     /// The subject was built on `cache` folders that an earlier build left.
     #[serde(default)]
     pub incremental: bool,
+    /// Whether a second build from nothing gave the same subject. Null where none was tried.
+    #[serde(default)]
+    pub reproducible: Option<bool>,
     pub steps: Vec<StepRecord>,
     pub receipt: Option<ReceiptFields>,
 }
@@ -192,9 +201,18 @@ pub struct Overrides {
     pub rev: Option<String>,
     pub from: Option<String>,
     pub candidate: bool,
+    pub reproducible: bool,
+    pub replay: bool,
     pub changed_since: Option<String>,
     /// The base of `compare`.
     pub base: Option<String>,
+}
+
+impl Overrides {
+    /// Nothing that an earlier run built, fetched or found out is used.
+    pub fn starts_from_nothing(&self) -> bool {
+        self.strict || self.reproducible || self.replay
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

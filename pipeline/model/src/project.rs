@@ -10,12 +10,21 @@ pub enum ImageSource {
     Reference(String),
     /// Built by the Docker engine. With no `inputs`, its context is the folder that it is in.
     Dockerfile { path: PathBuf, inputs: Vec<PathPattern> },
+    /// A flake output, with its closure.
+    Nix(String),
     /// Host programs by name, and further host paths.
     Host { tools: Vec<String>, paths: Vec<PathBuf> },
     /// A root file system tar, an OCI layout or `docker save` output.
     Archive(PathBuf),
     /// A host command that writes such an archive to `$OUT`.
     Script { command: Command, inputs: Vec<PathPattern> },
+}
+
+impl ImageSource {
+    /// Nix is told to fail rather than change `flake.lock`, so a flake of the project's own is pinned by that.
+    pub fn is_pinned_by_flake(&self) -> bool {
+        matches!(self, ImageSource::Nix(output) if output.starts_with('.'))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -26,6 +35,8 @@ pub struct Subject {
     /// Empty: the whole source.
     pub fetch_inputs: Vec<PathPattern>,
     pub build: Command,
+    /// A flake output that Nix builds on the host. `build` then only shows how.
+    pub nix: Option<String>,
     /// Folders kept between builds, relative to where the commands start.
     pub cache: Vec<String>,
     pub receipt: Option<Receipt>,

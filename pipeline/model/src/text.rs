@@ -71,6 +71,19 @@ pub fn boundary(bytes: &[u8], at: usize) -> usize {
     (at.saturating_sub(3)..=at).rev().find(starts_character).unwrap_or(at)
 }
 
+/// A path as a URI: relative, or with `file://`.
+pub fn as_uri(path: &str) -> String {
+    let encode = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"/._-~".contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    let scheme = if path.starts_with('/') { "file://" } else { "" };
+    format!("{scheme}{}", path.trim_start_matches("./").bytes().map(encode).collect::<String>())
+}
+
 /// `1 pair`, `2 pairs`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -163,6 +163,9 @@ pub(crate) fn caps(engine: &EngineRecord, strict: bool) -> Check {
 pub(crate) fn pin(resolver: &Resolver, name: &str, strict: bool) -> Check {
     match resolver.pin(name) {
         Some(pin) => Check::ok("pins", format!("image `{name}` is pinned to {pin}")),
+        None if resolver.source(name).is_pinned_by_flake() => {
+            Check::ok("pins", format!("image `{name}` is pinned by flake.lock"))
+        }
         None => {
             let cure = if resolver.instead.contains_key(name) {
                 "give --image a digest"

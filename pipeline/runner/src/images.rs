@@ -54,7 +54,7 @@ impl Resolver<'_> {
         let source = self.source(name);
         let own =
             if let ImageSource::Reference(reference) = &source { digest_in(reference).ok().flatten() } else { None };
-        own.or_else(|| self.lock.pin(name, &source, &self.platform))
+        own.or_else(|| self.lock.pin(name, &source, &self.platform)).filter(|_| !source.is_pinned_by_flake())
     }
 
     /// `Ok(None)` only where nothing may be made.
@@ -106,7 +106,7 @@ impl Resolver<'_> {
         };
         let resolved = match workshop.image(&source, pin, &bases) {
             Err(proofrun_image::Error::NotMade) => return Ok(None),
-            image => Resolved { image: image?, pinned: pin.is_some() },
+            image => Resolved { image: image?, pinned: pin.is_some() || source.is_pinned_by_flake() },
         };
         if let Some(pin) = pin.filter(|pin| *pin != resolved.pin()) {
             let cure = "if it was meant to change, run `proofrun lock`";

@@ -91,7 +91,7 @@ impl<'a> Journal<'a> {
                 }
                 "snapshot" => self.fail(Reason::Snapshot, format!("{title} does not match its snapshot")),
                 "stub" => self.fail(Reason::Stub, format!("{title} made a call that no stub allows")),
-                picture if picture.starts_with("visual.") => {
+                picture if picture.starts_with("visual.") || picture.starts_with("screenshot.") => {
                     self.fail(Reason::Artifact, format!("{title} gave no usable picture for {picture}"))
                 }
                 other => self.fail(Reason::Check, format!("{title} failed {other}")),

@@ -70,7 +70,7 @@ impl Run {
         let passwords = build::proxy_passwords(&plan);
         let known = canaries
             .values()
-            .map(|value| (CANARY, value.as_str()))
+            .flat_map(|value| pieces_of(value).map(|piece| (CANARY, piece)))
             .chain(passwords.iter().map(|value| (PASSED_SECRET, value.as_str())));
         let gate = Gate::new(&plan.policy, &proofrun_config::this_host(), &known.collect::<Vec<_>>());
         // An id is also a folder's name and the key to its results, so it cannot be redacted.
@@ -135,7 +135,8 @@ impl Run {
                 Origin::Commit(_) | Origin::Remote { .. } => InputRecord::default(),
             },
             suite: plan.suite.clone(),
-            subject: mode.map(|mode| SubjectRecord { digest: None, mode, commit: None }),
+            project: plan.folder_in_repository(),
+            subject: mode.map(|mode| SubjectRecord { digest: None, mode, commit: None, files: Vec::new() }),
             overrides: self.recorded_overrides(),
             pull_request: plan.pull_request.clone().filter(|_| matches!(plan.origin, Origin::WorkingTree)),
             not_required: plan.not_required.clone(),
@@ -204,6 +205,12 @@ fn new_canary() -> String {
     let mut random = [0; 16];
     getrandom::fill(&mut random).expect("the system has no source of randomness");
     format!("canary_{}", hex::encode(random))
+}
+
+/// The canary, and each run of 12 of its digits. So it is found where a program wraps it in a box, or prints only a part.
+fn pieces_of(canary: &str) -> impl Iterator<Item = &str> {
+    const PIECE: usize = 12;
+    (canary.len() - 32..=canary.len() - PIECE).map(|start| &canary[start..start + PIECE]).chain([canary])
 }
 
 impl Context<'_> {

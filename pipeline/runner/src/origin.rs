@@ -46,12 +46,7 @@ pub(crate) fn check_out(context: &Context) -> Result<Option<Checkout>, Halt> {
             )?;
             clone
         }
-        Origin::Commit(commit) => {
-            let clone = Repository::clone_of(local.root.as_os_str(), &local.root, &into)?;
-            clone.commit_of_remote(commit)?;
-            clone.check_out(commit, Some(local))?;
-            clone
-        }
+        Origin::Commit(commit) => local.copy_at(commit, &into)?,
         Origin::WorkingTree | Origin::Candidate(_) => return Ok(None),
     };
 

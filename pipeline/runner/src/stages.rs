@@ -143,7 +143,9 @@ fn set_stage<'a>(
     for name in for_pairs {
         let ready = image(name).and_then(|image| {
             let announce = || context.working(&format!("preparing the image `{name}`"));
-            let prepared = engine.prepare(&image, subject.as_ref().map(build::Built::for_engine), &announce);
+            let fitted =
+                subject.as_ref().map_or_else(|| Ok(image.clone()), |subject| subject.image(&context.store, &image))?;
+            let prepared = engine.prepare(&fitted, subject.as_ref().map(build::Built::for_engine), &announce);
             Ok(Ready {
                 prepared: prepared.map_err(|error| Halt::from(error).about_image(name))?,
                 image,

@@ -1,6 +1,7 @@
 //! Turns a program's bytes into a screen, and answers the questions that programs wait on.
 
-use avt::ScreenKind;
+use avt::ansi::Function;
+use avt::{Observation, Observer, Operation, ScreenKind};
 use proofrun_model::{Key, ScreenSize};
 
 use crate::Screen;
@@ -17,10 +18,24 @@ pub struct Emulator {
     sequence: Vec<u8>,
     /// How many bytes it has taken.
     pub position: usize,
-    /// The position at which the program last left its full-screen view.
-    pub left_full_screen: Option<usize>,
+    /// The position after the last text, if a full-screen view got that. What follows it is the program tidying up.
+    pub last_full_view: Option<usize>,
     /// What the terminal owes the program.
     pub answers: String,
+}
+
+struct Printed(bool);
+
+impl Observer for Printed {
+    type Output = bool;
+
+    fn before(&mut self, _: &mut Observation, operation: &Operation) {
+        self.0 |= matches!(operation, Operation::Function(Function::Print(text)) if !text.trim().is_empty());
+    }
+
+    fn end(&mut self, _: &mut Observation) -> bool {
+        self.0
+    }
 }
 
 impl Emulator {
@@ -32,7 +47,7 @@ impl Emulator {
             undecoded: Vec::new(),
             sequence: Vec::new(),
             position: 0,
-            left_full_screen: None,
+            last_full_view: None,
             answers: String::new(),
         }
     }
@@ -60,15 +75,15 @@ impl Emulator {
             }
         }
 
-        let was_full_screen = self.terminal.active_screen_kind() == ScreenKind::Alternate;
-        self.decode(&new[..length]);
+        let has_printed = self.decode(&new[..length]);
         if is_asking {
             self.answers.extend(self.answer());
         }
-        if was_full_screen && self.terminal.active_screen_kind() == ScreenKind::Primary {
-            self.left_full_screen = Some(self.position);
-        }
         self.position += length;
+        if has_printed {
+            self.last_full_view =
+                (self.terminal.active_screen_kind() == ScreenKind::Alternate).then_some(self.position);
+        }
         length > 0
     }
 
@@ -83,13 +98,15 @@ impl Emulator {
         }
     }
 
-    fn decode(&mut self, bytes: &[u8]) {
+    /// Says whether anything visible was printed.
+    fn decode(&mut self, bytes: &[u8]) -> bool {
         self.undecoded.extend_from_slice(bytes);
         let invalid = self.undecoded.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
         let is_unfinished = str::from_utf8(invalid).is_err_and(|error| error.error_len().is_none());
         let whole = self.undecoded.len() - if is_unfinished { invalid.len() } else { 0 };
-        self.terminal.feed(&*String::from_utf8_lossy(&self.undecoded[..whole]));
+        let has_printed = self.terminal.feed_with(&*String::from_utf8_lossy(&self.undecoded[..whole]), Printed(false));
         self.undecoded.drain(..whole);
+        has_printed
     }
 
     pub fn sent_by<'k>(&self, key: &'k Key) -> &'k str {

@@ -77,7 +77,7 @@ impl Recording {
             emulator
         };
         let ended = replay(self.bytes.len());
-        match (ended.screen(), ended.left_full_screen) {
+        match (ended.screen(), ended.last_full_view) {
             (screen, Some(left)) if screen.is_blank() => replay(left).screen(),
             (screen, _) => screen,
         }
@@ -138,7 +138,8 @@ mod tests {
     #[test]
     fn a_full_screen_program_that_leaves_nothing_behind_gives_its_last_view() {
         let screen = |output: &str| Recording::still(ScreenSize::USUAL, output.into()).screen().text();
-        assert_eq!(screen("\x1b[?1049hmenu\x1b[?1049l"), "menu\n");
+        assert_eq!(screen("\x1b[?1049hmenu\r\nstatus\r\x1b[K\x1b[?1049l"), "menu\nstatus\n");
+        assert_eq!(screen("\x1b[?1049hmenu\x1b[?1049lerror\x1b[2J"), "");
         assert_eq!(screen("\x1b[?1049hmenu\x1b[?1049lchosen"), "chosen\n");
     }
 

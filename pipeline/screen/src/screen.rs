@@ -43,6 +43,23 @@ impl Screen {
         self.lines(|row| self.wraps[row])
     }
 
+    /// For the gate: each row that reaches the right edge runs on into the next, less borders and line numbers. So
+    /// a program that wraps text itself does not hide a token by that.
+    pub fn run_together(&self) -> String {
+        let is_frame = |character: char| !character.is_ascii_alphanumeric() && !"_-".contains(character);
+        let row = |line: &str| {
+            let reaches_edge = line.chars().count() + 3 >= self.columns || line.ends_with(['│', '┃', '║', '|']);
+            let text = line.trim_matches(is_frame);
+            let after_number = text.split_once(' ').filter(|(first, _)| first.parse::<u32>().is_ok());
+            format!(
+                "{}{}",
+                after_number.map_or(text, |(_, rest)| rest.trim_matches(is_frame)),
+                if reaches_edge { "" } else { "\n" }
+            )
+        };
+        self.text().lines().map(row).collect()
+    }
+
     fn lines(&self, goes_on: impl Fn(usize) -> bool) -> String {
         let mut text = String::new();
         for (index, row) in self.rows.iter().enumerate() {

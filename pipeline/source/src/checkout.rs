@@ -17,6 +17,13 @@ impl Repository {
         Ok(Repository { root: into.into() })
     }
 
+    /// A clone of this repository, with `commit` checked out.
+    pub fn copy_at(&self, commit: &str, into: &Path) -> Result<Repository> {
+        let clone = Repository::clone_of(self.root.as_os_str(), &self.root, into)?;
+        clone.commit_of_remote(commit)?;
+        clone.check_out(commit, Some(self)).map(|()| clone)
+    }
+
     pub fn branch(&self) -> Result<Option<String>> {
         self.answer(&["symbolic-ref", "--quiet", "--short", "HEAD"])
     }

@@ -37,9 +37,18 @@ impl Repository {
 
     /// As the commit itself names them, so also in a shallow clone.
     pub fn parents(&self, commit: &str) -> Result<Vec<String>> {
+        self.headers(commit, "parent ")
+    }
+
+    /// When it was committed, in seconds since 1970.
+    pub fn time_of(&self, commit: &str) -> Result<Option<u64>> {
+        Ok(self.headers(commit, "committer ")?.first().and_then(|line| line.rsplit(' ').nth(1)?.parse().ok()))
+    }
+
+    fn headers(&self, commit: &str, name: &str) -> Result<Vec<String>> {
         let text = self.answer(&["cat-file", "commit", commit])?.unwrap_or_default();
         let headers = text.lines().take_while(|line| !line.is_empty());
-        Ok(headers.filter_map(|line| line.strip_prefix("parent ")).map(str::to_owned).collect())
+        Ok(headers.filter_map(|line| line.strip_prefix(name)).map(str::to_owned).collect())
     }
 
     /// The commit at which HEAD branched from `commit`, or that one itself where a shallow clone cannot tell; and the

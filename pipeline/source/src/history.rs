@@ -8,6 +8,8 @@ use proofrun_model::Doing;
 
 use crate::{Repository, Result};
 
+const BORROWED: &str = "objects/info/alternates";
+
 impl Repository {
     /// Writes `into/.git`, as if `source`, a folder of this repository, were all that `commit` holds.
     /// Writes nothing where the commit has no such folder.
@@ -17,7 +19,7 @@ impl Repository {
         let (Some(root_tree), Some(tree)) = (tree_of("")?, tree_of(folder)?) else { return Ok(()) };
 
         let dot_git = into.join(".git");
-        for folder in ["objects/pack", "refs/heads", "refs/replace"] {
+        for folder in ["objects/info", "objects/pack", "refs/heads", "refs/replace"] {
             fs::create_dir_all(dot_git.join(folder)).doing("create", &dot_git)?;
         }
         let write =
@@ -40,10 +42,14 @@ impl Repository {
         objects.extend(self.run(&["rev-list", "--objects", "--missing=allow-any", &tree], &[])?);
         let mut pack = ["pack-objects", "--quiet", "--window=0", "--compression=1"].map(OsString::from).to_vec();
         pack.push(dot_git.join("objects/pack/pack").into());
-        self.run(&pack, &objects)?;
+        // git stages a pack in the repository that it runs in, and could not move it to another file system.
+        let (own, lent) = (Repository { root: into.into() }, self.answer(&["rev-parse", "--git-path", "objects"])?);
+        write(BORROWED, &self.root.join(lent.unwrap_or_default()).to_string_lossy())?;
+        own.run(&pack, &objects)?;
+        fs::remove_file(dot_git.join(BORROWED)).doing("write", &dot_git)?;
         let index =
             ["-c", "core.splitIndex=false", "-c", "core.fsmonitor=false", "-c", "index.version=2", "read-tree", &tree];
-        Repository { root: into.into() }.run(&index, &[])?;
+        own.run(&index, &[])?;
         Ok(())
     }
 }

@@ -15,8 +15,12 @@ use crate::terminal::{Terminal, gate_near};
 
 pub fn doctor(start: Option<PathBuf>, Doctor { engine, out, strict, json }: Doctor) -> Result<Exit, Failure> {
     let gate = gate_near(start.as_deref());
-    let plan =
-        Plan::new(Request { start, out, candidate: None, overrides: Overrides { strict, ..Overrides::default() } });
+    let plan = Plan::new(Request {
+        start,
+        out,
+        overrides: Overrides { strict, ..Overrides::default() },
+        ..Request::default()
+    });
 
     let mut checks = proofrun_runner::doctor(plan.as_ref().ok(), engine.unwrap_or_default(), &gate);
     let has_problem = checks.iter().any(|check| check.level == Level::Problem);

@@ -18,6 +18,9 @@ pub fn lock(start: Option<PathBuf>, Lock { names }: Lock) -> Result<Exit, Failur
         return Err(Failure::new(Exit::Usage, format!("there is no image `{unknown}`; the images are `{declared}`")));
     }
     let names: Vec<&String> = setup.images().keys().filter(|name| names.is_empty() || names.contains(name)).collect();
+    let (flakes, names): (Vec<_>, Vec<_>) =
+        names.into_iter().partition(|name| setup.images()[*name].is_pinned_by_flake());
+    flakes.iter().for_each(|name| Terminal::new(&gate).line(&format!("kept     {name}: flake.lock pins it")));
     let reporter = Reporter::without_pairs(Terminal::new(&gate));
     let pins = proofrun_runner::lock(&setup, &names, &gate, &|event| reporter.show(event))?;
     drop(reporter);

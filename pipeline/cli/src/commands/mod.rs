@@ -1,12 +1,16 @@
 //! One module for each command.
 
+mod attest;
 mod doctor;
+mod keys;
 mod list;
 mod lock;
 mod publish;
+mod replay;
 mod run;
 mod scan;
 mod schema;
+mod signatures;
 mod verify;
 
 use proofrun_model::Exit;
@@ -21,6 +25,9 @@ pub fn dispatch(Arguments { start, command }: Arguments) -> Result<Exit, Failure
         Command::List(arguments) => list::list(start, arguments),
         Command::Verify(arguments) => verify::verify(start, arguments),
         Command::Publish(arguments) => publish::publish(start, arguments),
+        Command::Keygen(arguments) => keys::keygen(arguments),
+        Command::Attest(arguments) => attest::attest(start, arguments),
+        Command::Replay(arguments) => replay::replay(start, arguments),
         Command::Scan(arguments) => scan::scan(start, arguments),
         Command::Lock(arguments) => lock::lock(start, arguments),
         Command::Doctor(arguments) => doctor::doctor(start, arguments),

@@ -15,9 +15,10 @@ use crate::reporter::Reporter;
 use crate::terminal::Terminal;
 
 pub fn run(start: Option<PathBuf>, arguments: arguments::Run) -> Result<Exit, Failure> {
-    let arguments::Run { common, update, expect, from, candidate } = arguments;
-    let overrides = Overrides { update, expect, from, candidate: candidate.is_some(), ..Overrides::default() };
-    with_common(Request { start, candidate, overrides, ..Request::default() }, common)
+    let arguments::Run { common, update, expect, from, candidate, reproducible, save_subject } = arguments;
+    let overrides =
+        Overrides { update, expect, from, reproducible, candidate: candidate.is_some(), ..Overrides::default() };
+    with_common(Request { start, candidate, save_subject, overrides, ..Request::default() }, common)
 }
 
 pub fn compare(
@@ -44,7 +45,7 @@ fn with_common(request: Request, common: arguments::Common) -> Result<Exit, Fail
     execute(Request { out: common.out, overrides, ..request }, common.json)
 }
 
-fn execute(request: Request, json: bool) -> Result<Exit, Failure> {
+pub(super) fn execute(request: Request, json: bool) -> Result<Exit, Failure> {
     let again = command_to_repeat(&request);
     let run = Run::new(Plan::new(request)?)?;
     let interrupt =

@@ -1,45 +1,99 @@
 //! `proofrun verify`.
 
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
+use proofrun_attest::{PACKED, PublicKey, SUFFIX};
 use proofrun_evidence::Demands;
-use proofrun_model::Exit;
 use proofrun_model::text::counted;
+use proofrun_model::{Digest, Digesting, Exit, MANIFEST_FILE, Manifest};
 
 use proofrun_source::Repository;
 
+use super::keys::read_key;
+use super::signatures::{self, Wanted};
 use crate::arguments::Verify;
 use crate::failure::Failure;
 use crate::terminal::{Terminal, gate_near};
 
-pub fn verify(
-    start: Option<PathBuf>,
-    Verify { bundle, commit, suite, integrity_only }: Verify,
-) -> Result<Exit, Failure> {
+pub fn verify(start: Option<PathBuf>, arguments: Verify) -> Result<Exit, Failure> {
+    let Verify { bundle: path, commit, suite, integrity_only, key, attestation, subjects } = arguments;
     let in_full = |revision: Option<String>| {
         revision.map(|revision| full_name(start.as_deref().unwrap_or(Path::new(".")), &revision)).transpose()
     };
-    let (commit, suite) = (in_full(commit)?, in_full(suite)?);
-    let manifest = proofrun_evidence::verify(&bundle, &Demands { integrity_only, commit, suite })?.manifest;
+    let demands = Demands { integrity_only, commit: in_full(commit)?, suite: in_full(suite)? };
+    let key = key.map(|place| read_key(&place, PublicKey::from_pem)).transpose()?;
+    let files =
+        subjects.into_iter().map(|file| Ok((file.clone(), digest_of(&file)?))).collect::<Result<Vec<_>, Failure>>()?;
+
+    let is_statement = path.is_file() && path.extension().is_some_and(|ending| ending == "json" || ending == "jsonl");
+    let (bundle, statements) = match () {
+        () if is_statement && (key.is_some() || path.to_string_lossy().ends_with(SUFFIX)) => (None, path),
+        () if signatures::holds_statements(&path) && !path.join(MANIFEST_FILE).exists() => {
+            (Some(path.join(PACKED)).filter(|packed| packed.exists()), path)
+        }
+
+        () => {
+            let beside = path.canonicalize().ok().and_then(|path| Some(path.parent()?.to_owned()));
+            (Some(path), beside.unwrap_or_default())
+        }
+    };
+    let verified = bundle.map(|bundle| proofrun_evidence::verify(&bundle, &demands)).transpose()?;
+    let mut lines = Vec::from_iter(verified.as_ref().map(|verified| described(&verified.manifest)));
+    match (key, verified) {
+        (Some(key), verified) => {
+            let manifest = verified.map(|verified| verified.manifest_digest);
+            let wanted = Wanted { commit: demands.commit.as_deref(), manifest, files: &files };
+            lines.extend(signatures::check(&attestation.unwrap_or(statements), &key, &wanted)?);
+        }
+        (None, Some(verified)) => {
+            files.iter().try_for_each(|(file, digest)| {
+                listed_as(&verified.manifest, file, *digest).map(|line| lines.push(line))
+            })?;
+            lines.push("basis    hashes alone: they show damage and careless edits, not who ran what".into());
+        }
+        (None, None) => {
+            return Err(Failure::new(Exit::Usage, "a statement means nothing without its signer's key; give --key"));
+        }
+    }
+    Terminal::new(&gate_near(start.as_deref())).line(&lines.join("\n"));
+    Ok(Exit::Passed)
+}
+
+fn described(manifest: &Manifest) -> String {
     let source = match (&manifest.run.source.commit, manifest.run.source.dirty) {
         (None, _) => "no commit".into(),
         (Some(commit), Some(false)) => format!("commit {commit}"),
         (Some(commit), _) => format!("commit {commit}, with changes"),
     };
-    let source =
-        match manifest.run.suite.commit.as_ref().filter(|suite| Some(*suite) != manifest.run.source.commit.as_ref()) {
-            Some(suite) => format!("{source}\nsuite    commit {suite}"),
-            None => source,
-        };
-    Terminal::new(&gate_near(start.as_deref())).line(&format!(
-        "verified {} match the manifest\nverdict  {}: {}\nsource   {source}\ndigest   {}\n\
-         basis    hashes alone: they show damage and careless edits, not who ran what",
+    let suite = manifest.run.suite.commit.as_ref().filter(|suite| Some(*suite) != manifest.run.source.commit.as_ref());
+    format!(
+        "verified {} match the manifest\nverdict  {}: {}\nsource   {source}{}\ndigest   {}",
         counted(manifest.artifacts.len(), "file"),
         manifest.verdict,
         manifest.counts,
+        suite.map(|suite| format!("\nsuite    commit {suite}")).unwrap_or_default(),
         manifest.evidence_digest,
-    ));
-    Ok(Exit::Passed)
+    )
+}
+
+fn digest_of(file: &Path) -> Result<Digest, Failure> {
+    let mut digesting = Digesting::new(io::sink());
+    let read =
+        File::open(file).and_then(|file| io::copy(&mut io::BufReader::with_capacity(1 << 18, file), &mut digesting));
+    read.map_err(|error| Failure::new(Exit::Usage, format!("--subject: cannot read {}: {error}", file.display())))?;
+    Ok(digesting.finish().0)
+}
+
+fn listed_as(manifest: &Manifest, file: &Path, digest: Digest) -> Result<String, Failure> {
+    match manifest.run.subject.iter().flat_map(|subject| &subject.files).find(|listed| listed.sha256 == digest.hex()) {
+        Some(listed) => Ok(format!("subject  {} is {}", file.display(), listed.path)),
+        None => Err(Failure::new(
+            Exit::Failed,
+            format!("the proof is not about {}: it lists no file of the subject with {digest}", file.display()),
+        )),
+    }
 }
 
 /// A full name needs no repository. Anything else is looked up, so that a short one cannot match by chance.

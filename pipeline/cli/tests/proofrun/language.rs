@@ -153,7 +153,8 @@ fn the_committed_schemas_are_current() {
 #[test]
 fn the_examples_in_the_docs_pass() {
     require!(is_installed("sqlite3"), "sqlite3");
-    let (project, page) = (Project::new(&Lane::native()), in_repository("docs/scenarios.md") + &in_repository("docs/terminals.md"));
+    let (project, page) =
+        (Project::new(&Lane::native()), in_repository("docs/scenarios.md") + &in_repository("docs/terminals.md"));
     project.write("proofrun.toml", "[image.host]\ntools = ['git', 'sqlite3']");
     for block in page.split("```").skip(1).step_by(2).filter(|block| !block.starts_with("text")) {
         let (_, named) = block.split_once("\n# ").unwrap();

@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod attesting;
 mod bundles;
 mod changes;
 mod comparing;
@@ -13,10 +14,12 @@ mod github;
 mod images;
 mod inputs;
 mod language;
+mod nix;
 mod origins;
 mod page;
 mod planning;
 mod registries;
+mod reproducing;
 mod samples;
 mod scanning;
 mod stores;

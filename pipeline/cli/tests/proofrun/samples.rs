@@ -8,7 +8,9 @@ use crate::support::{Lane, Outcome, Project, files_in, is_installed, report_miss
 /// A copy of the samples in a repository of its own, so that the checkout's state does not matter.
 pub fn copy_of_samples(lane: &Lane) -> Project {
     let (project, root) = (Project::new(lane), Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
-    for file in ["fixtures", "images"].iter().flat_map(|folder| files_in(&root.join(folder))) {
+    for file in
+        ["fixtures", "images", "proof/scenarios", "snapshots"].iter().flat_map(|folder| files_in(&root.join(folder)))
+    {
         let path = file.strip_prefix(&root).unwrap().to_str().unwrap();
         if !path.contains("/.proofrun/") && !path.contains("/target/") {
             project.write(path, "");
@@ -113,4 +115,18 @@ fn the_generator_sample_catches_a_use_of_node_and_a_hostile_id() {
         (" | *[!a-z0-9-]*", "", "hostile-id", "check"),
     ];
     fails_when_broken("generator", "scaffold.sh", 2, &breaks);
+}
+
+/// The root project builds proofrun in its pinned image, which is slow. This runs its suite on the binary at hand.
+#[test]
+fn proofruns_own_scenarios_pass() {
+    require!(is_installed("jq") && is_installed("sqlite3"), "jq and sqlite3");
+    let project = copy_of_samples(&Lane::native());
+    let own = include_str!("../../../../proofrun.toml");
+    let image = "[image.host]\ntools = ['git', 'jq', 'sqlite3', 'bash', 'ldd']\n";
+    project
+        .write("proofrun.toml", format!("{image}{}", &own[own.find("[run]").unwrap()..]))
+        .write("../subject/bin/proofrun", "");
+    fs::copy(project.lane.proofrun().get_program(), project.beside("subject/bin/proofrun")).unwrap();
+    project.run(&["--candidate", "../subject"]).proves();
 }

@@ -124,3 +124,13 @@ fn mistakes_in_a_terminal_step_are_named() {
         project(&step("true", keys)).run(&[]).exits(2).says(message);
     }
 }
+
+#[test]
+fn a_secret_that_the_program_wraps_in_a_box_is_a_leak() {
+    let token = made_up_token();
+    for (secret, head) in [("$PW", "canaries = ['PW']"), ("$(cat token)", "fixtures = ['f']")] {
+        let run = format!("echo {secret} | fold -w 24 | while read -r row; do printf '│ %-24s │\\n' $row; done");
+        let project = project(&format!("{head}\n{}", step(&run, "tty = true\nvisual = 'a.svg'")));
+        project.write("fixtures/f/token", &token).run(&[]).fails_for("leak");
+    }
+}

@@ -107,8 +107,12 @@ pub(super) fn bindings(run: &RunRecord) -> Vec<Binding> {
         }
         (commit, dirty) => binding(label, commit.clone(), if dirty == Some(false) { "clean" } else { "with changes" }),
     };
+    let is_reproduced = run.build.as_ref().is_some_and(|build| build.reproducible == Some(true));
     let subject = |subject: &SubjectRecord| match (subject.digest, subject.mode) {
         (None, _) => binding("subject", None, "not built"),
+        (digest, SubjectMode::Built) if is_reproduced => {
+            binding("subject", named(digest), "built twice, with the same bytes")
+        }
         (digest, SubjectMode::Built) => binding("subject", named(digest), "built from the source"),
         (digest, SubjectMode::Candidate) => binding("subject", named(digest), "a candidate, bound to no commit"),
     };

@@ -122,8 +122,8 @@ fn pictures(story: &Story, pair: &Row) -> String {
             text += &format!("\n{side}{}:\n\n![a picture]({})\n", code(&picture.name), as_uri(&picture.path));
             let companion = picture.text.as_ref().map(|path| printable(story.excerpt(path, MAX_BLOCK_BYTES as u64)));
             // An animation's text is long, and mostly repeats a still's.
- let companion = companion.filter(|_| earlier.is_none() || !picture.name.ends_with(".gif"));
-if let Some(companion) = companion.filter(|text| earlier.replace(text.clone()).as_ref() != Some(text)) {
+            let companion = companion.filter(|_| earlier.is_none() || !picture.name.ends_with(".gif"));
+            if let Some(companion) = companion.filter(|text| earlier.replace(text.clone()).as_ref() != Some(text)) {
                 text += &format!("\n{}", fenced(companion.trim_end(), "text"));
             }
         }

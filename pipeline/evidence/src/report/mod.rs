@@ -14,7 +14,7 @@ mod transcript;
 
 use std::collections::BTreeSet;
 
-use proofrun_model::text::{one_line, printable};
+use proofrun_model::text::{as_uri, one_line, printable};
 use proofrun_model::{BASE_FOLDER, BuildRecord, Finding, ScanRecord, Status, StepRecord};
 
 pub use self::findings::{allow_entry, sarif};
@@ -61,7 +61,9 @@ pub fn explain(steps: &[StepRecord], findings: &[Finding]) -> Vec<Block> {
             add(&check.check, &format!("expected  {}\nseen      {}", check.expected, check.seen), Kind::Text);
             check.diff.iter().for_each(|diff| add("diff", diff, Kind::Diff));
         }
-        for (name, stream) in [("stdout", &step.stdout), ("stderr", &step.stderr)] {
+        for (name, stream) in
+            [(if step.tty.is_some() { "screen" } else { "stdout" }, &step.stdout), ("stderr", &step.stderr)]
+        {
             stream.tail.iter().filter(|tail| !tail.is_empty()).for_each(|tail| add(name, tail, Kind::Transcript));
         }
     }
@@ -90,16 +92,4 @@ impl Story<'_> {
             Some((title, build, scan.findings.iter().filter(is_of_build).cloned().collect()))
         })
     }
-}
-
-fn as_uri(path: &str) -> String {
-    let encode = |byte: u8| {
-        if byte.is_ascii_alphanumeric() || b"/._-~".contains(&byte) {
-            char::from(byte).to_string()
-        } else {
-            format!("%{byte:02X}")
-        }
-    };
-    let scheme = if path.starts_with('/') { "file://" } else { "" };
-    format!("{scheme}{}", path.trim_start_matches("./").bytes().map(encode).collect::<String>())
 }

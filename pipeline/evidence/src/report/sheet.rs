@@ -31,7 +31,11 @@ pub(crate) fn contact_sheet(story: &Story) -> Option<String> {
         .filter_map(|(word, entry, picture)| {
             let caption = one_line(format!("{word} · {} · {}", entry.id, picture.name));
             let shape = proofrun_screen::proportion(&story.excerpt(&picture.path, 1 << 20)).unwrap_or(0.75).min(1.5);
-Some((caption.chars().take(CAPTION_CHARACTERS).collect(), (TILE as f64 * shape) as usize, story.embedded(&picture.path, &mut room)?))
+            Some((
+                caption.chars().take(CAPTION_CHARACTERS).collect(),
+                (TILE as f64 * shape) as usize,
+                story.embedded(&picture.path, &mut room)?,
+            ))
         })
         .collect();
     let mut tops = vec![GAP];

@@ -51,7 +51,7 @@ pub(crate) fn image(workshop: &Workshop, tools: &[String], paths: &[PathBuf]) ->
 
         let stamp = Stamp::of(gathered.host_paths());
         let layer = workshop.store.keep_blob(|out| gathered.write(out))?;
-        Ok((oci::keep_single_layer(workshop.store, layer)?, stamp))
+        Ok((oci::keep_single_layer(workshop.store, layer, &oci::host_platform())?, stamp))
     })
 }
 

@@ -36,6 +36,7 @@ pub(super) struct Caches<'a> {
     context: &'a Context<'a>,
     folders: Vec<String>,
     limit: u64,
+    epoch: u64,
     key: Key,
     times: Times,
     _turn: Option<File>,
@@ -59,7 +60,15 @@ impl<'a> Caches<'a> {
         key.field(context.plan.places.project.as_os_str().as_encoded_bytes()).field(folders.join("\0"));
         let key = Key::new("caches", key.finish());
         let turn = (!folders.is_empty()).then(|| context.store.lock(&key)).transpose()?;
-        Ok(Caches { context, folders, limit: build.subject.limits.disk, key, times: Times::new(), _turn: turn })
+        Ok(Caches {
+            context,
+            folders,
+            limit: build.subject.limits.disk,
+            epoch: build.epoch,
+            key,
+            times: Times::new(),
+            _turn: turn,
+        })
     }
 
     /// Puts in the cached folders, the source over them, and what `fetch` wrote over that. Says whether there were any.
@@ -81,7 +90,8 @@ impl<'a> Caches<'a> {
             }
         }
         let is_restored = ledger.is_some();
-        let (earlier, now) = (ledger.map(|ledger| ledger.times).unwrap_or_default(), now());
+        // With nothing cached to be later than, a time that every build of the commit shares will do.
+        let (earlier, now) = ledger.map_or((Times::new(), self.epoch.min(now())), |ledger| (ledger.times, now()));
         let identity = |entry: &Entry| Tree::digest_of([entry]);
         // A folder's time must change when a file comes or goes.
         let names = sources.entries().fold(Digester::new("names"), |mut names, entry| {

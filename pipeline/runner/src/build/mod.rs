@@ -2,9 +2,10 @@
 
 mod caches;
 mod fetch;
+mod nix;
 mod source;
-
 mod subjects;
+mod twice;
 
 use std::fs;
 
@@ -54,6 +55,8 @@ struct Build<'a> {
     journal: Journal<'a>,
     steps: Vec<RememberedStep>,
     record: BuildRecord,
+    /// `SOURCE_DATE_EPOCH`: the commit's time.
+    epoch: u64,
 }
 
 /// The image that a build needs, if there is one to do.
@@ -86,14 +89,22 @@ pub(crate) fn subject(
         }
         (_, Some((subject, image))) => {
             let journal = Journal::new(context, "build".into());
-            let build = Build { context, engine, subject, source, image, journal, steps: Vec::new(), record: passed() };
+            let commit = source.repository.as_ref().zip(source.commit.as_ref());
+            let epoch = commit
+                .map(|(repository, commit)| repository.time_of(commit))
+                .transpose()?
+                .flatten()
+                .unwrap_or(inside::EPOCH);
+            let build =
+                Build { epoch, context, engine, subject, source, image, journal, steps: Vec::new(), record: passed() };
             (build.run(record)?, source.commit.clone())
         }
         (_, None) => return Ok(None),
     };
     if let Some(subject) = &mut record.subject {
-        (subject.digest, subject.commit) = (Some(built.digest), commit);
+        (subject.digest, subject.commit, subject.files) = (Some(built.digest), commit, built.files.clone());
     }
+    context.plan.save_subject.iter().try_for_each(|folder| built.save_to(folder))?;
     Ok(Some(built))
 }
 
@@ -116,6 +127,7 @@ fn passed() -> BuildRecord {
         cached: false,
         fetch_cached: false,
         incremental: false,
+        reproducible: None,
         steps: Vec::new(),
         receipt: None,
     }
@@ -134,15 +146,29 @@ impl<'a> Build<'a> {
         built.and_then(|built| built.filter(|_| status == Status::Pass).ok_or(FAILED.into())).map_err(Halt::Blocked)
     }
 
-    /// Under `--strict`, nothing that an earlier run left is used.
     fn may_reuse(&self) -> bool {
-        !self.context.plan.overrides.strict
+        !self.context.plan.overrides.starts_from_nothing()
     }
 
     /// `None` where the journal holds a failure.
     fn subject_with_receipt(&mut self) -> Result<Option<Built>, Halt> {
+        let built = match &self.subject.nix {
+            Some(output) => self.with_nix(output)?,
+            None => self.in_sandbox()?,
+        };
+        if let Some((built, receipt)) =
+            built.as_ref().zip(self.subject.receipt.as_ref()).filter(|_| !self.journal.has_failed())
+        {
+            self.take_receipt(built, receipt)?;
+        }
+        Ok(built)
+    }
+
+    fn in_sandbox(&mut self) -> Result<Option<Built>, Halt> {
         let mut key = self.key("build", Some(&self.subject.build));
-        key.field(self.source.tree.digest()).field(self.source.commit.as_deref().unwrap_or_default());
+        key.field(self.epoch.to_le_bytes())
+            .field(self.source.tree.digest())
+            .field(self.source.commit.as_deref().unwrap_or_default());
         key.field(self.key("fetch", self.subject.fetch.as_ref()).finish());
         let key = Key::new("builds", key.finish());
 
@@ -152,10 +178,8 @@ impl<'a> Build<'a> {
             Some(built) => Some(built),
             None => self.build(&key)?,
         };
-        if let Some((built, receipt)) =
-            built.as_ref().zip(self.subject.receipt.as_ref()).filter(|_| !self.journal.has_failed())
-        {
-            self.take_receipt(built, receipt)?;
+        if let Some(first) = built.as_ref().filter(|_| self.context.plan.overrides.reproducible) {
+            self.build_again(&key, first)?;
         }
         Ok(built)
     }
@@ -231,7 +255,9 @@ impl<'a> Build<'a> {
 
     fn prepare(&self, subject: Option<&Built>) -> Result<Box<dyn Prepared + 'a>, Halt> {
         let announce = || self.context.working(&format!("preparing the image `{}`", self.subject.image));
-        Ok(self.engine.prepare(self.image, subject.map(Built::for_engine), &announce)?)
+        let image =
+            subject.map_or_else(|| Ok(self.image.clone()), |subject| subject.image(&self.context.store, self.image))?;
+        Ok(self.engine.prepare(&image, subject.map(Built::for_engine), &announce)?)
     }
 
     fn sandbox<'p>(&self, prepared: &'p dyn Prepared, network: bool) -> Result<Box<dyn Sandbox + 'p>, Halt> {
@@ -241,7 +267,10 @@ impl<'a> Build<'a> {
     }
 
     fn process(&self, command: &Command, cwd: String, extra: &Environment) -> Process {
-        let prefix = Environment::from([("PREFIX".into(), inside::SUBJECT.into())]);
+        let prefix = Environment::from([
+            ("PREFIX".into(), inside::SUBJECT.into()),
+            ("SOURCE_DATE_EPOCH".into(), self.epoch.to_string()),
+        ]);
         Process {
             argv: command.argv(),
             env: environment::compose(self.image, [&prefix, extra, &self.subject.env]),

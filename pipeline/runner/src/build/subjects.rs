@@ -4,20 +4,33 @@ use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use proofrun_image::{Key, Store, Unpacker};
-use proofrun_model::{Digest, Doing, inside, without_dots};
+use proofrun_image::{Closure, Image, Key, Store, Unpacker};
+use proofrun_model::{Artifact, Digest, Doing, inside, without_dots};
 use proofrun_sandbox::Sandbox;
 use proofrun_source::{Entry, Kind, Stamp, TarWriter, Tree};
+
+use serde::{Deserialize, Serialize};
 
 use crate::Halt;
 use crate::export::each_entry;
 
+/// A Sigstore bundle can be about 1,024 files.
+const MAX_LISTED: usize = 1000;
 /// The name of the subject's folder in what is unpacked.
 const FOLDER: &str = "subject";
 
 pub(crate) struct Built {
     folder: PathBuf,
     pub digest: Digest,
+    pub files: Vec<Artifact>,
+    /// What it needs of the Nix store.
+    closure: Option<Closure>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Kept {
+    stamp: Stamp,
+    files: Vec<Artifact>,
 }
 
 impl Built {
@@ -25,10 +38,40 @@ impl Built {
         proofrun_sandbox::Subject { folder: &self.folder }
     }
 
+    /// `image`, with what else the subject needs to run.
+    pub fn image(&self, store: &Store, image: &Image) -> Result<Image, Halt> {
+        Ok(self.closure.map_or_else(|| Ok(image.clone()), |closure| closure.over(store, image))?)
+    }
+
+    pub(super) fn with_closure(self, closure: Closure) -> Built {
+        Built { closure: Some(closure), ..self }
+    }
+
+    pub(super) fn tree(&self) -> Result<Tree, Halt> {
+        Ok(Tree::of_folder(&self.folder)?)
+    }
+
+    /// `folder` is new or empty.
+    pub fn save_to(&self, folder: &Path) -> Result<(), Halt> {
+        for entry in self.tree()?.entries() {
+            let (from, to) = (self.folder.join(&entry.path), folder.join(&entry.path));
+            let copy = || match entry.kind {
+                Kind::Link => std::os::unix::fs::symlink(std::fs::read_link(&from)?, &to),
+                _ => std::fs::copy(&from, &to).map(drop),
+            };
+            to.parent()
+                .map_or(Ok(()), std::fs::create_dir_all)
+                .and_then(|()| copy())
+                .doing("save the subject to", &to)?;
+        }
+        Ok(())
+    }
+
     /// `None` unless the cache has it, untouched.
     pub(super) fn find(store: &Store, digest: Digest) -> Option<Built> {
         let key = Key::new("subjects", digest);
-        store.record::<Stamp>(&key).filter(Stamp::is_current).map(|_| Built { folder: store.path(&key), digest })
+        let kept = store.record::<Kept>(&key).filter(|kept| kept.stamp.is_current())?;
+        Some(Built { folder: store.path(&key), digest, files: kept.files, closure: None })
     }
 
     /// The inner `Err` says why what was installed is no subject.
@@ -97,11 +140,23 @@ impl Built {
             let place = store.path(&key);
             store.keep_folder(&key, &folder)?;
             let paths: BTreeSet<&Path> = tree.entries().iter().flat_map(|entry| entry.path.ancestors()).collect();
-            store.keep_record(&key, &Stamp::of(paths.into_iter().map(|path| place.join(path))))?;
-            Ok(Built { folder: place, digest })
+            let kept = Kept { stamp: Stamp::of(paths.into_iter().map(|path| place.join(path))), files: listed(&tree) };
+            store.keep_record(&key, &kept)?;
+            Ok(Built { folder: place, digest, files: kept.files, closure: None })
         };
         store.once(&key, || Built::find(store, digest), make).map(Ok)
     }
+}
+
+fn listed(tree: &Tree) -> Vec<Artifact> {
+    let mut files: Vec<&Entry> = tree.entries().iter().filter(|entry| entry.kind != Kind::Link).collect();
+    files.sort_by_key(|entry| !entry.path.starts_with("bin"));
+    let path = |entry: &Entry| proofrun_model::text::one_line(entry.path.as_os_str().as_encoded_bytes());
+    files
+        .iter()
+        .take(MAX_LISTED)
+        .map(|entry| Artifact { path: path(entry), sha256: entry.digest.hex(), size: entry.size })
+        .collect()
 }
 
 /// A program that cannot be found or started would give way, unnoticed, to the image's own of the same name.

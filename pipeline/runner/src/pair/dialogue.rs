@@ -43,6 +43,7 @@ pub(super) struct Talk {
     pub visuals: Vec<(Visual, usize)>,
     /// What the screen never showed.
     pub missed: Option<TextCheck>,
+    pub has_unsent_keys: bool,
 }
 
 impl<'a> Dialogue<'a> {
@@ -56,7 +57,7 @@ impl<'a> Dialogue<'a> {
             started: now,
             reached: now,
             heard: now,
-            result: Talk { recording, screens: Vec::new(), visuals: Vec::new(), missed: None },
+            result: Talk { recording, screens: Vec::new(), visuals: Vec::new(), missed: None, has_unsent_keys: false },
         }
     }
 
@@ -107,6 +108,7 @@ impl<'a> Dialogue<'a> {
                     return false;
                 }
             },
+            Input::Send(_) | Input::Key(_) if has_ended => self.result.has_unsent_keys = true,
             Input::Send(text) => *typed += text,
             Input::Key(key) => *typed += self.emulator.sent_by(key),
             Input::Visual(visual) if is_quiet || is_overdue(WAIT_FOR_PICTURE) => {

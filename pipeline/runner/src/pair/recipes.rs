@@ -27,8 +27,12 @@ pub(crate) fn make(
     // The debug form has every field, with includes resolved.
     key.field(context.plan.fixtures.subtree(name).digest()).field(format!("{recipe:?}"));
     let key = Key::new("fixtures", key.finish());
-    let known =
-        || store.record::<Stamp>(&key).filter(|stamp| stamp.is_current() && !context.plan.overrides.strict).map(drop);
+    let known = || {
+        store
+            .record::<Stamp>(&key)
+            .filter(|stamp| stamp.is_current() && !context.plan.overrides.starts_from_nothing())
+            .map(drop)
+    };
 
     store.once(&key, known, || {
         context.working(&format!("making the fixture `{name}`"));

@@ -4,7 +4,7 @@ use proofrun_check::snapshot::Section;
 use proofrun_check::{
     Placeholders, capture, check_exit, check_file, check_receipt, check_rows, check_text, sorted_json,
 };
-use proofrun_model::{Action, CheckRecord, Input, Limits, SnapshotKind, Step, expand, inside};
+use proofrun_model::{Action, CheckRecord, Input, Limits, SnapshotKind, Step, TextCheck, expand, inside};
 use proofrun_sandbox::{Process, Sandbox};
 
 use super::dialogue::Talk;
@@ -113,10 +113,15 @@ impl PairRun<'_> {
 
     /// Adds the checks of a terminal, and gives the screens for its snapshot.
     fn screens(&self, step: &Step, talk: Talk, checks: &mut Vec<CheckRecord>) -> Vec<String> {
-        let (mask, last) = (|bytes: &[u8]| self.context.mask(bytes), talk.recording.screen().text());
+        let (mask, screen) = (|bytes: &[u8]| self.context.mask(bytes), talk.recording.screen());
+        let (last, unwrapped) = (screen.text(), screen.unwrapped());
         checks.extend(step.input().iter().any(|input| matches!(input, Input::Wait(_))).then(|| talk.check(&mask)));
         let wanted = step.terminal.iter().flat_map(|terminal| &terminal.checks);
-        checks.extend(wanted.map(|check| check_text("screen", check, last.as_bytes(), &mask)));
+        // A wrapped row must not hide what may not be there.
+        let text = |check: &TextCheck| {
+            if matches!(check, TextCheck::Excludes(_) | TextCheck::NoLine(..)) { &unwrapped } else { &last }
+        };
+        checks.extend(wanted.map(|check| check_text("screen", check, text(check).as_bytes(), &mask)));
         let last = (step.snapshot == Some(SnapshotKind::Text)).then_some(last);
         talk.screens.iter().map(|screen| screen.text()).chain(last).collect()
     }

@@ -54,6 +54,11 @@ impl PairRun<'_> {
                 ),
             };
         }
+        if talk.has_unsent_keys && ran.exit.is_some() {
+            let note = format!("step {} ended before all of its `input` was typed", self.journal.steps.len() + 1);
+            self.context.note(&format!("{}: {note}", self.pair.id));
+            self.notes.push(note);
+        }
         Ok((ran, talk))
     }
 }

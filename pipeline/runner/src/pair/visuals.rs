@@ -82,7 +82,8 @@ impl Studio<'_, '_> {
         let midway: Vec<_> = talk.visuals.iter().map(|(visual, turn)| (visual, recording.until(*turn))).collect();
         let taken = midway.iter().map(|(_, recording)| recording.screen().unwrapped()).chain([transcript.unwrapped()]);
         if self.draws_a_secret(&recording, taken) {
-            self.shown.text = Some(self.cleared_text(&transcript.unwrapped()));
+            self.shown.text = Some("[withheld]".into());
+
             return Ok(());
         }
         self.shown.text = Some(transcript.text());
@@ -108,7 +109,8 @@ impl Studio<'_, '_> {
     fn draws_a_secret(&mut self, recording: &Recording, taken: impl Iterator<Item = String>) -> bool {
         let found_in = |text: String| self.journal.shelf.look_again(&self.cast(), text.as_bytes(), 0).findings;
         // A frame may be half drawn.
-        let passing = recording.frames().into_iter().flat_map(|frame| found_in(frame.screen.unwrapped()));
+        let screens = recording.frames().into_iter().map(|frame| frame.screen).chain([recording.screen()]);
+        let passing = screens.flat_map(|screen| [screen.unwrapped(), screen.run_together()]).flat_map(found_in);
         let found = taken.flat_map(found_in).chain(passing.filter(|found| !found.could_come_of_a_cut())).next();
         let Some(found) = found else { return false };
         let found = proofrun_scan::Finding { line: None, detail: Some("drawn on the screen".into()), ..found };
@@ -132,7 +134,7 @@ impl Studio<'_, '_> {
         let hint =
             if self.shown.tty.is_some() { "" } else { "; for a picture that the step writes itself, use `screenshot`" };
         let seen = format!("a screen of {}", recording.size);
-        self.keep(name, file.map(|file| (file, text, seen)).ok_or(format!("a blank screen{hint}")))
+        self.keep("visual", name, file.map(|file| (file, text, seen)).ok_or(format!("a blank screen{hint}")))
     }
 
     fn screenshot(&mut self, path: &str, found: Found) -> Result<(), Error> {
@@ -143,12 +145,12 @@ impl Studio<'_, '_> {
             Found::File { .. } => Err("a file that is past the `output` cap".into()),
             _ => Err("no file at that path".into()),
         };
-        self.keep(&one_line(path.rsplit('/').next().unwrap_or(path)).replace('\\', "%"), picture)
+        self.keep("screenshot", &one_line(path.rsplit('/').next().unwrap_or(path)).replace('\\', "%"), picture)
     }
 
     /// `picture` holds the file, its text, and what the check has seen.
-    fn keep(&mut self, name: &str, picture: Result<(Vec<u8>, String, String), String>) -> Result<(), Error> {
-        let (check, expected) = (format!("visual.\"{name}\""), "a picture that is not blank");
+    fn keep(&mut self, key: &str, name: &str, picture: Result<(Vec<u8>, String, String), String>) -> Result<(), Error> {
+        let (check, expected) = (format!("{key}.\"{name}\""), "a picture that is not blank");
         let (bytes, text, seen) = match picture {
             Ok(picture) => picture,
             Err(seen) => {

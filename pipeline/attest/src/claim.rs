@@ -1,0 +1,109 @@
+//! What a statement with a good signature says, whoever wrote it, and whether that is what the caller needs.
+
+use proofrun_model::Digest;
+use proofrun_model::text::counted;
+use serde_json::Value;
+
+use crate::statement::STATEMENT_TYPES;
+use crate::{Kind, Statement};
+
+pub struct Claim {
+    pub kind: Kind,
+    statement: Statement,
+}
+
+impl Claim {
+    /// Refuses a statement of another type, and a test result other than a pass. `expected` is what its file's name promises.
+    pub fn of(statement: Statement, expected: Option<Kind>) -> Result<Claim, String> {
+        let is_its = |kind: &Kind| {
+            kind.predicate_type() == statement.predicate_type && expected.is_none_or(|expected| expected == *kind)
+        };
+        let kind = Kind::ALL.into_iter().find(is_its).filter(|_| STATEMENT_TYPES.contains(&&*statement.statement_type));
+        let wanted = expected.map_or("a test result or SLSA provenance v1", Kind::predicate_type);
+        let kind = kind
+            .ok_or_else(|| format!("it is a statement of another type: {}, not {wanted}", statement.predicate_type))?;
+        let claim = Claim { kind, statement };
+        let (result, failed) = (&claim.statement.predicate["result"], claim.list("/failedTests").len());
+        if kind == Kind::Tests && (result != "PASSED" || failed > 0) {
+            return Err(format!(
+                "its signature holds, but what it reports is no pass: the result is {result}, with {}",
+                counted(failed, "failed test")
+            ));
+        }
+        Ok(claim)
+    }
+
+    fn list(&self, pointer: &str) -> &[Value] {
+        self.statement.predicate.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    }
+
+    fn inputs(&self) -> &[Value] {
+        self.list(if self.kind == Kind::Tests { "/configuration" } else { "/buildDefinition/resolvedDependencies" })
+    }
+
+    /// `None` unless it names exactly one, because a second could be a mere dependency's.
+    pub fn commit(&self) -> Option<&str> {
+        let of_subjects =
+            self.statement.subject.iter().filter_map(|subject| subject.digest.get("gitCommit").map(String::as_str));
+        let mut commits =
+            of_subjects.chain(self.inputs().iter().filter_map(|input| input["digest"]["gitCommit"].as_str()));
+        commits.next().filter(|first| commits.all(|other| other == *first))
+    }
+
+    /// The name that it has for the file with this digest.
+    pub fn name_of(&self, digest: Digest) -> Option<&str> {
+        let mut subjects = self.statement.subject.iter();
+        subjects
+            .find(|subject| subject.digest.get("sha256") == Some(&digest.hex()))
+            .map(|subject| subject.name.as_str())
+    }
+
+    /// In plain words: what it says, and what it leaves open.
+    pub fn in_words(&self) -> [Vec<String>; 2] {
+        let manner = match self.kind {
+            Kind::Tests => self
+                .inputs()
+                .iter()
+                .find(|input| input["name"] == "evidence")
+                .map_or(&Value::Null, |input| &input["annotations"]),
+            Kind::Provenance => &self.statement.predicate["buildDefinition"]["internalParameters"],
+        };
+        let at = self.commit().map(|commit| format!(" commit {commit}"));
+        let images = self.inputs().iter().filter_map(|input| {
+            Some(format!(
+                ", in {} (sha256:{})",
+                input["name"].as_str().filter(|name| name.starts_with("image "))?,
+                input["digest"]["sha256"].as_str()?
+            ))
+        });
+        let main = match self.kind {
+            Kind::Tests => format!(
+                "{} passed{}",
+                counted(self.list("/passedTests").len(), "test"),
+                at.map(|at| format!(" on{at}")).unwrap_or_default()
+            ),
+            Kind::Provenance => format!(
+                "its subjects were built{}{}",
+                at.map(|at| format!(" from{at}")).unwrap_or_default(),
+                images.collect::<String>()
+            ),
+        };
+        let (mut said, mut open) = (vec![main], Vec::new());
+        let mut sort =
+            |holds: bool, yes: &str, no: &str| if holds { said.push(yes.into()) } else { open.push(no.to_owned()) };
+        sort(
+            manner["strict"] == true,
+            "the run was strict: pinned images, kernel-enforced caps and nothing cached",
+            "that the run was strict",
+        );
+        sort(
+            manner["reproducible"] == true,
+            "two builds from nothing gave the same bytes",
+            "that a second build gives the same bytes",
+        );
+        open.extend(self.commit().is_none().then(|| "which commit it is about".into()));
+        let skipped = manner["skippedTests"].as_array().map_or(0, Vec::len);
+        open.extend((skipped > 0).then(|| format!("the result of {}", counted(skipped, "skipped test"))));
+        [said, open]
+    }
+}

@@ -1,0 +1,15 @@
+//! Signed in-toto statements about a proof: keys, DSSE envelopes, and what a statement does and does not establish.
+
+mod claim;
+mod envelope;
+mod keys;
+mod statement;
+
+pub use claim::Claim;
+pub use envelope::{open, seal};
+pub use keys::{Algorithm, PrivateKey, PublicKey};
+pub use statement::{Kind, Statement, checksums, statements};
+
+pub const SUFFIX: &str = ".sigstore.json";
+/// The packed bundle, beside the statements.
+pub const PACKED: &str = "proof.tar.gz";

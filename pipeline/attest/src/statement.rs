@@ -1,0 +1,163 @@
+//! The two statements that a proof gives: a test result, and SLSA provenance.
+
+use std::collections::BTreeMap;
+
+use proofrun_evidence::{Demands, Error, Publishable, Result};
+use proofrun_model::{Artifact, Digest, MANIFEST_FILE, RunRecord, Status};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub(crate) const STATEMENT_TYPES: [&str; 2] = ["https://in-toto.io/Statement/v1", "https://in-toto.io/Statement/v0.1"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Tests,
+    Provenance,
+}
+
+impl Kind {
+    pub const ALL: [Kind; 2] = [Kind::Tests, Kind::Provenance];
+
+    /// What its files are named after.
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Tests => "tests",
+            Kind::Provenance => "provenance",
+        }
+    }
+
+    pub(crate) fn predicate_type(self) -> &'static str {
+        match self {
+            Kind::Tests => "https://in-toto.io/attestation/test-result/v0.1",
+            Kind::Provenance => "https://slsa.dev/provenance/v1",
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Statement {
+    #[serde(rename = "_type")]
+    pub(crate) statement_type: String,
+    pub(crate) subject: Vec<Resource>,
+    pub(crate) predicate_type: String,
+    #[serde(default)]
+    pub predicate: Value,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Resource {
+    #[serde(default)]
+    pub name: String,
+    pub digest: BTreeMap<String, String>,
+}
+
+impl Statement {
+    pub(crate) fn new(kind: Kind, subject: Vec<Resource>, predicate: Value) -> Statement {
+        Statement {
+            statement_type: STATEMENT_TYPES[0].into(),
+            subject,
+            predicate_type: kind.predicate_type().into(),
+            predicate,
+        }
+    }
+}
+
+/// The subject's files, and last the manifest, which pins all the evidence.
+fn attested(bundle: &Publishable) -> impl Iterator<Item = &Artifact> {
+    let files = bundle.manifest().run.subject.iter().flat_map(|subject| &subject.files);
+    files.chain(bundle.files().filter(|file| file.path == MANIFEST_FILE))
+}
+
+/// As `sha256sum` writes and reads them.
+pub fn checksums(bundle: &Publishable) -> String {
+    attested(bundle).map(|file| format!("{}  {}\n", file.sha256, file.path)).collect()
+}
+
+/// Only for a `proven` bundle of a clean commit. There is provenance only where something was built.
+pub fn statements(bundle: &Publishable) -> Result<Vec<(Kind, Statement)>> {
+    let run = &bundle.manifest().run;
+    let rejected = |problem: &str| Error::Rejected(vec![problem.into()]);
+    let commit = run
+        .source
+        .commit
+        .clone()
+        .ok_or_else(|| rejected("the proof is bound to no commit; commit the project and run again"))?;
+    if run.suite.commit != run.source.commit {
+        return Err(rejected(
+            "its recipe and checks are of another commit than its source; check that commit out and run again",
+        ));
+    }
+    Demands { commit: Some(commit.clone()), ..Demands::default() }.check(bundle.manifest())?;
+    if run.subject.as_ref().is_some_and(|subject| subject.files.is_empty()) {
+        return Err(rejected(
+            "the manifest lists no regular file of the subject; run again with this version of proofrun",
+        ));
+    }
+
+    let resource =
+        |file: &Artifact| Resource { name: file.path.clone(), digest: [("sha256".into(), file.sha256.clone())].into() };
+    let subject: Vec<Resource> = attested(bundle).map(resource).collect();
+    let predicates = [
+        Some((Kind::Tests, tests(run, &commit))),
+        run.subject.as_ref().map(|_| (Kind::Provenance, provenance(run, &commit))),
+    ];
+    Ok(predicates
+        .into_iter()
+        .flatten()
+        .map(|(kind, predicate)| (kind, Statement::new(kind, subject.clone(), predicate)))
+        .collect())
+}
+
+fn inputs(run: &RunRecord, commit: &str) -> Vec<Value> {
+    let hashed = |name: &str, digest: Digest, annotations| json!({ "name": name, "digest": { "sha256": digest.hex() }, "annotations": annotations });
+    let images = run.images.iter().map(|(name, image)| {
+        hashed(&format!("image {name}"), image.digest, json!({ "platform": image.platform, "pinned": image.pinned }))
+    });
+    [json!({ "name": "source", "digest": { "gitCommit": commit } })].into_iter().chain(images).collect()
+}
+
+/// How the run was made. Null is what was not tried.
+fn manner(run: &RunRecord) -> Value {
+    let build = run.build.as_ref();
+    json!({
+        "strict": run.overrides.strict,
+        "reproducible": build.and_then(|build| build.reproducible),
+        "cachedBuild": build.map(|build| build.cached || build.incremental || build.fetch_cached),
+        "engine": run.engine,
+    })
+}
+
+fn tests(run: &RunRecord, commit: &str) -> Value {
+    let with = |status| run.pairs.iter().filter(|pair| pair.status == status).map(|pair| &pair.id).collect::<Vec<_>>();
+    let mut annotations = manner(run);
+    // The predicate has no list for these.
+    annotations["skippedTests"] = json!(with(Status::Skip));
+    let evidence =
+        json!({ "name": "evidence", "digest": { "sha256": run.evidence_digest().hex() }, "annotations": annotations });
+    json!({
+        "result": "PASSED",
+        "configuration": ([inputs(run, commit), vec![evidence]].concat()),
+        "passedTests": with(Status::Pass),
+        "warnedTests": [],
+        "failedTests": [],
+    })
+}
+
+fn provenance(run: &RunRecord, commit: &str) -> Value {
+    let steps = run.build.iter().flat_map(|build| &build.steps);
+    let commands: BTreeMap<&str, &str> = steps.map(|step| (&*step.name, &*step.command)).collect();
+    let finished = run.started_at.checked_add(jiff::SignedDuration::from_millis(run.duration_ms as i64)).ok();
+    json!({
+        "buildDefinition": {
+            "buildType": "urn:proofrun:build:1",
+            "externalParameters": { "commit": commit, "project": run.project, "commands": commands },
+            "internalParameters": manner(run),
+            "resolvedDependencies": inputs(run, commit),
+        },
+        "runDetails": {
+            "builder": { "id": "urn:proofrun:key-holder", "version": { "proofrun": run.proofrun } },
+            "metadata": { "startedOn": run.started_at, "finishedOn": finished },
+        },
+    })
+}

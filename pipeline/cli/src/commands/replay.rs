@@ -1,0 +1,99 @@
+//! `proofrun replay`: runs a proof again, in a clone at its commit.
+
+use std::path::{Component, Path, PathBuf};
+
+use proofrun_config::Request;
+use proofrun_evidence::{Demands, differing_inputs, differing_pairs, verify};
+use proofrun_model::{Doing, Exit, Overrides, RunRecord, SubjectMode};
+use proofrun_source::Repository;
+
+use crate::arguments::Replay;
+use crate::failure::Failure;
+use crate::terminal::{Terminal, gate_near};
+
+const MAX_LISTED: usize = 30;
+
+pub fn replay(start: Option<PathBuf>, Replay { bundle, engine, jobs, out }: Replay) -> Result<Exit, Failure> {
+    let whole = Demands { integrity_only: true, ..Demands::default() };
+    let was = verify(&bundle, &whole)?.manifest;
+    let commit = replayable(&was.run)
+        .map_err(|why| Failure::new(Exit::Usage, format!("this proof cannot be replayed: {why}")))?;
+    let here = start.as_deref().unwrap_or(Path::new("."));
+    let here = here.canonicalize().doing("enter", here)?;
+    let usage = |message: &str| Failure::new(Exit::Usage, message);
+    let repository = Repository::around(&here)
+        .ok_or_else(|| usage("run this in a clone of the proof's repository, or name one with -C"))?;
+    if repository.commit(commit)?.is_none() {
+        return Err(usage(&format!("this repository lacks the proof's commit; run `git fetch origin {commit}`")));
+    }
+    let project =
+        was.run.project.as_ref().map_or_else(|| proofrun_config::relative_to(&repository.root, &here), PathBuf::from);
+    if !project.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        return Err(usage("the proof names a project outside its repository"));
+    }
+    let out = out.unwrap_or_else(|| here.join(".proofrun/replay"));
+    if out.canonicalize().ok() == bundle.canonicalize().ok() {
+        return Err(usage("the replay would replace the proof itself; name another folder with --out"));
+    }
+
+    let clone = tempfile::tempdir().doing("create", std::env::temp_dir())?;
+    repository.copy_at(commit, &clone.path().join("clone"))?;
+    let Overrides { filters, fixtures, tags, expect, images, .. } = was.run.overrides.clone();
+    let rev = was.run.source.commit.clone().filter(|source| source != commit);
+    let overrides = Overrides {
+        filters,
+        fixtures,
+        tags,
+        expect,
+        images,
+        rev,
+        engine,
+        jobs: jobs.map(usize::from),
+        replay: true,
+        ..Overrides::default()
+    };
+    let request = Request {
+        start: Some(clone.path().join("clone").join(project)),
+        out: Some(out.clone()),
+        overrides,
+        ..Request::default()
+    };
+    if super::run::execute(request, false)? == Exit::Interrupted {
+        return Ok(Exit::Interrupted);
+    }
+
+    let now = verify(&out, &whole)?.manifest;
+    let gate = gate_near(start.as_deref());
+    let terminal = Terminal::new(&gate);
+    if now.evidence_digest == was.evidence_digest && now.verdict == was.verdict {
+        terminal.line(&format!(
+            "\nthe same: commit {commit} gives {} again, and the verdict `{}`",
+            was.evidence_digest, was.verdict
+        ));
+        return Ok(Exit::Passed);
+    }
+    let is_open = now.counts.blocked > was.counts.blocked && now.verdict != proofrun_model::Verdict::Failed;
+    let lines = [differing_inputs(&was.run, &now.run), differing_pairs(&was.run, &now.run)].concat();
+    let heading = if is_open { "not found out: some of it could not run here" } else { "not the same" };
+    terminal.line(&format!("\n{heading}. The verdict was `{}`, and is `{}`", was.verdict, now.verdict));
+    lines.iter().take(MAX_LISTED).for_each(|line| terminal.line(&format!("  {line}")));
+    lines.get(MAX_LISTED).inspect(|_| terminal.line(&format!("  and {} more", lines.len() - MAX_LISTED)));
+    Ok(if is_open { Exit::Blocked } else { Exit::Failed })
+}
+
+/// Gives the suite's commit.
+fn replayable(run: &RunRecord) -> Result<&str, &'static str> {
+    match &run.suite.commit {
+        None => Err("it is bound to no commit"),
+        _ if run.source.dirty != Some(false) || run.suite.dirty != Some(false) => {
+            Err("it had changes that no commit holds")
+        }
+        _ if run.subject.as_ref().is_some_and(|subject| subject.mode == SubjectMode::Candidate) => {
+            Err("its subject was not built from the commit")
+        }
+        _ if run.not_required.is_some() || run.interrupted || !run.snapshots_changed.is_empty() => {
+            Err("it ran nothing, was interrupted, or changed snapshots")
+        }
+        Some(commit) => Ok(commit),
+    }
+}

@@ -1,0 +1,64 @@
+//! Images and subjects that real Nix builds. The flake has no inputs: it copies its programs from this machine.
+
+use crate::support::{Lane, Outcome, Project, is_installed, step};
+
+/// `tools` has a shell that runs from the store alone, and `tool` needs `message`.
+const FLAKE: &str = r#"{
+  outputs = { self }: let
+    make = name: script: derivation { inherit name; system = "SYSTEM"; builder = "/usr/bin/bash"; args = [ "-euc" script ]; PATH = "/usr/bin"; };
+    tools = make "tools" ''
+      mkdir -p $out/bin $out/lib
+      for name in dash env ls; do
+        cp -L /usr/bin/$name $out/bin
+        ldd /usr/bin/$name | grep -o '/[^ ]*' | xargs cp -Lf -t $out/lib
+        patchelf --set-interpreter $out/lib/ld-linux*.so.? --force-rpath --set-rpath $out/lib $out/bin/$name
+      done
+      ln -s dash $out/bin/sh
+    '';
+    message = make "message" "cat ${./message} >$out";
+    script = more: ''mkdir -p $out/bin; printf '#!/bin/sh\nread -r line <${message}; echo "$line"\n' >$out/bin/tool; chmod +x $out/bin/tool; ${more}'';
+  in { packages.SYSTEM = { inherit tools; tool = make "tool" (script ""); dated = make "dated" (script "date +%s >$out/when"); broken = make "broken" "echo no such header; false"; }; };
+}"#;
+
+fn can_run_nix() -> bool {
+    is_installed("nix") && is_installed("patchelf") && rustix::process::geteuid().is_root()
+}
+
+fn project(configuration: &str, scenario: &str) -> Project {
+    let project = Project::with(&Lane::native(), scenario);
+    project.write("proofrun.toml", configuration).write("message", "from the store\n");
+    project.write("flake.nix", FLAKE.replace("SYSTEM", &format!("{}-linux", std::env::consts::ARCH))).commit();
+    project
+}
+
+fn run(project: &Project, flags: &[&str]) -> Outcome {
+    let settings = "substituters =\nflake-registry =\nbuild-users-group =\nsandbox-fallback = false\nextra-sandbox-paths = /usr /lib /lib64?";
+    project.finish(project.command(&[&["run"], flags].concat()).env("NIX_CONFIG", settings))
+}
+
+#[test]
+fn a_closure_is_an_image_on_both_engines_with_nothing_else_of_the_store() {
+    require!(can_run_nix(), "Nix, patchelf, and root to run Nix with no daemon");
+    let _ = lane!("docker");
+    let only_the_closures = r"stdout.matches = '\A(\w+-(message|tools?)\n){2,3}\z'";
+    let scenario = step("tool", "stdout.equals = \"from the store\\n\"") + &step("ls /nix/store", only_the_closures);
+    let project = project("[image.nix]\nnix = '.#tools'\n[subject]\nnix = '.#tool'", &scenario);
+    let [native, docker] =
+        ["native", "docker"].map(|engine| run(&project, &["--engine", engine, "--strict"]).proves().manifest());
+    assert_eq!(native["evidence_digest"], docker["evidence_digest"]);
+    assert_eq!([&docker["images"]["nix"]["pinned"], &docker["build"]["cached"]], [true, false]);
+    assert_eq!(native["subject"]["files"][0]["path"], "bin/tool");
+    project.write("message", "changed\n");
+    run(&project, &[]).fails_for("check");
+}
+
+#[test]
+fn a_nix_build_that_fails_or_embeds_the_time_fails_the_run() {
+    require!(can_run_nix(), "Nix, patchelf, and root to run Nix with no daemon");
+    let with =
+        |output: &str| project(&format!("[image.host]\ntools = []\n[subject]\nnix = '.#{output}'"), &step("tool", ""));
+    run(&with("broken"), &[]).exits(1).says("no such header");
+    run(&with("dated"), &["--reproducible"]).exits(1).says("it is not reproducible").says("when: ");
+    assert_eq!(run(&with("tool"), &["--reproducible"]).proves().manifest()["build"]["reproducible"], true);
+    run(&project("[image.nix]\nnix = '.#missing'", &step("true", "")), &[]).blocks_on("Nix cannot build `.#missing`");
+}

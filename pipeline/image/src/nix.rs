@@ -1,0 +1,167 @@
+//! The `nix` source, and subjects that Nix builds. A closure becomes a layer, so no other part of the store is in view.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use proofrun_model::text::as_uri;
+use proofrun_model::{Digest, Digester, Doing, without_dots};
+use proofrun_source::{Repository, TarWriter};
+use serde::Deserialize;
+
+use crate::{Error, Image, Key, Result, Store, Workshop, oci, on_host};
+
+pub struct Nix<'a> {
+    pub store: &'a Store,
+    /// Where a relative flake reference starts.
+    pub folder: &'a Path,
+    pub interrupted: &'a (dyn Fn() -> bool + Sync),
+}
+
+pub struct NixBuild {
+    /// `None` where the build failed.
+    pub output: Option<NixOutput>,
+    pub exit: i32,
+    /// Raw.
+    pub log: Vec<u8>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NixOutput {
+    drv_path: PathBuf,
+    outputs: BTreeMap<String, PathBuf>,
+}
+
+impl NixOutput {
+    /// The one with the programs.
+    pub fn path(&self) -> &Path {
+        let named = ["bin", "out"].iter().find_map(|name| self.outputs.get(*name));
+        named.or(self.outputs.values().next()).unwrap_or(&self.drv_path)
+    }
+}
+
+/// Files to lay over an image.
+#[derive(Clone, Copy)]
+pub struct Closure((Digest, u64));
+
+impl Closure {
+    pub fn over(self, store: &Store, image: &Image) -> Result<Image> {
+        Image::load(store, oci::keep_with_layer(store, image, self.0)?)
+    }
+}
+
+pub(crate) fn image(workshop: &Workshop, output: &str) -> Result<Image> {
+    workshop.announce.ok_or(Error::NotMade)?();
+    let nix = Nix { store: workshop.store, folder: workshop.project, interrupted: workshop.interrupted };
+    let built = nix.build(output, &[])?;
+    let problem = || Error::Command { problem: format!("Nix cannot build `{output}`"), output: built.log.clone() };
+    let output = built.output.as_ref().ok_or_else(problem)?;
+    let layer = nix.layer(output, &["bin", "usr/bin"])?;
+    Image::load(workshop.store, oci::keep_single_layer(workshop.store, layer, &nix.platform(output)?)?)
+}
+
+impl Nix<'_> {
+    pub fn build(&self, output: &str, flags: &[&str]) -> Result<NixBuild> {
+        let built = self.build_as_named(output, flags)?;
+        let is_refused = built.output.is_none() && String::from_utf8_lossy(&built.log).contains("is not a valid URL");
+        let Some(Repository { root }) = Repository::around(self.folder).filter(|_| is_refused) else {
+            return Ok(built);
+        };
+        // Older versions cannot name a repository whose path has spaces or accents, but they can follow a link to it.
+        let (place, name) = output.split_once('#').unwrap_or((output, "default"));
+        let (folder, aside) = (without_dots(&self.folder.join(place)), self.store.scratch()?);
+        let link = aside.path().join("flake");
+        std::os::unix::fs::symlink(&root, &link).doing("create", &link)?;
+        let below = folder.strip_prefix(&root).unwrap_or(&folder).to_string_lossy();
+        self.build_as_named(&format!("git+file://{}?dir={}#{name}", link.display(), as_uri(&below)), flags)
+    }
+
+    fn build_as_named(&self, output: &str, flags: &[&str]) -> Result<NixBuild> {
+        let mut command = Command::new("nix");
+        command.args([
+            "--extra-experimental-features",
+            "nix-command flakes",
+            "build",
+            "--json",
+            "--no-link",
+            "--no-update-lock-file",
+        ]);
+        command
+            .args(["--log-format", "raw", "--option", "warn-dirty", "false"])
+            .args(flags)
+            .args(["--", output])
+            .current_dir(self.folder);
+        let ran = on_host::run(&mut command, self.store, self.interrupted).map_err(|error| match error {
+            Error::Io(failure) if failure.operation == "start" => Error::Unusable(format!("{failure}; install Nix")),
+            other => other,
+        })?;
+        let output = serde_json::from_slice::<Vec<NixOutput>>(&ran.stdout)
+            .unwrap_or_default()
+            .pop()
+            .filter(|_| ran.status.success());
+        Ok(NixBuild { output, exit: ran.status.code().unwrap_or(1), log: ran.stderr })
+    }
+
+    pub fn closure(&self, output: &NixOutput) -> Result<Closure> {
+        self.layer(output, &[]).map(Closure)
+    }
+
+    fn query(&self, flags: &[&str], path: &Path) -> Result<String> {
+        let ran =
+            on_host::run(Command::new("nix-store").arg("--query").args(flags).arg(path), self.store, self.interrupted)?;
+        match ran.status.success() {
+            true => Ok(String::from_utf8_lossy(&ran.stdout).into_owned()),
+            false => Err(Error::Command { problem: "`nix-store --query` failed".into(), output: ran.stderr }),
+        }
+    }
+
+    fn platform(&self, output: &NixOutput) -> Result<String> {
+        match self.query(&["--binding", "system"], &output.drv_path)?.trim() {
+            "x86_64-linux" => Ok("linux/amd64".into()),
+            "aarch64-linux" => Ok("linux/arm64".into()),
+            other => Err(Error::Unusable(format!(
+                "it is built for {other}; name a Linux output, such as .#packages.aarch64-linux.NAME"
+            ))),
+        }
+    }
+
+    /// Each of `links` leads to the output's `bin`.
+    fn layer(&self, output: &NixOutput, links: &[&str]) -> Result<(Digest, u64)> {
+        let mut key = Digester::new("nix closure 1");
+        key.field(output.path().as_os_str().as_encoded_bytes())
+            .field(self.query(&["--hash"], output.path())?)
+            .field(links.join(" "));
+        let key = Key::new("closures", key.finish());
+        let known = || self.store.record::<(Digest, u64)>(&key).filter(|(layer, _)| self.store.blob(*layer).exists());
+        self.store.once(&key, known, || {
+            let mut paths: Vec<PathBuf> =
+                self.query(&["--requisites"], output.path())?.lines().map(PathBuf::from).collect();
+            paths.sort();
+            let layer = self.store.keep_blob(|out| {
+                let mut tar = TarWriter::new(out, 0, 1);
+                paths.iter().try_for_each(|path| add(&mut tar, path))?;
+                links.iter().try_for_each(|link| tar.link(Path::new(link), &output.path().join("bin")))?;
+                tar.finish().map(drop)
+            })?;
+            self.store.keep_record(&key, &layer)?;
+            Ok(layer)
+        })
+    }
+}
+
+fn add(tar: &mut TarWriter<impl Write>, path: &Path) -> io::Result<()> {
+    for entry in walkdir::WalkDir::new(path).follow_root_links(false).sort_by_file_name() {
+        let entry = entry?;
+        let (path, metadata) = (entry.path(), entry.metadata()?);
+        match metadata.file_type() {
+            kind if kind.is_dir() => tar.folder(path)?,
+            kind if kind.is_symlink() => tar.link(path, &fs::read_link(path)?)?,
+            _ => tar.file(path, metadata.permissions().mode() & 0o100 != 0, metadata.len(), File::open(path)?)?,
+        }
+    }
+    Ok(())
+}
