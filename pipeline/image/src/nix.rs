@@ -7,9 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use proofrun_model::text::as_uri;
-use proofrun_model::{Digest, Digester, Doing, without_dots};
-use proofrun_source::{Repository, TarWriter};
+use proofrun_model::{Digest, Digester};
+use proofrun_source::TarWriter;
 use serde::Deserialize;
 
 use crate::{Error, Image, Key, Result, Store, Workshop, oci, on_host};
@@ -66,21 +65,6 @@ pub(crate) fn image(workshop: &Workshop, output: &str) -> Result<Image> {
 
 impl Nix<'_> {
     pub fn build(&self, output: &str, flags: &[&str]) -> Result<NixBuild> {
-        let built = self.build_as_named(output, flags)?;
-        let is_refused = built.output.is_none() && String::from_utf8_lossy(&built.log).contains("is not a valid URL");
-        let Some(Repository { root }) = Repository::around(self.folder).filter(|_| is_refused) else {
-            return Ok(built);
-        };
-        // Older versions cannot name a repository whose path has spaces or accents, but they can follow a link to it.
-        let (place, name) = output.split_once('#').unwrap_or((output, "default"));
-        let (folder, aside) = (without_dots(&self.folder.join(place)), self.store.scratch()?);
-        let link = aside.path().join("flake");
-        std::os::unix::fs::symlink(&root, &link).doing("create", &link)?;
-        let below = folder.strip_prefix(&root).unwrap_or(&folder).to_string_lossy();
-        self.build_as_named(&format!("git+file://{}?dir={}#{name}", link.display(), as_uri(&below)), flags)
-    }
-
-    fn build_as_named(&self, output: &str, flags: &[&str]) -> Result<NixBuild> {
         let mut command = Command::new("nix");
         command.args([
             "--extra-experimental-features",
@@ -99,6 +83,12 @@ impl Nix<'_> {
             Error::Io(failure) if failure.operation == "start" => Error::Unusable(format!("{failure}; install Nix")),
             other => other,
         })?;
+        if !ran.status.success() && String::from_utf8_lossy(&ran.stderr).contains("is not a valid URL") {
+            let cure = "upgrade Nix, or move the project";
+            return Err(Error::Unusable(format!(
+                "this Nix cannot use a flake whose path has spaces or accents; {cure}"
+            )));
+        }
         let output = serde_json::from_slice::<Vec<NixOutput>>(&ran.stdout)
             .unwrap_or_default()
             .pop()

@@ -10,7 +10,7 @@ const FLAKE: &str = r#"{
       mkdir -p $out/bin $out/lib
       for name in dash env ls; do
         cp -L /usr/bin/$name $out/bin
-        ldd /usr/bin/$name | grep -o '/[^ ]*' | xargs cp -Lf -t $out/lib
+        bash /usr/bin/ldd /usr/bin/$name | grep -o '/[^ ]*' | xargs cp -Lf -t $out/lib
         patchelf --set-interpreter $out/lib/ld-linux*.so.? --force-rpath --set-rpath $out/lib $out/bin/$name
       done
       ln -s dash $out/bin/sh
@@ -25,8 +25,9 @@ fn can_run_nix() -> bool {
 }
 
 fn project(configuration: &str, scenario: &str) -> Project {
-    let project = Project::with(&Lane::native(), scenario);
-    project.write("proofrun.toml", configuration).write("message", "from the store\n");
+    // Nix 2.8 refuses a path with spaces or accents.
+    let project = Project::named(&Lane::native(), "plain");
+    project.scenario("case", scenario).write("proofrun.toml", configuration).write("message", "from the store\n");
     project.write("flake.nix", FLAKE.replace("SYSTEM", &format!("{}-linux", std::env::consts::ARCH))).commit();
     project
 }

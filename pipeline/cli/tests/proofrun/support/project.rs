@@ -16,11 +16,17 @@ pub struct Project {
     pub lane: Lane,
     /// Holds the project, and whatever a test needs beside it.
     around: Arc<TempDir>,
+    name: &'static str,
 }
 
 impl Project {
+    /// The folder's name is as awkward as users' are.
     pub fn new(lane: &Lane) -> Project {
-        let project = Project { lane: lane.clone(), around: Arc::new(tempfile::tempdir().unwrap()) };
+        Project::named(lane, "my prójèct")
+    }
+
+    pub fn named(lane: &Lane, name: &'static str) -> Project {
+        let project = Project { lane: lane.clone(), around: Arc::new(tempfile::tempdir().unwrap()), name };
         project.write("proofrun.toml", HOST_IMAGE);
         project
     }
@@ -32,9 +38,8 @@ impl Project {
         project
     }
 
-    /// The folder's name is as awkward as users' are.
     pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
-        self.beside("my prójèct").join(path)
+        self.beside(self.name).join(path)
     }
 
     pub fn beside(&self, path: &str) -> PathBuf {
