@@ -39,7 +39,6 @@
         {
           type = "app";
           program = "${script}/bin/e2e";
-          meta.description = "Run the scenarios, and write a proof";
         };
 
       packages = forEachSystem (

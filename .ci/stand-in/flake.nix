@@ -23,7 +23,8 @@
         removePrefix = prefix: text: assert substring 0 (stringLength prefix) text == prefix; substring (stringLength prefix) (-1) text;
         escapeShellArgs = words: concatStringsSep " " (map (word: "'${replaceStrings [ "'" ] [ "'\\''" ] word}'") words);
       };
-      legacyPackages.${host.system} = genAttrs (builtins.attrNames host.programs) wrap // {
+      # Other systems are only evaluated.
+      legacyPackages = genAttrs [ "x86_64-linux" "aarch64-linux" "aarch64-darwin" ] (_: genAttrs (builtins.attrNames host.programs) wrap // {
         mkShell = { packages }: run "shell" packages { } "echo $PATH >$out";
         runCommand = name: { nativeBuildInputs }: run name nativeBuildInputs { };
         writeShellApplication = { name, runtimeInputs, text }:
@@ -37,6 +38,6 @@
               --config 'source.crates-io.replace-with="vendor"' --config 'source.vendor.directory="${host.vendor}"'
             install -D target/release/${meta.mainProgram} $out/bin/${meta.mainProgram}
           '' // { inherit meta pname; };
-      };
+      });
     };
 }
