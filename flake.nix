@@ -52,6 +52,12 @@
             doCheck = false;
             meta.mainProgram = "proofrun";
           };
+          # For `docker load`: an image for Kubernetes pods, and for machines that have only a container engine.
+          runner = pkgs.dockerTools.buildLayeredImage {
+            name = "proofrun-runner";
+            tag = "latest";
+            contents = [ self.packages.${system}.default pkgs.bash pkgs.coreutils pkgs.git pkgs.cacert ];
+          };
         }
       );
 

@@ -27,7 +27,7 @@ rm -f usr/$system/usr/lib64/locale/locale-archive.tmpl usr/bin/rust-analyzer \
 # The compiler's own C library serves as the system's.
 ln -s "usr/$system/lib64" lib64
 ln -s usr/bin bin
-ln -sf ../../../lib/libgcc_s.so.1 "usr/$system/lib64"
+ln -sf ../../../lib/libgcc_s.so.1 ../../../lib/libz.so.1 "usr/$system/lib64"
 ln -sf ../../../libLLVM.so.22.1-rust-1.95.0-stable usr/lib/rustlib/x86_64-unknown-linux-gnu/lib
 ln -s bash usr/bin/sh
 ln -s "../$system/usr/bin/ldd" usr/bin/ldd

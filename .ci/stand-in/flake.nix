@@ -25,6 +25,8 @@
       };
       # Other systems are only evaluated.
       legacyPackages = genAttrs [ "x86_64-linux" "aarch64-linux" "aarch64-darwin" ] (_: genAttrs (builtins.attrNames host.programs) wrap // {
+        cacert = run "cacert" [ ] { } "mkdir $out";
+        dockerTools.buildLayeredImage = { name, tag, contents }: run name contents { } "command -v proofrun >$out";
         mkShell = { packages }: run "shell" packages { } "echo $PATH >$out";
         runCommand = name: { nativeBuildInputs }: run name nativeBuildInputs { };
         writeShellApplication = { name, runtimeInputs, text }:

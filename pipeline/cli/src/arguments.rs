@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use proofrun_model::EngineChoice;
+use proofrun_model::{EngineChoice, Overrides, Shard};
 use proofrun_publish::Target;
 
 const EXIT_CODES: &str = "\
@@ -35,6 +35,13 @@ pub enum Command {
     Run(Run),
     /// Run today's scenarios on the subject of another commit and on this one, and say what was fixed and broken
     Compare(Compare),
+    /// Build the subject once, for shards to share
+    Build(Build),
+    /// Join the bundles of all shards into one proof
+    Merge(Merge),
+    /// Run a share of another machine's plan. `--host` and `--kubernetes` start this
+    #[command(hide = true)]
+    Serve,
     /// Print the pairs that `run` would run
     List(List),
     /// Check that a bundle is whole and that its verdict is `proven`
@@ -68,6 +75,9 @@ pub struct Selection {
     /// Only scenarios with this tag; may be repeated
     #[arg(long = "tag", value_name = "TAG")]
     pub tags: Vec<String>,
+    /// Also run live scenarios: all, or those with these labels
+    #[arg(long, value_name = "LABELS", num_args = 0..=1, require_equals = true, value_delimiter = ',')]
+    pub live: Option<Vec<String>>,
 }
 
 #[derive(Args)]
@@ -131,6 +141,50 @@ pub struct Run {
     /// Copy the subject that is tested to this new folder
     #[arg(long, value_name = "DIR")]
     pub save_subject: Option<PathBuf>,
+    /// Run only this share of the selected pairs, for `merge` to join
+    #[arg(long, value_name = "I/N", conflicts_with = "update")]
+    pub shard: Option<Shard>,
+    /// Take the subject from this file of `proofrun build`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["candidate", "reproducible", "from"])]
+    pub built: Option<PathBuf>,
+    /// Run on this [host.NAME], or `local`. Several share the pairs
+    #[arg(long = "host", value_name = "NAME", value_delimiter = ',', conflicts_with = "update")]
+    pub hosts: Vec<String>,
+    /// Run as a Kubernetes Job of this many pods
+    #[arg(long, value_name = "PODS", value_parser = clap::value_parser!(u16).range(1..=200), conflicts_with_all = ["hosts", "update"])]
+    pub kubernetes: Option<u16>,
+}
+
+#[derive(Args)]
+pub struct Build {
+    /// The file to write, for `run --built`
+    #[arg(long, value_name = "FILE")]
+    pub to: PathBuf,
+    /// What makes the sandboxes [default: auto]
+    #[arg(long, value_parser = engine())]
+    pub engine: Option<EngineChoice>,
+    /// Build for `run --strict`
+    #[arg(long)]
+    pub strict: bool,
+    /// Build twice from nothing, and fail if the two differ
+    #[arg(long)]
+    pub reproducible: bool,
+}
+
+#[derive(Args)]
+pub struct Merge {
+    /// Each shard's folder, .tar or .tar.gz
+    #[arg(value_name = "BUNDLE", required = true)]
+    pub bundles: Vec<PathBuf>,
+    /// The merged bundle's folder
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+}
+
+impl From<Selection> for Overrides {
+    fn from(Selection { filters, fixtures, tags, live }: Selection) -> Overrides {
+        Overrides { filters, fixtures, tags, live, ..Overrides::default() }
+    }
 }
 
 #[derive(Args)]
@@ -275,7 +329,8 @@ pub struct Doctor {
 }
 
 fn engine() -> impl TypedValueParser<Value = EngineChoice> {
-    PossibleValuesParser::new(["auto", "native", "docker"]).try_map(|name| serde_json::from_value(name.into()))
+    PossibleValuesParser::new(["auto", "native", "docker", "nested"])
+        .try_map(|name| serde_json::from_value(name.into()))
 }
 
 fn name_and_reference(text: &str) -> Result<(String, String), &'static str> {

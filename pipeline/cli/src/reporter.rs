@@ -137,6 +137,7 @@ impl<'a> Reporter<'a> {
         let exit = entry.exit.map_or("-".into(), |exit| exit.to_string());
         let time = entry.duration_ms.map_or("-".into(), format_duration);
         let mut line = format!("{} {id}  exit {exit:<3} {time:>8}", badge(entry.status));
+        line.extend(entry.host.iter().map(|host| format!("  on {}", self.terminal.safe(host))));
         let cause = entry.cause.as_deref().unwrap_or_default();
         match (entry.status, summary) {
             (Status::Pass, _) => line,

@@ -24,7 +24,7 @@ impl Expectation {
                 pair.scenario.steps.iter().map(|step| &*step.name).chain(pair.scenario.cram.as_ref().map(|_| ""));
             names.zip(1..).any(|(name, number)| expectation.is_of(name, number))
         };
-        match pairs.iter().find(|pair| pair.selected && !has_it(pair)) {
+        match pairs.iter().find(|pair| pair.is_selected() && !has_it(pair)) {
             Some(pair) => {
                 Err(invalid(format!("`{}` has no step `{step}`; select only the pairs that should fail", pair.id)))
             }

@@ -43,10 +43,7 @@ impl Places {
             )));
         }
         let out = out.map_or_else(|| place(&paths.out, &Path::new(STATE_FOLDER).join("proof")), |out| resolve(&out))?;
-        let out_state = match (out.parent(), out.file_name()) {
-            (Some(parent), _) if parent.ends_with(STATE_FOLDER) => parent.to_owned(),
-            (_, name) => out.with_file_name(format!(".{}{STATE_FOLDER}", name.unwrap_or_default().display())),
-        };
+        let out_state = state_of(&out);
         let places = Places {
             project: project.into(),
             scenarios: place(&paths.scenarios, "scenarios".as_ref())?,
@@ -94,13 +91,21 @@ impl Places {
     }
 }
 
+/// The folder beside a bundle that holds its lock, the one being staged and the previous one.
+pub fn state_of(out: &Path) -> PathBuf {
+    match (out.parent(), out.file_name()) {
+        (Some(parent), _) if parent.ends_with(STATE_FOLDER) => parent.to_owned(),
+        (_, name) => out.with_file_name(format!(".{}{STATE_FOLDER}", name.unwrap_or_default().display())),
+    }
+}
+
 pub(crate) fn find_project_file(start: &Path) -> Result<PathBuf> {
     let start = start.canonicalize().doing("enter", start)?;
     let found = start.ancestors().map(|folder| folder.join(PROJECT_FILE)).find(|file| file.is_file());
     found.ok_or(Error::NoProject(start))
 }
 
-fn cache_folder() -> Result<PathBuf> {
+pub fn cache_folder() -> Result<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
     let user_cache = || {
@@ -113,7 +118,7 @@ fn cache_folder() -> Result<PathBuf> {
 }
 
 /// Resolves links in the part of `path` that exists.
-fn resolve(path: &Path) -> Result<PathBuf> {
+pub fn resolve(path: &Path) -> Result<PathBuf> {
     let path = std::path::absolute(path).doing("find", path)?;
     let existing =
         path.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(path.strip_prefix(part).ok()?)));

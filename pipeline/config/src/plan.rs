@@ -1,18 +1,21 @@
 //! The plan: everything that a run needs to know, read once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use proofrun_model::text::counted;
-use proofrun_model::{Digester, ImageSource, InputRecord, NotRequired, Overrides, Pair, PullRequest, Subject};
+use proofrun_model::{
+    Digest, Digester, Environment, ImageSource, InputRecord, LeftOut, NotRequired, Overrides, Pair, PullRequest,
+    Subject,
+};
 use proofrun_scan::Policy;
 use proofrun_source::{Frozen, Tree};
 
 use crate::document::suggest;
 use crate::shared::{self, Shared};
 use crate::{
-    Error, Expectation, Lock, Origin, PROJECT_FILE, Places, Requirements, Result, Setup, Source, github, selection,
-    suite,
+    Error, Expectation, Lock, Machines, Origin, PROJECT_FILE, Places, Requirements, Result, Setup, Source, github,
+    selection, suite,
 };
 
 /// What the command line asked for.
@@ -23,7 +26,23 @@ pub struct Request {
     pub out: Option<PathBuf>,
     pub candidate: Option<PathBuf>,
     pub save_subject: Option<PathBuf>,
+    /// What `proofrun build` wrote.
+    pub built: Option<PathBuf>,
+    /// Build, write the subject to this file, and run no pair.
+    pub build_to: Option<PathBuf>,
+    pub handover: Option<Handover>,
     pub overrides: Overrides,
+}
+
+/// What another proofrun has settled for this one, which runs a share of its plan on a copy of the suite.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct Handover {
+    pub pairs: BTreeSet<String>,
+    /// They are in the cache.
+    pub images: BTreeMap<String, Digest>,
+    pub source: PathBuf,
+    pub commit: Option<String>,
+    pub variables: Environment,
 }
 
 pub struct Plan {
@@ -33,6 +52,14 @@ pub struct Plan {
     pub lock: Lock,
     pub subject: Option<Subject>,
     pub origin: Origin,
+    pub built: Option<PathBuf>,
+    pub build_to: Option<PathBuf>,
+    pub handover: Option<Handover>,
+    pub machines: Machines,
+    /// Those that the selected pairs name, and the host has.
+    pub host_variables: Environment,
+    /// Each file and folder of the suite but the fixtures.
+    pub suite_trees: Vec<Tree>,
     /// A new folder for a copy of the subject.
     pub save_subject: Option<PathBuf>,
     /// What `compare` runs first.
@@ -55,8 +82,12 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(Request { start, out, candidate, save_subject, mut overrides }: Request) -> Result<Plan> {
-        let Setup { places, lock, project, document, repository } = Setup::read(start.as_deref(), out)?;
+    pub fn new(
+        Request { start, out, candidate, save_subject, built, build_to, handover, mut overrides }: Request,
+    ) -> Result<Plan> {
+        let Setup { mut places, lock, project, document, repository } =
+            Setup::read_copy(start.as_deref(), out, handover.is_some())?;
+        handover.iter().for_each(|handover| places.source.clone_from(&handover.source));
         let (file, lock_file) = (places.project_file(), places.lock_file());
         let suite_places = [&*file, &lock_file, &places.scenarios, &places.fixtures, &places.snapshots];
         let shared_places = shared::FOLDERS.map(|folder| places.project.join(folder));
@@ -80,16 +111,44 @@ impl Plan {
         let mut digest = Digester::new("proofrun suite 1");
         suite_trees.iter().for_each(|tree| _ = digest.field(tree.digest()));
 
-        let [_, _, scenarios, fixtures, snapshots] = suite_trees;
+        let [project_file, pins, scenarios, fixtures, snapshots] = suite_trees;
         let shared = Shared::new(&frozen, &places);
         let root = frozen.repository.as_ref().map(|repository| &*repository.root);
         let mut pairs = suite::pairs(&project, &places, &scenarios, &fixtures, &shared, root)?;
+        // One snapshot serves every target, so it is recorded once, here.
+        if !overrides.update {
+            pairs = project.machines.multiply(pairs, &project);
+        }
+        suite::refuse_shared_folders(&pairs)?;
         let shared = shared.into_used();
+        let suite_trees = [project_file, pins, scenarios, snapshots.clone()]
+            .into_iter()
+            .chain(shared.keys().map(|file| frozen.tree(file)))
+            .collect();
         shared.values().for_each(|file| _ = digest.field(*file));
         let inputs: Vec<&Path> = suite_places.into_iter().chain(shared.keys().map(PathBuf::as_path)).collect();
         let dirty = frozen.commit.as_ref().map(|_| !frozen.differing(&inputs).is_empty());
         let suite = InputRecord { commit: frozen.commit.clone(), dirty, digest: Some(digest.finish()) };
-        selection::select(&mut pairs, &overrides)?;
+        let host_variables = match &handover {
+            Some(handover) => {
+                for pair in &mut pairs {
+                    pair.keep_if(handover.pairs.contains(&pair.id), LeftOut::OtherShard);
+                    pair.host = None;
+                }
+                handover.variables.clone()
+            }
+            None => {
+                selection::select(&mut pairs, &overrides)?;
+                project.machines.assign(&mut pairs, &overrides)?;
+                let names =
+                    pairs.iter().filter(|pair| pair.is_selected()).flat_map(|pair| pair.scenario.host_variables());
+                names
+                    .filter_map(|name| {
+                        Some((name.clone(), std::env::var(name).ok().filter(|value| !value.is_empty())?))
+                    })
+                    .collect()
+            }
+        };
         let expectation = overrides.expect.as_deref().map(|text| Expectation::new(text, &pairs)).transpose()?;
 
         let working_tree = Source {
@@ -100,8 +159,10 @@ impl Plan {
             start: places.project.strip_prefix(&places.source).unwrap_or(Path::new("")).into(),
         };
         let origin = Origin::new(&mut overrides, candidate.as_deref(), &working_tree, project.subject.is_some())?;
-        if project.subject.is_none() && (overrides.reproducible || save_subject.is_some()) {
-            return Err(document.whole_error("--reproducible and --save-subject need a [subject]"));
+        if project.subject.is_none()
+            && (overrides.reproducible || [&save_subject, &built, &build_to].iter().any(|path| path.is_some()))
+        {
+            return Err(document.whole_error("there is no [subject] to build, save or take from elsewhere"));
         }
         if let Some(folder) = save_subject
             .as_ref()
@@ -155,6 +216,12 @@ impl Plan {
         let mut plan = Plan {
             places,
             save_subject,
+            built,
+            build_to,
+            handover,
+            host_variables,
+            suite_trees,
+            machines: project.machines,
             base,
             pull_request,
             not_required: None,
@@ -191,6 +258,6 @@ impl Plan {
     }
 
     pub fn selected(&self) -> impl Iterator<Item = &Pair> {
-        self.pairs.iter().filter(|pair| pair.selected)
+        self.pairs.iter().filter(|pair| pair.is_selected())
     }
 }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use crate::Result;
 use crate::changes::ChangesTable;
 use crate::document::{Document, Spanned, suggest};
+use crate::machines::{HostTable, KubernetesTable, Machines, TargetsTable};
 use crate::requirements::{DoctorTable, Requirements};
 use crate::scan::ScanTable;
 use crate::values::{InnerPaths, Patterns, Reference, Run, Variables, WholeLine, Word, Words, table_with_caps};
@@ -30,6 +31,11 @@ pub(crate) struct ProjectFile {
     scan: ScanTable,
     #[serde(default)]
     changes: ChangesTable,
+    #[serde(default)]
+    host: BTreeMap<String, HostTable>,
+    #[serde(default)]
+    targets: TargetsTable,
+    kubernetes: Option<KubernetesTable>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -89,6 +95,7 @@ pub(crate) struct Project {
     pub paths: PathsTable,
     pub requirements: Requirements,
     pub policy: Policy,
+    pub machines: Machines,
     pub changes: ChangesTable,
     /// What a scenario gets unless it says otherwise.
     pub image: Option<String>,
@@ -106,10 +113,16 @@ impl Project {
         }
         let images = file.image.into_iter().map(|(name, table)| Ok((name, image_source(document, table, folder)?)));
         let images: BTreeMap<String, ImageSource> = images.collect::<Result<_>>()?;
-        let image = images.keys().next().filter(|_| images.len() == 1).cloned();
+        let machines = Machines::read(
+            document,
+            (file.host, file.targets, file.kubernetes),
+            images.keys().map(String::as_str).collect(),
+        )?;
+        let image = images.keys().next().filter(|_| images.len() == 1).cloned().or(machines.first_image());
         let mut project = Project {
             images,
             subject: None,
+            machines,
             paths: file.paths,
             changes: file.changes,
             image,

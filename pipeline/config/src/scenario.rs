@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use globset::Glob;
-use proofrun_model::Scenario;
+use proofrun_model::{Prerequisites, Scenario};
 
 use crate::Result;
 use crate::document::{Document, Spanned, suggest};
@@ -22,11 +22,25 @@ table_with_caps!(ScenarioFile {
     env: Option<Variables>,
     userns: Option<bool>,
     tags: Option<Words>,
-stub: Option<Spanned<Stubs>>,
-normalize: Option<Normalizers>,
-#[serde(default)]
-step: Vec<Spanned<StepTable>>,
+    stub: Option<Spanned<Stubs>>,
+    normalize: Option<Normalizers>,
+    live: Option<Name>,
+    network: Option<bool>,
+    secrets: Option<VariableNames>,
+    requires: Option<RequiresTable>,
+    optional: Option<bool>,
+    #[serde(default)]
+    step: Vec<Spanned<StepTable>>,
 });
+
+#[derive(Default, serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table with `tools`, `variables` or `probe`")]
+struct RequiresTable {
+    #[serde(default)]
+    tools: BTreeMap<String, Version>,
+    variables: Option<VariableNames>,
+    probe: Option<Run>,
+}
 
 table_with_caps!(RecipeFile {
     description: Option<String>,
@@ -48,6 +62,7 @@ pub(crate) fn read_recipe(name: String, document: &Document, project: &Project, 
     };
     recipe.env.extend(file.env.into_iter().flat_map(|env| env.0));
     recipe.steps = step::read_all(document, file.step, &recipe, shared)?;
+    refuse_misplaced_access(&recipe).map_err(|problem| document.whole_error(problem))?;
     if recipe.has_snapshot() {
         return Err(document.whole_error("a recipe has no snapshots; check the fixture in a scenario"));
     }
@@ -89,8 +104,18 @@ pub(crate) fn read(
     {
         return Err(document.error(artifacts.span(), "an artifact pattern cannot hold `..`; use an absolute path"));
     }
+    let RequiresTable { tools, variables, probe } = file.requires.unwrap_or_default();
     let mut scenario = Scenario {
         name,
+        live: file.live.map(|label| label.0),
+        network: file.network.unwrap_or(false),
+        secrets: file.secrets.map(|names| names.0).unwrap_or_default(),
+        requires: Prerequisites {
+            tools: tools.into_iter().map(|(name, version)| (name, version.0)).collect(),
+            variables: variables.map(|names| names.0).unwrap_or_default(),
+            probe: probe.map(|probe| probe.0),
+        },
+        optional: file.optional.unwrap_or(false),
         file: String::new(),
         description: file.description,
         image: project.image_named(document, file.image)?.ok_or_else(ambiguous)?,
@@ -107,12 +132,36 @@ pub(crate) fn read(
         cram: None,
     };
     scenario.steps = step::read_all(document, file.step, &scenario, shared)?;
+    refuse_misplaced_access(&scenario).map_err(|problem| document.whole_error(problem))?;
     match file.fixtures {
         None => Ok((scenario, vec![None])),
         Some(patterns) => match matching_fixtures(&patterns.get_ref().0, fixtures) {
             Ok(names) => Ok((scenario, names.into_iter().cloned().map(Some).collect())),
             Err(problem) => Err(document.error(patterns.span(), problem)),
         },
+    }
+}
+
+fn refuse_misplaced_access(scenario: &Scenario) -> Result<(), String> {
+    if scenario.live.is_none() && (scenario.network || scenario.host_variables().next().is_some()) {
+        return Err(
+            "only a live scenario can have `network`, `secrets` or variables of the host; add `live = \"LABEL\"`"
+                .into(),
+        );
+    }
+    let is_taken = |name: &&String| {
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            && !name.starts_with(|first: char| first.is_ascii_digit());
+        !is_plain
+            || scenario.env.contains_key(*name)
+            || scenario.canaries.contains(name)
+            || scenario.requires.variables.contains(name)
+    };
+    match scenario.all_secrets().find(is_taken) {
+        Some(name) => {
+            Err(format!("the secret `{name}` needs a name of letters, digits and `_` that no other variable has"))
+        }
+        None => Ok(()),
     }
 }
 

@@ -81,6 +81,8 @@ shapes! {
     Rows => json!({ "type": "array", "items": { "type": "array" } });
     Stubs => table_of(json!({ "anyOf": [text(), { "const": false }] }));
     JsonChecks => json!({ "type": "object", "propertyNames": { "pattern": "^\\$" } });
+    AnyTable => json!({ "type": "object" });
+    Engine => json!({ "enum": ["auto", "native", "docker", "nested"] });
     Tty => json!({ "anyOf": [{ "type": "boolean" }, { "type": "string", "pattern": "^[0-9]+x[0-9]+$" }] });
     Inputs => one_or_more(json!({
         "type": "object",

@@ -1,9 +1,9 @@
-//! Filters, `--tag` and `--fixture`.
+//! Filters, `--tag`, `--fixture`, `--live` and `--shard`.
 
 use std::collections::BTreeSet;
 
 use globset::Glob;
-use proofrun_model::{Overrides, Pair};
+use proofrun_model::{LeftOut, Overrides, Pair};
 
 use crate::document::suggest;
 use crate::scenario::matching_fixtures;
@@ -16,12 +16,15 @@ pub(crate) fn select(pairs: &mut [Pair], overrides: &Overrides) -> Result<()> {
         for filter in &overrides.filters {
             chosen.extend(matching(pairs, filter)?);
         }
-        pairs.iter_mut().enumerate().for_each(|(index, pair)| pair.selected = chosen.contains(&index));
+        pairs
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, pair)| pair.keep_if(chosen.contains(&index), LeftOut::NotSelected));
     }
     for tag in &overrides.tags {
         let tags: BTreeSet<&str> = pairs
             .iter()
-            .filter(|pair| pair.selected)
+            .filter(|pair| pair.is_selected())
             .flat_map(|pair| &pair.scenario.tags)
             .map(String::as_str)
             .collect();
@@ -33,25 +36,53 @@ pub(crate) fn select(pairs: &mut [Pair], overrides: &Overrides) -> Result<()> {
         }
     }
     if !overrides.tags.is_empty() {
-        pairs
-            .iter_mut()
-            .for_each(|pair| pair.selected &= pair.scenario.tags.iter().any(|tag| overrides.tags.contains(tag)));
+        pairs.iter_mut().for_each(|pair| {
+            pair.keep_if(pair.scenario.tags.iter().any(|tag| overrides.tags.contains(tag)), LeftOut::NotSelected)
+        });
     }
     if !overrides.fixtures.is_empty() {
-        let used = pairs.iter().filter(|pair| pair.selected).filter_map(|pair| pair.fixture.clone()).collect();
+        let used = pairs.iter().filter(|pair| pair.is_selected()).filter_map(|pair| pair.fixture.clone()).collect();
         let chosen = matching_fixtures(&overrides.fixtures, &used);
         let chosen =
             chosen.map_err(|problem| Error::Invalid(format!("--fixture: among the selected pairs, {problem}")))?;
+        pairs.iter_mut().for_each(|pair| {
+            pair.keep_if(pair.fixture.as_ref().is_some_and(|name| chosen.contains(name)), LeftOut::NotSelected)
+        });
+    }
+    select_live(pairs, overrides.live.as_deref())?;
+    if let Some(shard) = overrides.shard {
         pairs
             .iter_mut()
-            .for_each(|pair| pair.selected &= pair.fixture.as_ref().is_some_and(|name| chosen.contains(name)));
+            .filter(|pair| pair.is_selected())
+            .enumerate()
+            .for_each(|(place, pair)| pair.keep_if(shard.holds(place), LeftOut::OtherShard));
     }
+    Ok(())
+}
+
+fn select_live(pairs: &mut [Pair], asked: Option<&[String]>) -> Result<()> {
+    let labels: BTreeSet<String> = pairs.iter().filter_map(|pair| pair.scenario.live.clone()).collect();
+    if let Some(label) = asked.unwrap_or_default().iter().find(|label| !labels.contains(*label)) {
+        let hint = suggest(label, labels.iter().map(String::as_str), "labels");
+        return Err(Error::Invalid(format!("--live: no scenario has the label `{label}`; {hint}")));
+    }
+    let is_asked = |label: &String| asked.is_some_and(|asked| asked.is_empty() || asked.contains(label));
+    pairs
+        .iter_mut()
+        .filter(|pair| !pair.scenario.live.iter().all(is_asked))
+        .for_each(|pair| pair.left_out = Some(LeftOut::NotLive));
     Ok(())
 }
 
 fn matching(pairs: &[Pair], filter: &str) -> Result<Vec<usize>> {
     let indices = |wanted: &dyn Fn(&str) -> bool| -> Vec<usize> {
-        (0..pairs.len()).filter(|index| wanted(&pairs[*index].id) || wanted(&pairs[*index].scenario.name)).collect()
+        (0..pairs.len())
+            .filter(|index| {
+                wanted(&pairs[*index].id)
+                    || wanted(pairs[*index].id.trim_end_matches(&*pairs[*index].target))
+                    || wanted(&pairs[*index].scenario.name)
+            })
+            .collect()
     };
     // An exact name comes first, so that one with brackets in it need not be escaped.
     let mut matched = indices(&|name| name == filter);

@@ -22,11 +22,16 @@ pub struct Setup {
 
 impl Setup {
     pub fn read(start: Option<&Path>, out: Option<PathBuf>) -> Result<Setup> {
+        Setup::read_copy(start, out, false)
+    }
+
+    /// A copy that was handed over belongs to no repository, whichever may lie around it.
+    pub(crate) fn read_copy(start: Option<&Path>, out: Option<PathBuf>, is_copy: bool) -> Result<Setup> {
         let file = find_project_file(start.unwrap_or(Path::new(".")))?;
         let folder = file.parent().expect("a file has a folder");
         let document = Document::open(PROJECT_FILE, &file)?;
         let project = Project::read(&document, folder)?;
-        let repository = Frozen::repository_of(&file)?;
+        let repository = if is_copy { None } else { Frozen::repository_of(&file)? };
         let places = Places::new(folder, &project.paths, repository.as_ref(), out)?;
         Ok(Setup { lock: Lock::read(&places.lock_file())?, places, project, document, repository })
     }

@@ -35,6 +35,8 @@ pub(crate) struct StepTable {
     stdin: Option<String>,
     cwd: Option<Word>,
     env: Option<Variables>,
+    /// Variables of the host that only this step gets.
+    secrets: Option<VariableNames>,
     timeout: Option<Timeout>,
     exit: Option<Exit>,
     stdout: Option<Spanned<TextTable>>,
@@ -105,7 +107,12 @@ pub(crate) fn read_all(
     scenario: &Scenario,
     shared: &Shared,
 ) -> Result<Vec<Step>> {
-    let variables = scenario.canaries.iter().map(|name| (name.clone(), String::new())).collect();
+    let variables = scenario
+        .canaries
+        .iter()
+        .chain(&scenario.requires.variables)
+        .map(|name| (name.clone(), String::new()))
+        .collect();
     let mut reader =
         Reader { scenario, shared, steps: Vec::new(), variables, services: BTreeSet::new(), including: Vec::new() };
     reader.read(document, tables)?;
@@ -191,6 +198,7 @@ impl Reader<'_> {
             action,
             wait: table.wait.map(|wait| wait.0),
             stdin: table.stdin.unwrap_or_default(),
+            secrets: table.secrets.map(|names| names.0).unwrap_or_default(),
             cwd: table.cwd.map(|cwd| cwd.0).unwrap_or_default(),
             env: table.env.map_or_else(Environment::new, |env| env.0),
             timeout: table.timeout.map_or(self.scenario.limits.timeout, |timeout| timeout.0),
@@ -217,6 +225,11 @@ impl Reader<'_> {
     /// Checks the names that a step uses against what comes before it.
     fn admit(&mut self, step: Step) -> Result<(), String> {
         if let Err(name) = step.expanded(&self.variables) {
+            if self.scenario.secrets.iter().chain(&step.secrets).any(|secret| *secret == name) {
+                return Err(format!(
+                    "the secret `{name}` reaches a step only in its environment; read it there, as `${name}` in a shell command"
+                ));
+            }
             let hint = suggest(&name, self.variables.keys().map(String::as_str), "variables");
             return Err(format!(
                 "no earlier step captures `{name}` (for the text itself, write `$${{{name}}}`); {hint}"
@@ -268,6 +281,7 @@ impl StepTable {
                 stdin: None,
                 cwd: None,
                 env: None,
+                secrets: None,
                 timeout: None,
                 exit: None,
                 stdout: None,

@@ -113,7 +113,7 @@ pub(crate) fn pairs(
     }
     pairs.iter_mut().for_each(|pair| pair.recipe = pair.fixture.as_ref().and_then(|name| recipes.get(name)).cloned());
     pairs.sort_by(|a, b| a.id.cmp(&b.id));
-    refuse_shared_folders(&pairs)?;
+
     Ok(pairs)
 }
 
@@ -123,7 +123,7 @@ fn is_valid_name(name: &str) -> bool {
 }
 
 /// Case is ignored, so that a bundle also unpacks on macOS.
-fn refuse_shared_folders(pairs: &[Pair]) -> Result<()> {
+pub(crate) fn refuse_shared_folders(pairs: &[Pair]) -> Result<()> {
     let mut folders: Vec<(String, &Pair)> = pairs.iter().map(|pair| (pair.folder().to_lowercase(), pair)).collect();
     folders.sort_by_key(|(folder, _)| folder.len());
     let mut taken: BTreeMap<&Path, &Pair> = BTreeMap::new();

@@ -111,6 +111,10 @@ fn table(value: Value) -> Result<toml::Table, String> {
 }
 
 value!(Word(String) = word);
+value!(
+    Engine(proofrun_model::EngineChoice) =
+        |value| value.try_into().map_err(|_| "expected \"auto\", \"native\", \"docker\" or \"nested\"".into())
+);
 value!(Words(Vec<String>) = |value| items(value, word));
 value!(Needles(Vec<String>) = needles);
 value!(Size(u64) = size);

@@ -4,8 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proofrun_model::{Digest, PairEntry, RunRecord};
 
+/// What to make of an input that only one of the two has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Absent {
+    Differs,
+    Agrees,
+}
+
 /// One line for each input that differs.
-pub fn differing_inputs(was: &RunRecord, now: &RunRecord) -> Vec<String> {
+pub fn differing_inputs(was: &RunRecord, now: &RunRecord, absent: Absent) -> Vec<String> {
     let inputs = |run: &RunRecord| -> BTreeMap<String, Digest> {
         let subject = run.subject.as_ref().and_then(|subject| subject.digest);
         let own = [("the source", run.source.digest), ("the suite", run.suite.digest), ("the subject", subject)];
@@ -16,7 +23,12 @@ pub fn differing_inputs(was: &RunRecord, now: &RunRecord) -> Vec<String> {
         let files = run.subject.iter().flat_map(|subject| &subject.files);
         files.map(|file| (format!("the subject's file {}", file.path), format!("sha256:{}", file.sha256))).collect()
     };
-    let mut lines = differing(inputs(was), inputs(now));
+    let (mut old, mut new) = (inputs(was), inputs(now));
+    if absent == Absent::Agrees {
+        old.retain(|name, _| new.contains_key(name));
+        new.retain(|name, _| old.contains_key(name));
+    }
+    let mut lines = differing(old, new);
     let (was, now) = (files(was), files(now));
     if !was.is_empty() && !now.is_empty() {
         lines.extend(differing(was, now));

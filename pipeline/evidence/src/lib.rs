@@ -2,6 +2,7 @@
 
 mod differences;
 mod inventory;
+mod merge;
 mod output;
 mod publishable;
 pub mod report;
@@ -11,10 +12,10 @@ mod verify;
 
 use proofrun_model::IoFailure;
 
-pub use differences::{differing_inputs, differing_pairs};
+pub use differences::{Absent, differing_inputs, differing_pairs};
 pub use inventory::is_packed_bundle;
 pub use output::{Staging, remove_bundle, stranger_in};
-pub use publishable::Publishable;
+pub use publishable::{Publishable, allow_as_recorded};
 pub use shelf::{Shelf, each_string, findings_in_name, placed};
 pub use verify::{Demands, Verified, verify};
 

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Artifact, Digest, Digesting, Doing, Manifest};
+use proofrun_model::{Artifact, Digest, Digesting, Doing, Manifest, RunRecord};
 use proofrun_scan::{Allow, Gate, Host, Policy};
 use proofrun_source::Tee;
 use tempfile::TempDir;
@@ -27,8 +27,7 @@ impl Publishable {
         let publishable = Publishable { verified, folder, _unpacked: unpacked };
 
         // What the run allowed stays allowed, so that a bundle can be published without its project.
-        let recorded = publishable.manifest().run.scan.allowed.iter().cloned();
-        policy.allow.extend(recorded.filter_map(|entry| Allow::new(entry.rule, entry.path, entry.reason).ok()));
+        allow_as_recorded(&mut policy, &publishable.manifest().run);
         let gate = Gate::new(&policy, host, &[]);
         let scan = |file: &&Artifact| {
             let mut content = Tee(
@@ -66,7 +65,9 @@ impl Publishable {
 
     /// `None` where the bundle has no such file.
     pub fn read_at(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        self.files().find(|file| file.path == path).map(|file| self.read(file)).transpose()
+        let sorted = &self.manifest().artifacts;
+        let quickly = sorted.binary_search_by(|file| file.path.as_str().cmp(path)).ok().map(|index| &sorted[index]);
+        quickly.or_else(|| self.files().find(|file| file.path == path)).map(|file| self.read(file)).transpose()
     }
 
     /// Gives only the bytes that were checked.
@@ -74,6 +75,11 @@ impl Publishable {
         let content = fs::read(self.folder.join(&file.path)).doing("read", &file.path)?;
         confirm(file, Digest::of(&content)).map(|()| content)
     }
+}
+
+pub fn allow_as_recorded(policy: &mut Policy, run: &RunRecord) {
+    let recorded = run.scan.allowed.iter().cloned();
+    policy.allow.extend(recorded.filter_map(|entry| Allow::new(entry.rule, entry.path, entry.reason).ok()));
 }
 
 fn confirm(file: &Artifact, read: Digest) -> Result<()> {

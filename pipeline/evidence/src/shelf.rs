@@ -146,8 +146,14 @@ impl<'a> Shelf<'a> {
     }
 
     pub(crate) fn write(&self, name: &str, bytes: &[u8]) -> Result<(), IoFailure> {
-        let path = self.path(name);
-        let place = self.staging.folder.join(&path);
+        self.staging.write(self.path(name), bytes)
+    }
+}
+
+impl Staging {
+    /// For bytes that have passed the gate.
+    pub(crate) fn write(&self, path: String, bytes: &[u8]) -> Result<(), IoFailure> {
+        let place = self.folder.join(&path);
         let file = File::create_new(&place).or_else(|error| match (error.kind(), place.parent()) {
             (io::ErrorKind::NotFound, Some(parent)) => {
                 fs::create_dir_all(parent).and_then(|()| File::create_new(&place))
@@ -156,7 +162,7 @@ impl<'a> Shelf<'a> {
         });
         file.and_then(|mut file| file.write_all(bytes)).doing("write", &path)?;
         let artifact = Artifact { path, sha256: Digest::of(bytes).hex(), size: bytes.len() as u64 };
-        self.staging.artifacts.lock().expect("pushing does not panic").push(artifact);
+        self.artifacts.lock().expect("pushing does not panic").push(artifact);
         Ok(())
     }
 }

@@ -24,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use client::{choose_tls_provider, client_for, is_loopback, is_missing};
 pub use dockerfile::{ImageBuilder, bases_of};
+pub use host::runner_image;
 pub use loadable::Loadable;
 pub use nix::{Closure, Nix, NixBuild, NixOutput};
 pub use oci::{Image, host_platform};
@@ -94,25 +95,43 @@ impl Workshop<'_> {
         known: impl Fn() -> Option<Image>,
         make: impl FnOnce() -> Result<Image>,
     ) -> Result<Image> {
-        let Some(announce) = self.announce else { return known().ok_or(Error::NotMade) };
-        self.store.once(key, known, || {
-            announce();
-            make()
-        })
+        once(self.store, self.announce, key, known, make)
     }
 
     fn remembered(&self, key: Digest, make: impl FnOnce() -> Result<(Digest, Stamp)>) -> Result<Image> {
-        let key = Key::new("images", key);
-        let known = || {
-            let made = self.store.record::<Made>(&key).filter(|made| made.stamp.is_current())?;
-            Image::load(self.store, made.image).ok()
-        };
-        self.once(&key, known, || {
-            let (image, stamp) = make()?;
-            self.store.keep_record(&key, &Made { image, stamp })?;
-            Image::load(self.store, image)
-        })
+        remembered(self.store, self.announce, key, make)
     }
+}
+
+type Announce<'a> = Option<&'a (dyn Fn() + Sync)>;
+
+fn once(
+    store: &Store,
+    announce: Announce,
+    key: &Key,
+    known: impl Fn() -> Option<Image>,
+    make: impl FnOnce() -> Result<Image>,
+) -> Result<Image> {
+    let Some(announce) = announce else { return known().ok_or(Error::NotMade) };
+    store.once(key, known, || {
+        announce();
+        make()
+    })
+}
+
+fn remembered(
+    store: &Store,
+    announce: Announce,
+    key: Digest,
+    make: impl FnOnce() -> Result<(Digest, Stamp)>,
+) -> Result<Image> {
+    let key = Key::new("images", key);
+    let known = || Image::load(store, store.record::<Made>(&key).filter(|made| made.stamp.is_current())?.image).ok();
+    once(store, announce, &key, known, || {
+        let (image, stamp) = make()?;
+        store.keep_record(&key, &Made { image, stamp })?;
+        Image::load(store, image)
+    })
 }
 
 /// The image unpacked, with what every sandbox needs added. `None` gives an empty image, for probing.

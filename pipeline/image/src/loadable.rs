@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek};
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 use oci_spec::image::{History, ImageConfiguration, ImageManifest};
-use proofrun_model::{Digest, Doing};
+use proofrun_model::{Digest, Digester, Doing};
 use proofrun_source::TarWriter;
 use serde_json::json;
+use tar::EntryType;
 
 use crate::compression::{self, ZSTD_MAGIC};
 use crate::{Image, Key, Result, Store, fittings, oci};
@@ -48,9 +49,27 @@ impl Loadable {
         let Loadable { mut diff_ids, mut layers, .. } = Loadable::as_it_is(store, image)?;
         diff_ids.push(top);
         layers.push(top);
-        let (os, architecture) = image.platform.split_once('/').unwrap_or_default();
+        Ok(Loadable::bare(digest, &image.platform, diff_ids, layers))
+    }
+
+    /// `runner`, with the fitted `image` beneath the folder `place`.
+    pub fn nested(store: &Store, runner: &Image, image: &Image, place: &str) -> Result<Loadable> {
+        let (inner, outer) = (Loadable::fitted(store, image)?, Loadable::fitted(store, runner)?);
+        let moved =
+            inner.layers.iter().map(|layer| moved_layer(store, *layer, place)).collect::<Result<Vec<Digest>>>()?;
+        let digest = Digester::new("nested image").field(outer.digest).field(inner.digest).field(place).finish();
+        Ok(Loadable::bare(
+            digest,
+            &runner.platform,
+            [&moved[..], &outer.diff_ids].concat(),
+            [moved, outer.layers].concat(),
+        ))
+    }
+
+    fn bare(digest: Digest, platform: &str, diff_ids: Vec<Digest>, layers: Vec<Digest>) -> Loadable {
+        let (os, architecture) = platform.split_once('/').unwrap_or_default();
         let configuration = json!({ "architecture": architecture, "config": {}, "os": os, "rootfs": { "diff_ids": diff_ids, "type": "layers" } });
-        Ok(Loadable { digest, diff_ids, layers, configuration: configuration.to_string().into_bytes() })
+        Loadable { digest, diff_ids, layers, configuration: configuration.to_string().into_bytes() }
     }
 
     /// The daemon checks each layer against its digest as it loads.
@@ -74,6 +93,43 @@ impl Loadable {
         };
         Ok(write().doing("pack the image in", scratch.path())?)
     }
+}
+
+/// The same layer, uncompressed, with `place` before each name.
+fn moved_layer(store: &Store, layer: Digest, place: &str) -> Result<Digest> {
+    let key = Key::new("moved", Digester::new("moved layer 1").field(layer).field(place).finish());
+    let within = |name: &Path| {
+        let name = proofrun_model::without_dots(&Path::new("/").join(name));
+        Path::new(place)
+            .components()
+            .chain(name.components())
+            .filter(|part| matches!(part, Component::Normal(_)))
+            .collect::<PathBuf>()
+    };
+    let copy = |from: &mut dyn Read, to: &mut dyn io::Write| {
+        let mut tar = tar::Builder::new(to);
+        for entry in tar::Archive::new(compression::decompress(from).map_err(io::Error::other)?).entries()? {
+            let mut entry = entry?;
+            let (mut header, name) = (entry.header().clone(), within(&entry.path()?));
+            header.set_size(entry.size());
+            match (header.entry_type(), entry.link_name()?.map(PathBuf::from)) {
+                (EntryType::Link, Some(target)) => tar.append_link(&mut header, name, within(&target))?,
+                (EntryType::Symlink, Some(target)) => tar.append_link(&mut header, name, target)?,
+                (EntryType::Regular | EntryType::Directory, _) => tar.append_data(&mut header, name, &mut entry)?,
+                _ => {}
+            }
+        }
+        tar.finish()
+    };
+    store.once(
+        &key,
+        || store.record::<Digest>(&key).filter(|moved| store.blob(*moved).exists()),
+        || {
+            let (moved, _) = store.read_blob(layer, |from| Ok(store.keep_blob(|to| copy(from, to))?))?;
+            store.keep_record(&key, &moved)?;
+            Ok(moved)
+        },
+    )
 }
 
 /// Docker before 23 cannot read zstd.

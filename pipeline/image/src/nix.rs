@@ -45,7 +45,7 @@ impl NixOutput {
 
 /// Files to lay over an image.
 #[derive(Clone, Copy)]
-pub struct Closure((Digest, u64));
+pub struct Closure(pub (Digest, u64));
 
 impl Closure {
     pub fn over(self, store: &Store, image: &Image) -> Result<Image> {

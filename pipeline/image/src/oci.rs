@@ -26,7 +26,13 @@ pub fn host_platform() -> String {
 }
 
 impl Image {
-    pub(crate) fn load(store: &Store, digest: Digest) -> Result<Image> {
+    /// All that a store needs in order to have it.
+    pub fn blobs(&self, store: &Store) -> Result<Vec<Digest>> {
+        let configuration = digest_of(document::<ImageManifest>(store, self.digest)?.config())?;
+        Ok([&[self.digest, configuration], &self.layers[..]].concat())
+    }
+
+    pub fn load(store: &Store, digest: Digest) -> Result<Image> {
         let manifest: ImageManifest = document(store, digest)?;
         let configuration: ImageConfiguration = document(store, digest_of(manifest.config())?)?;
         let layers: Vec<Digest> = manifest.layers().iter().map(digest_of).collect::<Result<_>>()?;

@@ -18,8 +18,8 @@ use crate::wire::{self, CellSpec, Command, Ended, Fork, Join, Probed, Reply, Req
 use crate::{Cgroup, Error, Operation, Result, helper};
 
 /// Pid 1 answers at once unless the kernel has a process stuck, and that must not hang the run.
-const PATIENCE: Duration = Duration::from_secs(60);
-const TALK: &str = "talk to the sandbox";
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const TALK: &str = "talk to the sandbox";
 
 pub struct Template {
     helper: Child,
@@ -43,22 +43,26 @@ impl Template {
 
     /// Returns while the sandbox is still being set up. Its first use waits for that, and reports a failure.
     pub fn fork(&self, cell: CellSpec, cgroup: Option<&Cgroup>) -> Result<Cell> {
-        let (ours, theirs) = UnixStream::pair().to("make a socket")?;
-        ours.set_read_timeout(Some(PATIENCE)).and(ours.set_write_timeout(Some(PATIENCE))).to("make a socket")?;
         let (join, entrances) = cgroup.map(Cgroup::entrances).transpose()?.unwrap_or((Join::WriteTasks, Vec::new()));
+        Cell::on(self.connect(&Fork { cell, join }, &entrances)?)
+    }
+
+    /// Gives the socket of the new sandbox's pid 1.
+    pub(crate) fn connect(&self, fork: &Fork, entrances: &[OwnedFd]) -> Result<UnixStream> {
+        let (ours, theirs) = UnixStream::pair().to("make a socket")?;
         let descriptors: Vec<_> = [theirs.as_fd()].into_iter().chain(entrances.iter().map(AsFd::as_fd)).collect();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
         let mut ancillary = SendAncillaryBuffer::new(&mut space);
         ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
         let mut request = vec![0];
-        wire::send(&mut request, &Fork { cell, join }).to(TALK)?;
+        wire::send(&mut request, fork).to(TALK)?;
 
         let mut control = self.control.lock().expect("sending does not panic");
         let mut send =
             || rustix::net::sendmsg(&*control, &[IoSlice::new(&request)], &mut ancillary, SendFlags::NOSIGNAL);
         let sent = rustix::io::retry_on_intr(&mut send).to("ask for a sandbox")?;
         control.write_all(&request[sent..]).to("ask for a sandbox")?;
-        Ok(Cell { stream: BufReader::new(ours), ready: false, payload: Vec::new() })
+        Ok(ours)
     }
 }
 
@@ -86,6 +90,18 @@ pub enum Output<'a> {
 }
 
 impl Cell {
+    pub(crate) fn on(stream: UnixStream) -> Result<Cell> {
+        stream.set_read_timeout(Some(PATIENCE)).and(stream.set_write_timeout(Some(PATIENCE))).to("make a socket")?;
+        Ok(Cell { stream: BufReader::new(stream), ready: false, payload: Vec::new() })
+    }
+
+    /// For one behind a relay, whose socket serves the next sandbox too.
+    pub fn close(mut self) -> Result<()> {
+        wire::write_frame(self.stream.get_ref(), Tag::Closed, &[]).to(TALK)?;
+        while wire::read_frame(&mut self.stream, &mut self.payload).to(TALK)? != Tag::Closed {}
+        Ok(())
+    }
+
     pub fn wait_until_ready(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.ready, true) {
             expect_done(self.reply()?)?;

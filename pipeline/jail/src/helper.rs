@@ -27,6 +27,9 @@ pub(crate) fn id_for_root() -> Option<u32> {
 
 /// Call this first in `main`, before any thread starts. It does not return in a helper.
 pub fn run_helper_if_asked() {
+    if std::env::args_os().nth(1).is_some_and(|flag| flag == crate::RELAY) {
+        sys::exit(crate::relay::serve().map_or(1, |()| 0));
+    }
     if std::env::args_os().next().is_none_or(|name| name != NAME) {
         return;
     }

@@ -17,6 +17,7 @@ mod cgroup;
 mod client;
 mod helper;
 mod init;
+mod relay;
 mod seccomp;
 #[allow(unsafe_code)]
 mod sys;
@@ -28,6 +29,7 @@ use std::{fmt, io};
 pub use cgroup::{Cgroup, CgroupCounters, CgroupLimits, Cgroups};
 pub use client::{Cell, Output, Template};
 pub use helper::run_helper_if_asked;
+pub use relay::{OuterCaps, RELAY, Relay};
 pub use sys::online_cpus;
 pub use wire::{CellSpec, Command, Ended, Probed, TemplateSpec, Watch};
 

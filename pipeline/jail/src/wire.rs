@@ -57,6 +57,8 @@ pub(crate) struct Fork {
 pub(crate) enum Join {
     WriteTasks,
     CloneInto,
+    /// It is in a container's group already. The one descriptor is of the file that counts that group's memory kills.
+    Inherit,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -119,6 +121,8 @@ pub(crate) enum Tag {
     Data,
     Stdout,
     Stderr,
+    /// Between a relay and its caller: the end of one sandbox.
+    Closed,
 }
 
 pub(crate) fn write_frame(mut stream: impl Write, tag: Tag, payload: &[u8]) -> io::Result<()> {
@@ -141,7 +145,7 @@ pub(crate) fn read_frame(mut stream: impl Read, payload: &mut Vec<u8>) -> io::Re
     stream.read_exact(&mut header)?;
     let [tag, length @ ..] = header;
     let length = u32::from_le_bytes(length) as usize;
-    let tags = [Tag::Message, Tag::Data, Tag::Stdout, Tag::Stderr];
+    let tags = [Tag::Message, Tag::Data, Tag::Stdout, Tag::Stderr, Tag::Closed];
     let tag = tags.get(usize::from(tag)).filter(|_| length <= MAX_FRAME).ok_or_else(out_of_step)?;
     payload.resize(length, 0);
     stream.read_exact(payload)?;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::{
-    Base, BuildRecord, Compared, Counts, Digest, EngineRecord, Finding, ImageRecord, PairEntry, PairSummary,
-    ScanRecord, Verdict,
+    Base, BuildRecord, Compared, Conclusion, Counts, Digest, EngineRecord, Finding, ImageRecord, Manifest, PairEntry,
+    PairSummary, ScanRecord, Verdict,
 };
 
 #[derive(Debug, Serialize)]
@@ -62,6 +62,27 @@ pub enum Event<'a> {
         duration_ms: f64,
         bundle: PathBuf,
     },
+}
+
+impl<'a> Event<'a> {
+    pub fn finished(
+        manifest: &'a Manifest,
+        conclusion: &'a Conclusion,
+        duration_ms: f64,
+        bundle: PathBuf,
+    ) -> Event<'a> {
+        Event::Finished {
+            verdict: conclusion.verdict,
+            not_required: manifest.run.not_required.is_some(),
+            exit: conclusion.exit as u8,
+            counts: conclusion.counts,
+            open: &conclusion.open,
+            scan: &manifest.run.scan,
+            evidence_digest: manifest.evidence_digest,
+            duration_ms,
+            bundle,
+        }
+    }
 }
 
 fn without_pairs<S: serde::Serializer>(base: &Base, serializer: S) -> Result<S::Ok, S::Error> {

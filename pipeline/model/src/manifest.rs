@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Base, Counts, Digest, Digester, Finding, Reason, ReceiptFields, Status, StepRecord, Verdict};
+use crate::{
+    Base, Counts, Digest, Digester, Finding, HostRecord, Reason, ReceiptFields, Shard, Status, StepRecord, Verdict,
+};
 
 pub const MANIFEST_FILE: &str = "proof-manifest.json";
 pub const MANIFEST_FORMAT: u32 = 1;
@@ -55,6 +57,12 @@ pub struct RunRecord {
     /// What `compare` ran beside it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<Base>,
+    /// The other machines that pairs were given to.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub hosts: BTreeMap<String, HostRecord>,
+    /// How many shards `merge` made it of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shards: Option<usize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -168,6 +176,7 @@ pub enum EngineChoice {
     Auto,
     Native,
     Docker,
+    Nested,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -184,7 +193,7 @@ impl std::fmt::Display for Caps {
 }
 
 /// What the command line changed.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Overrides {
     pub filters: Vec<String>,
@@ -203,6 +212,14 @@ pub struct Overrides {
     pub candidate: bool,
     pub reproducible: bool,
     pub replay: bool,
+    /// The labels that were asked for. An empty list is all of them.
+    pub live: Option<Vec<String>>,
+    pub shard: Option<Shard>,
+    /// The subject comes from `proofrun build`.
+    pub built: bool,
+    pub hosts: Vec<String>,
+    /// How many pods.
+    pub kubernetes: Option<usize>,
     pub changed_since: Option<String>,
     /// The base of `compare`.
     pub base: Option<String>,
@@ -231,6 +248,12 @@ pub struct PairEntry {
     /// The named groups of its `receipt` checks.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub receipt: ReceiptFields,
+    /// It was skipped as a live lane that nobody asked for, or as optional. That does not stand in the way of `proven`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub excused: bool,
+    /// Where it ran, if not here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
 }
 
 impl PairEntry {
@@ -246,6 +269,8 @@ impl PairEntry {
             path: None,
             checks: None,
             receipt: ReceiptFields::new(),
+            excused: false,
+            host: None,
         }
     }
 
@@ -260,6 +285,8 @@ impl PairEntry {
             path: Some(path),
             checks: Some(summary.checks_digest()),
             receipt: summary.receipt.clone(),
+            excused: summary.status == Status::Skip,
+            host: None,
         }
     }
 }
@@ -296,5 +323,11 @@ impl ScanRecord {
         self.findings.extend(other.findings);
         self.redactions += other.redactions;
         self.withheld.extend(other.withheld);
+        for entry in other.allowed {
+            match self.allowed.iter_mut().find(|own| (&own.rule, &own.path) == (&entry.rule, &entry.path)) {
+                Some(own) => own.count += entry.count,
+                None => self.allowed.push(entry),
+            }
+        }
     }
 }

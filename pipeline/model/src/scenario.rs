@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use regex::bytes::Regex;
 
-use crate::{Limits, PathPattern, Step};
+use crate::{Command, Limits, PathPattern, Step};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -20,7 +20,28 @@ pub struct Pair {
     pub fixture: Option<String>,
     /// What makes the fixture, if it is more than a tree.
     pub recipe: Option<Arc<Scenario>>,
-    pub selected: bool,
+    /// Why it is not to run.
+    pub left_out: Option<LeftOut>,
+    /// What `[targets]` adds to its id, such as `#alpine`, and the host that it must run on.
+    pub target: String,
+    pub host: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LeftOut {
+    NotSelected,
+    NotLive,
+    OtherShard,
+}
+
+/// What must be there for a scenario to mean anything.
+#[derive(Clone, Debug, Default)]
+pub struct Prerequisites {
+    /// In its sandbox, with the least version of each. An empty version accepts any.
+    pub tools: BTreeMap<String, Vec<u64>>,
+    /// Of the host. Its steps get them, and they are no secrets.
+    pub variables: Vec<String>,
+    pub probe: Option<Command>,
 }
 
 impl Pair {
@@ -29,16 +50,30 @@ impl Pair {
             Some(fixture) => format!("{}@{fixture}", scenario.name),
             None => scenario.name.clone(),
         };
-        Pair { id, scenario, fixture, recipe: None, selected: true }
+        Pair { id, scenario, fixture, recipe: None, left_out: None, target: String::new(), host: None }
     }
 
-    /// `SCENARIO/FIXTURE`: its place among a bundle's pairs and among the snapshots.
+    pub fn is_selected(&self) -> bool {
+        self.left_out.is_none()
+    }
+
+    /// Leaves it out unless `wanted`. An earlier reason stands.
+    pub fn keep_if(&mut self, wanted: bool, otherwise: LeftOut) {
+        self.left_out = self.left_out.or((!wanted).then_some(otherwise));
+    }
+
+    /// Its place among a bundle's pairs.
     pub fn folder(&self) -> String {
+        self.stem() + &self.target
+    }
+
+    /// `SCENARIO/FIXTURE`: its place among the snapshots, which all targets share.
+    pub fn stem(&self) -> String {
         format!("{}/{}", self.scenario.name, self.fixture.as_deref().unwrap_or(NO_FIXTURE))
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Scenario {
     pub name: String,
     /// From the root of its repository, or else from the project.
@@ -47,6 +82,13 @@ pub struct Scenario {
     pub image: String,
     pub limits: Limits,
     pub userns: bool,
+    /// The label of its lane. Only with one may it have a network, or variables of the host.
+    pub live: Option<String>,
+    pub network: bool,
+    pub secrets: Vec<String>,
+    pub requires: Prerequisites,
+    /// A missing prerequisite skips it, where it would otherwise be blocked.
+    pub optional: bool,
     pub env: Environment,
     /// Written on top of the fixture, by path within it.
     pub files: BTreeMap<String, String>,
@@ -62,6 +104,15 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// Its own, and those of its steps.
+    pub fn all_secrets(&self) -> impl Iterator<Item = &String> {
+        self.secrets.iter().chain(self.steps.iter().flat_map(|step| &step.secrets))
+    }
+
+    pub fn host_variables(&self) -> impl Iterator<Item = &String> {
+        self.all_secrets().chain(&self.requires.variables)
+    }
+
     pub fn has_snapshot(&self) -> bool {
         self.steps.iter().any(Step::has_snapshot)
     }
@@ -77,7 +128,7 @@ pub struct Normalizer {
 }
 
 /// A cram file: one shell session.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Cram {
     /// Within the project, for a patch.
     pub path: String,
@@ -87,7 +138,7 @@ pub struct Cram {
     pub commands: Vec<CramCommand>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct CramCommand {
     pub script: String,
     /// Indices into the file's lines: of the command's own, and of those that it should print.

@@ -21,6 +21,8 @@ pub struct Step {
     /// As written: relative to `/work`, or absolute.
     pub cwd: String,
     pub env: Environment,
+    /// Beside the scenario's.
+    pub secrets: Vec<String>,
     pub timeout: Duration,
     pub exit: ExpectedExit,
     pub stdout: Vec<TextCheck>,

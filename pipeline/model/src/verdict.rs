@@ -68,7 +68,7 @@ pub fn conclude(run: &RunRecord) -> Conclusion {
     let left_out = run
         .pairs
         .iter()
-        .filter(|pair| pair.status == Status::Skip && (pair.path.is_none() || counts.pass == 0))
+        .filter(|pair| pair.status == Status::Skip && (pair.path.is_none() && !pair.excused || counts.pass == 0))
         .count();
 
     let failures = [
@@ -81,6 +81,7 @@ pub fn conclude(run: &RunRecord) -> Conclusion {
         (counts.blocked > 0, pairs(counts.blocked, "could not run")),
         (run.not_required.is_some(), "no change requires a proof".to_owned()),
         (left_out > 0, pairs(left_out, "did not run")),
+        (run.overrides.shard.is_some_and(|shard| shard.count > 1), "it is one shard of several".to_owned()),
         (run.overrides.expect.is_some(), "--expect asked for a failure".to_owned()),
         (!run.snapshots_changed.is_empty(), "--update changed snapshots".to_owned()),
         (run.pairs.is_empty(), "there are no pairs".to_owned()),
@@ -99,7 +100,10 @@ pub fn conclude(run: &RunRecord) -> Conclusion {
         () if run.interrupted => Exit::Interrupted,
         () if failed => Exit::Failed,
         () if run.not_required.is_some() => Exit::Passed,
-        () if counts.blocked > 0 || counts.pass == 0 || is_base_blocked => Exit::Blocked,
+        // A shard may have nothing to do. Whether anything ran is for `merge` to say.
+        () if counts.blocked > 0 || counts.pass == 0 && run.overrides.shard.is_none() || is_base_blocked => {
+            Exit::Blocked
+        }
         () => Exit::Passed,
     };
     Conclusion { verdict, exit, counts, open }

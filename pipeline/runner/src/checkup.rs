@@ -98,7 +98,7 @@ fn forbidden_files(plan: &Plan) -> Check {
     Check::problem("source", message, "remove or git-ignore each one, or list it in `allow` under [doctor]")
 }
 
-fn disk(name: &str, folder: &Path, least: u64) -> Check {
+pub(crate) fn disk(name: &str, folder: &Path, least: u64) -> Check {
     let existing = folder.ancestors().find(|folder| folder.exists()).unwrap_or(folder);
     let free = rustix::fs::statvfs(existing).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize));
     match rustix::fs::access(existing, rustix::fs::Access::WRITE_OK).and(free) {
@@ -116,12 +116,18 @@ fn disk(name: &str, folder: &Path, least: u64) -> Check {
 
 /// The version is the first dotted number that `NAME --version` prints.
 pub(crate) fn tool(name: &str, least: &[u64]) -> Check {
+    let output = Command::new(name).arg("--version").stdin(Stdio::null()).output().ok();
+    version_of(name, least, "this machine", output.map(|output| [output.stdout, output.stderr].concat()).as_ref())
+}
+
+/// `output` is `None` where `place` has no such program.
+pub(crate) fn version_of(name: &str, least: &[u64], place: &str, output: Option<&Vec<u8>>) -> Check {
     let dotted = |version: &[u64]| version.iter().map(u64::to_string).collect::<Vec<_>>().join(".");
     let wanted = if least.is_empty() { name.to_owned() } else { format!("{name} {} or later", dotted(least)) };
-    let Ok(output) = Command::new(name).arg("--version").stdin(Stdio::null()).output() else {
+    let Some(output) = output else {
         return Check::problem("tools", format!("`{name}` is not on PATH"), format!("install {wanted}"));
     };
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let text = String::from_utf8_lossy(output);
     let words = text
         .split(|character: char| !character.is_ascii_digit() && character != '.')
         .map(|word| word.trim_matches('.'));
@@ -144,7 +150,7 @@ pub(crate) fn tool(name: &str, least: &[u64]) -> Check {
         format!("{name} {}", dotted(&version))
     };
     if is_older {
-        Check::problem("tools", format!("this machine has {found}"), format!("install {wanted}"))
+        Check::problem("tools", format!("{place} has {found}"), format!("install {wanted}"))
     } else {
         Check::ok("tools", found)
     }

@@ -75,8 +75,8 @@ fn engines(choice: EngineChoice, strict: bool) -> (Vec<Check>, String, bool) {
         proofrun_sandbox::open_engine(engine, &Store::at(folder.path()), &|_| {})
             .map(|engine| (engine.record(), engine.platform()))
     };
-    let found = [("native", EngineChoice::Native), ("docker", EngineChoice::Docker)]
-        .map(|(name, engine)| (name, engine, open(engine)));
+    let daemon = if choice == EngineChoice::Nested { ("nested", choice) } else { ("docker", EngineChoice::Docker) };
+    let found = [("native", EngineChoice::Native), daemon].map(|(name, engine)| (name, engine, open(engine)));
     let is_wanted = |engine: EngineChoice| choice == EngineChoice::Auto || choice == engine;
     let used = found.iter().filter(|(_, engine, _)| is_wanted(*engine)).find_map(|(_, _, opened)| opened.as_ref().ok());
 

@@ -22,7 +22,11 @@ pub(crate) enum Halt {
 
 impl Halt {
     pub fn about_image(self, name: &str) -> Halt {
-        let about = |problem: String| format!("image `{name}`: {problem}");
+        self.about("image", name)
+    }
+
+    pub fn about(self, kind: &str, name: &str) -> Halt {
+        let about = |problem: String| format!("{kind} `{name}`: {problem}");
         match self {
             Halt::Blocked(problem) => Halt::Blocked(about(problem)),
             Halt::Command { problem, output } => Halt::Command { problem: about(problem), output },

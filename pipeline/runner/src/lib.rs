@@ -8,11 +8,14 @@ mod environment;
 mod execute;
 mod export;
 mod halt;
+mod host_lock;
 mod images;
 mod journal;
 mod lock;
+mod network;
 mod origin;
 mod pair;
+mod remote;
 mod schedule;
 mod stages;
 mod stash;
@@ -25,8 +28,8 @@ use proofrun_evidence::Staging;
 use proofrun_image::Store;
 
 use proofrun_model::{
-    Allowed, CANARY, Environment, Event, Exit, InputRecord, PASSED_SECRET, PairEntry, RunRecord, Status, SubjectMode,
-    SubjectRecord, milliseconds,
+    Allowed, CANARY, Environment, Event, Exit, InputRecord, PASSED_SECRET, PairEntry, RunRecord, ScanRecord, Status,
+    SubjectMode, SubjectRecord, milliseconds,
 };
 use proofrun_scan::Gate;
 
@@ -34,6 +37,7 @@ pub use self::checkup::{Check, Level};
 pub use self::doctor::doctor;
 use self::halt::Halt;
 pub use self::lock::{Pinned, lock};
+pub use self::remote::serve;
 
 /// A run gives an error only where it cannot leave a bundle.
 pub use proofrun_evidence::Error;
@@ -67,7 +71,18 @@ impl Run {
         for name in plan.selected().flat_map(|pair| &pair.scenario.canaries) {
             canaries.entry(name.clone()).or_insert_with(new_canary);
         }
-        let passwords = build::proxy_passwords(&plan);
+        let mut passwords = network::proxy_passwords(&plan);
+        for value in plan
+            .selected()
+            .flat_map(|pair| pair.scenario.all_secrets())
+            .filter_map(|name| plan.host_variables.get(name))
+        {
+            // A program may well print one line of a key, or trim its ends.
+            let parts = value.lines().map(str::trim).filter(|line| line.len() >= 32).chain([value.trim()]);
+            passwords.extend(parts.filter(|part| part.len() >= pair::prerequisites::SHORTEST_SECRET).map(String::from));
+        }
+        passwords.sort();
+        passwords.dedup();
         let known = canaries
             .values()
             .flat_map(|value| pieces_of(value).map(|piece| (CANARY, piece)))
@@ -164,38 +179,30 @@ impl Run {
             record.base = plan.base.as_ref().map(|origin| compare::run_base(&context, origin, &record)).transpose()?;
             stages::run(&context, &mut record)?;
         }
-        for (entry, count) in self.gate.allowed() {
-            record.scan.allowed.push(Allowed {
-                rule: entry.rule.clone(),
-                path: entry.path.clone(),
-                reason: entry.reason.clone(),
-                count,
-            });
-            if count == 0 && record.pairs.iter().all(|pair| pair.path.is_some()) {
-                context.note(&format!(
-                    "the allow entry for `{}` in `{}` matched nothing; remove it",
-                    entry.rule, entry.path
-                ));
+
+        let allowed = self.gate.allowed().map(|(entry, count)| Allowed {
+            rule: entry.rule.clone(),
+            path: entry.path.clone(),
+            reason: entry.reason.clone(),
+            count,
+        });
+        record.scan.absorb(ScanRecord { allowed: allowed.collect(), ..ScanRecord::default() });
+        if record.pairs.iter().all(|pair| pair.path.is_some()) {
+            for Allowed { rule, path, .. } in record.scan.allowed.iter().filter(|entry| entry.count == 0) {
+                context.note(&format!("the allow entry for `{rule}` in `{path}` matched nothing; remove it"));
             }
         }
         record.interrupted = context.is_interrupted();
         record.duration_ms = milliseconds(started.elapsed());
 
         let (manifest, conclusion) = staging.seal(&self.gate, record)?;
+        if plan.build_to.is_some() && conclusion.exit == Exit::Blocked && conclusion.counts.blocked == 0 {
+            return Ok(Exit::Passed);
+        }
         if let Some(base) = &manifest.run.base {
             emit(&Event::Compared { base, pairs: &manifest.run.compared() });
         }
-        emit(&Event::Finished {
-            not_required: plan.not_required.is_some(),
-            verdict: conclusion.verdict,
-            exit: conclusion.exit as u8,
-            counts: conclusion.counts,
-            open: &conclusion.open,
-            scan: &manifest.run.scan,
-            evidence_digest: manifest.evidence_digest,
-            duration_ms: milliseconds(started.elapsed()),
-            bundle: places.out.clone(),
-        });
+        emit(&Event::finished(&manifest, &conclusion, milliseconds(started.elapsed()), places.out.clone()));
         Ok(conclusion.exit)
     }
 }

@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proofrun_config::{Lock, Source};
 use proofrun_image::Image;
-use proofrun_model::{Event, ImageSource, InputRecord, Pair, PairEntry, RunRecord, Status};
+use proofrun_model::{
+    Event, ImageSource, InputRecord, LOCAL, LeftOut, OTHER_SHARD, Pair, PairEntry, RunRecord, Status,
+};
 use proofrun_sandbox::{Engine, Prepared};
 
+use crate::build::Built;
 use crate::halt::INTERRUPTED;
 use crate::images::{Resolved, Resolver};
-use crate::pair::{self, Fixtures, Outcome};
+use crate::pair::{self, Fixtures, Outcome, prerequisites};
 use crate::schedule::{self, Turn};
-use crate::{Context, Halt, Result, build, checkup, origin};
+use crate::{Context, Halt, Result, build, checkup, origin, remote};
 
 /// An image that is ready for sandboxes, with the subject in it.
 pub(crate) struct Ready<'a> {
@@ -21,106 +24,148 @@ pub(crate) struct Ready<'a> {
     pub commit: Option<String>,
 }
 
-/// All that pairs need. An image that could not be had holds the cause.
-struct Stage<'a> {
+/// What pairs need wherever they run. An image that could not be had holds the cause.
+pub(crate) struct Inputs {
+    pub subject: Option<Built>,
+    /// Each with what the subject needs in it.
+    pub images: BTreeMap<String, Result<Image, String>>,
+    pub commit: Option<String>,
     fixtures: Fixtures,
-    images: BTreeMap<&'a str, Result<Ready<'a>, String>>,
 }
 
 /// Fills in `record`.
 pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<()> {
     let plan = context.plan;
-    let not_run = |pair: &Pair, status, cause: &str| {
-        let entry = PairEntry::not_run(&pair.id, status, cause);
-        (context.emit)(&Event::Pair { entry: &entry, summary: None });
-        Outcome { entry, scan: Default::default(), snapshot_written: None }
-    };
-    let (selected, others): (Vec<&Pair>, Vec<&Pair>) = plan.pairs.iter().partition(|pair| pair.selected);
-    let mut outcomes: Vec<Outcome> = others.iter().map(|pair| not_run(pair, Status::Skip, "not selected")).collect();
+    let (mut outcomes, mut here, mut elsewhere) = (Vec::new(), Vec::new(), Vec::new());
+    for pair in &plan.pairs {
+        let is_here = pair.host.as_ref().is_none_or(|host| host == LOCAL) && plan.overrides.kubernetes.is_none();
+        match left_out(context, pair) {
+            Some(outcome) => outcomes.push(outcome),
+            None if is_here => here.push(pair),
+            None => elsewhere.push(pair),
+        }
+    }
 
-    let engine = context.needed(open_engine(context, record))?;
+    let needs_engine = !here.is_empty() || build::image_name(context).is_some();
+    let engine = context.needed(open_engine(context, needs_engine, record))?;
     let mut resolver = Resolver {
         store: &context.store,
         places: &plan.places,
         declared: &plan.images,
         instead: &plan.overrides.images,
         lock: &plan.lock,
-        platform: engine.as_ref().map(|engine| engine.platform()).unwrap_or_default(),
+        platform: engine.iter().flatten().next().map_or_else(proofrun_image::host_platform, |engine| engine.platform()),
         emit: Some(context.emit),
         interrupted: &|| context.is_interrupted(),
         resolved: BTreeMap::new(),
     };
-    let stage = match &engine {
-        Ok(engine) => context.needed(set_stage(context, &**engine, &mut resolver, record))?,
-        Err(cause) => Err(cause.clone()),
+    let (engine, inputs) = match &engine {
+        Ok(engine) => {
+            let pairs = [&here[..], &elsewhere].concat();
+            (engine.as_deref(), context.needed(gather(context, engine.as_deref(), &pairs, &mut resolver, record))?)
+        }
+        Err(cause) => (None, Err(cause.clone())),
     };
-    let run_pair = |pair: &Pair, turn: &mut Turn| match stage
-        .as_ref()
-        .and_then(|stage| Ok((stage, stage.images[&*pair.scenario.image].as_ref()?)))
-    {
-        _ if context.is_interrupted() => Ok(not_run(pair, Status::Blocked, INTERRUPTED)),
-        Ok((stage, image)) => pair::run(context, pair, image, &stage.fixtures, turn),
-        Err(cause) => Ok(not_run(pair, Status::Blocked, cause)),
-    };
-    let (memory, lookahead) = engine.as_ref().map_or((None, 0), |engine| (engine.memory(), engine.lookahead()));
-    if context.is_base() {
-        context.working("running the pairs");
+    record.images.extend(resolver.resolved.iter().map(|(name, resolved)| (name.clone(), resolved.record())));
+
+    match inputs {
+        Err(cause) if plan.build_to.is_some() => {
+            outcomes = plan
+                .pairs
+                .iter()
+                .map(|pair| Outcome::of(PairEntry::not_run(&pair.id, Status::Blocked, &cause)))
+                .collect();
+            context.note(&cause);
+        }
+        Err(cause) => outcomes.extend(here.iter().chain(&elsewhere).map(|pair| blocked(context, pair, &cause))),
+        Ok(ref inputs) if let Some((built, file)) = inputs.subject.as_ref().zip(plan.build_to.as_ref()) => {
+            context.needed(build::handed::write(context, built, record, file))?.map_err(crate::Error::Refused)?;
+            context.note(&format!("wrote {}; give it to `run --built`", file.display()));
+        }
+        Ok(ref inputs) => std::thread::scope(|scope| {
+            let others = (!elsewhere.is_empty()).then(|| scope.spawn(|| remote::run(context, &elsewhere, inputs)));
+            outcomes.extend(
+                engine
+                    .map(|engine| run_here(context, engine, &here, inputs, record))
+                    .transpose()?
+                    .into_iter()
+                    .flatten(),
+            );
+            let shares = others.map(|others| others.join().expect("a worker panicked")).transpose()?;
+            for share in shares.into_iter().flatten() {
+                record.scan.absorb(share.scan);
+                record.hosts.extend(share.name.map(|name| (name, share.host)));
+                outcomes.extend(share.outcomes);
+            }
+            Result::<()>::Ok(())
+        })?,
     }
-    outcomes.extend(schedule::run_all(
-        &selected,
-        schedule::Room { jobs: plan.overrides.jobs, lookahead, memory },
-        run_pair,
-    )?);
 
     outcomes.sort_by(|a, b| a.entry.id.cmp(&b.entry.id));
-
     for outcome in outcomes {
         record.pairs.push(outcome.entry);
         record.scan.absorb(outcome.scan);
         record.snapshots_changed.extend(outcome.snapshot_written);
     }
-    if context.is_base() {
-        return Ok(());
+    if !context.is_base() && plan.handover.is_none() {
+        let has_passed = |pair: &PairEntry| pair.status == Status::Pass || pair.excused;
+        record.snapshots_changed.extend(pair::prune_snapshots(context, record.pairs.iter().all(has_passed)));
+        pin_first_uses(context, &resolver);
     }
-    let removed = pair::prune_snapshots(context, record.pairs.iter().all(|pair| pair.status == Status::Pass));
-    record.snapshots_changed.extend(removed);
-    record.images = resolver.resolved.iter().map(|(name, resolved)| (name.clone(), resolved.record())).collect();
-    pin_first_uses(context, &resolver);
     Ok(())
 }
 
-fn open_engine(context: &Context, record: &mut RunRecord) -> Result<Box<dyn Engine>, Halt> {
-    let checks = checkup::project(context.plan);
+/// The outcome of a pair that is not to start.
+fn left_out(context: &Context, pair: &Pair) -> Option<Outcome> {
+    let skip = |cause: &str| PairEntry::not_run(&pair.id, Status::Skip, cause);
+    let entry = match pair.left_out {
+        _ if context.plan.build_to.is_some() => return Some(Outcome::of(skip("only the subject was built"))),
+        Some(LeftOut::OtherShard) => return Some(Outcome::of(skip(OTHER_SHARD))),
+        Some(LeftOut::NotSelected) => skip("not selected"),
+        Some(LeftOut::NotLive) => {
+            PairEntry { excused: true, ..skip(&format!("live: it needs --live={}", pair.scenario.live.as_deref()?)) }
+        }
+        None => prerequisites::lacking_variable(context, pair)?,
+    };
+    Some(Outcome::not_run(context, entry))
+}
+
+pub(crate) fn blocked(context: &Context, pair: &Pair, cause: &str) -> Outcome {
+    Outcome::not_run(context, PairEntry::not_run(&pair.id, Status::Blocked, cause))
+}
+
+fn open_engine(context: &Context, is_needed: bool, record: &mut RunRecord) -> Result<Option<Box<dyn Engine>>, Halt> {
+    // Whoever hands a share over has checked the project.
+    let checks = if context.plan.handover.is_none() { checkup::project(context.plan) } else { Vec::new() };
     let dirty = checks
         .iter()
         .filter(|check| check.level == checkup::Level::Warning && context.plan.working_tree.commit.is_some());
     dirty.for_each(|check| context.note(&check.message));
     checkup::verdict_on(checks)?;
-
+    if !is_needed {
+        return Ok(None);
+    }
     let choice = context.plan.overrides.engine.unwrap_or_default();
     let mut engine = proofrun_sandbox::open_engine(choice, &context.store, &|message| context.note(message))?;
     engine.reap_leftovers();
     (context.emit)(&Event::Engine(record.engine.insert(engine.record())));
-    Ok(engine)
+    Ok(Some(engine))
 }
 
-fn set_stage<'a>(
-    context: &Context<'a>,
-    engine: &'a dyn Engine,
+fn gather(
+    context: &Context,
+    engine: Option<&dyn Engine>,
+    pairs: &[&Pair],
     resolver: &mut Resolver,
     record: &mut RunRecord,
-) -> Result<Stage<'a>, Halt> {
+) -> Result<Inputs, Halt> {
     let (plan, strict) = (context.plan, context.plan.overrides.strict);
-    let for_pairs: BTreeSet<&str> = plan.selected().map(|pair| pair.scenario.image.as_str()).collect();
+    let for_pairs: BTreeSet<&str> = pairs.iter().map(|pair| pair.scenario.image.as_str()).collect();
     let for_build = build::image_name(context);
-    let pins = for_pairs
-        .iter()
-        .chain(&for_build)
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .map(|name| checkup::pin(resolver, name, strict));
-    checkup::verdict_on(pins.chain([checkup::caps(&engine.record(), strict)]))?;
-    let mut fixtures = Fixtures::freeze(context)?;
+    let unsettled = for_pairs.iter().chain(&for_build).filter(|_| plan.handover.is_none()).collect::<BTreeSet<_>>();
+    let pins = unsettled.into_iter().map(|name| checkup::pin(resolver, name, strict));
+    checkup::verdict_on(pins.chain(engine.map(|engine| checkup::caps(&engine.record(), strict))))?;
+    let fixtures = Fixtures::freeze(context)?;
 
     let checkout = origin::check_out(context)?;
     let source = checkout.as_ref().map_or(&plan.working_tree, |checkout| &checkout.source);
@@ -130,6 +175,10 @@ fn set_stage<'a>(
     }
 
     let mut image = |name: &str| {
+        if let Some(digest) = plan.handover.as_ref().and_then(|handover| handover.images.get(name)) {
+            let image = Image::load(&context.store, *digest)?;
+            resolver.resolved.insert(name.into(), Resolved { image, pinned: true });
+        }
         let is_new = !resolver.resolved.contains_key(name);
         let resolved: Resolved =
             resolver.resolve(name).map_err(|halt| halt.about_image(name))?.expect("it may be made");
@@ -138,31 +187,55 @@ fn set_stage<'a>(
         }
         Ok::<_, Halt>(resolved.image)
     };
-    let subject = build::subject(context, engine, source, for_build.map(&mut image).transpose()?.as_ref(), record)?;
+    let builder = for_build.map(&mut image).transpose()?;
+    let subject = build::subject(context, engine.zip(builder.as_ref()), source, record)?;
     let mut images = BTreeMap::new();
     for name in for_pairs {
-        let ready = image(name).and_then(|image| {
+        let fitted = image(name).and_then(|image| {
+            subject.as_ref().map_or(Ok(image.clone()), |subject| subject.image(&context.store, &image))
+        });
+        images.insert(name.into(), context.needed(fitted)?);
+    }
+    let commit = plan.handover.as_ref().map_or(&source.commit, |handover| &handover.commit).clone();
+    Ok(Inputs { subject, images, commit, fixtures })
+}
+
+fn run_here(
+    context: &Context,
+    engine: &dyn Engine,
+    pairs: &[&Pair],
+    inputs: &Inputs,
+    record: &mut RunRecord,
+) -> Result<Vec<Outcome>> {
+    let mut images: BTreeMap<&str, Result<Ready, String>> = BTreeMap::new();
+    for name in pairs.iter().map(|pair| pair.scenario.image.as_str()).collect::<BTreeSet<_>>() {
+        let ready = inputs.images[name].clone().map_err(Halt::Blocked).and_then(|image| {
             let announce = || context.working(&format!("preparing the image `{name}`"));
-            let fitted =
-                subject.as_ref().map_or_else(|| Ok(image.clone()), |subject| subject.image(&context.store, &image))?;
-            let prepared = engine.prepare(&fitted, subject.as_ref().map(build::Built::for_engine), &announce);
-            Ok(Ready {
-                prepared: prepared.map_err(|error| Halt::from(error).about_image(name))?,
-                image,
-                commit: source.commit.clone(),
-            })
+            let prepared = engine.prepare(&image, inputs.subject.as_ref().map(Built::for_engine), &announce);
+            let prepared = prepared.map_err(|error| Halt::from(error).about_image(name))?;
+            Ok(Ready { prepared, image, commit: inputs.commit.clone() })
         });
         images.insert(name, context.needed(ready)?);
     }
-    for (pair, recipe) in plan.selected().filter_map(|pair| Some((pair, pair.recipe.as_ref()?))) {
-        let key = (recipe.name.clone(), pair.scenario.image.clone());
-        if let (Ok(ready), false) = (&images[&*key.1], fixtures.made.contains_key(&key)) {
-            let subject = subject.as_ref().map(|subject| subject.digest);
-            let made = pair::recipes::make(context, pair, recipe, (ready, subject), &fixtures, &mut record.scan);
-            fixtures.made.insert(key, context.needed(made)?);
+    for (pair, recipe) in pairs.iter().filter_map(|pair| Some((pair, pair.recipe.as_ref()?))) {
+        if let (Ok(ready), None) = (&images[&*pair.scenario.image], inputs.fixtures.made(pair)) {
+            let subject = inputs.subject.as_ref().map(|subject| subject.digest);
+            let made = pair::recipes::make(context, pair, recipe, (ready, subject), &inputs.fixtures, &mut record.scan);
+            inputs.fixtures.keep_made(pair, context.needed(made)?);
         }
     }
-    Ok(Stage { fixtures, images })
+
+    let run_pair = |pair: &Pair, turn: &mut Turn| match &images[&*pair.scenario.image] {
+        _ if context.is_interrupted() => Ok(blocked(context, pair, INTERRUPTED)),
+        Ok(ready) => pair::run(context, pair, ready, &inputs.fixtures, turn),
+        Err(cause) => Ok(blocked(context, pair, cause)),
+    };
+    if context.is_base() {
+        context.working("running the pairs");
+    }
+    let room =
+        schedule::Room { jobs: context.plan.overrides.jobs, lookahead: engine.lookahead(), memory: engine.memory() };
+    schedule::run_all(pairs, room, run_pair)
 }
 
 pub(crate) fn source_record(source: &Source) -> InputRecord {

@@ -71,11 +71,13 @@ pub struct Spec {
     pub userns: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Process {
     pub argv: Vec<String>,
     /// Exactly these variables.
     pub env: Environment,
+    /// Those of `env` that must show in no command line.
+    pub secrets: Vec<String>,
     pub cwd: String,
     pub stdin: String,
     /// All three streams are then its controlling terminal, whose output counts as stdout.
@@ -157,7 +159,9 @@ pub fn open_engine(choice: EngineChoice, store: &Store, note: &dyn Fn(&str)) -> 
         #[cfg(target_os = "linux")]
         EngineChoice::Native => Ok(Box::new(native::Native::probe(store, note)?)),
         #[cfg(not(target_os = "linux"))]
-        EngineChoice::Native => Err(Error::Unavailable("it needs Linux".into())),
+        EngineChoice::Native | EngineChoice::Nested => Err(Error::Unavailable("it needs Linux".into())),
+        #[cfg(target_os = "linux")]
+        EngineChoice::Nested => Ok(Box::new(docker::Nested::connect(store)?)),
         EngineChoice::Docker => Ok(Box::new(docker::Docker::connect(store)?)),
         EngineChoice::Auto => open_engine(EngineChoice::Native, store, note).or_else(|native| {
             let neither =

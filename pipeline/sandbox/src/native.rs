@@ -66,10 +66,7 @@ impl Native {
     }
 
     fn start_template(&self, rootfs: PathBuf, subject: Option<Subject>) -> Result<NativeImage<'_>> {
-        let read_only = subject.iter().map(|subject| (subject.folder.into(), inside::SUBJECT.into())).collect();
-        let template =
-            Template::start(&TemplateSpec { rootfs, read_only, uid: inside::UID, hostname: inside::HOSTNAME.into() })?;
-        Ok(NativeImage { engine: self, template })
+        Ok(NativeImage { engine: self, template: Template::start(&template_spec(rootfs, subject))? })
     }
 
     /// `None` where the caller has no more CPUs than that anyway.
@@ -156,39 +153,63 @@ struct NativeImage<'a> {
 
 impl Prepared for NativeImage<'_> {
     fn create(&self, spec: &Spec) -> Result<Box<dyn Sandbox + '_>> {
-        let Limits { memory, pids, disk, .. } = spec.limits;
+        let Limits { memory, pids, .. } = spec.limits;
         let cgroups = self.engine.cgroups.as_ref();
         // The hardware holds a cap of all its CPUs.
         let cpus = spec.limits.cpus.filter(|cpus| *cpus < self.engine.online_cpus as f64);
         let by_affinity = cpus.filter(|_| !cgroups.is_some_and(Cgroups::caps_cpu));
-        let host_file = |path: &str| (path.to_owned(), fs::read_to_string(path).unwrap_or_default());
-        let resolver = || {
-            vec![
-                host_file("/etc/resolv.conf"),
-                ("/etc/hosts".into(), format!("{}{}", inside::HOSTS, host_file("/etc/hosts").1)),
-            ]
-        };
         let cell = CellSpec {
-            writable: inside::WRITABLE.iter().chain(spec.writable).map(|folder| folder.to_string()).collect(),
-            disk,
-            network: spec.network,
-            replaced: if spec.network { resolver() } else { Vec::new() },
-            userns: spec.userns,
             affinity: by_affinity.map(|cpus| self.engine.affinity(cpus)).transpose()?.flatten(),
             watch: cgroups.is_none().then_some(Watch { memory, pids }),
+            ..cell_spec(spec)
         };
         let cgroup = cgroups.map(|cgroups| cgroups.create(CgroupLimits { memory, pids, cpus })).transpose()?;
-        let mut cell = self.template.fork(cell, cgroup.as_ref())?;
-        cell.wait_until_ready()?;
-        Ok(Box::new(NativeSandbox { cell, cgroup, sampled: Ended::default() }))
+        Ok(Box::new(NativeSandbox::of(self.template.fork(cell, cgroup.as_ref())?, cgroup)?))
+    }
+}
+
+pub(crate) fn template_spec(rootfs: PathBuf, subject: Option<Subject>) -> TemplateSpec {
+    let read_only = subject.iter().map(|subject| (subject.folder.into(), inside::SUBJECT.into())).collect();
+    TemplateSpec { rootfs, read_only, uid: inside::UID, hostname: inside::HOSTNAME.into() }
+}
+
+/// With no cap but the disk's.
+pub(crate) fn cell_spec(spec: &Spec) -> CellSpec {
+    let host_file = |path: &str| (path.to_owned(), fs::read_to_string(path).unwrap_or_default());
+    let resolver = || {
+        vec![
+            host_file("/etc/resolv.conf"),
+            ("/etc/hosts".into(), format!("{}{}", inside::HOSTS, host_file("/etc/hosts").1)),
+        ]
+    };
+    CellSpec {
+        writable: inside::WRITABLE.iter().chain(spec.writable).map(|folder| folder.to_string()).collect(),
+        disk: spec.limits.disk,
+        network: spec.network,
+        replaced: if spec.network { resolver() } else { Vec::new() },
+        userns: spec.userns,
+        affinity: None,
+        watch: None,
     }
 }
 
 /// The cell comes first, so that it is dropped before its cgroup is removed.
-struct NativeSandbox {
+pub(crate) struct NativeSandbox {
     cell: Cell,
     cgroup: Option<Cgroup>,
     sampled: Ended,
+}
+
+impl NativeSandbox {
+    pub fn of(cell: Cell, cgroup: Option<Cgroup>) -> Result<NativeSandbox> {
+        let mut sandbox = NativeSandbox { cell, cgroup, sampled: Ended::default() };
+        sandbox.cell.wait_until_ready()?;
+        Ok(sandbox)
+    }
+
+    pub fn into_cell(self) -> Cell {
+        self.cell
+    }
 }
 
 fn hand_on(event: Output, output: OutputSink, sampled: &mut Ended) -> Option<i32> {
@@ -208,7 +229,7 @@ impl Sandbox for NativeSandbox {
         Ok(self.cell.put(write)?)
     }
 
-    fn start(&mut self, Process { argv, env, cwd, stdin, terminal }: Process) -> Result<()> {
+    fn start(&mut self, Process { argv, env, cwd, stdin, terminal, .. }: Process) -> Result<()> {
         let terminal = terminal.map(|size| (size.columns, size.rows));
         Ok(self.cell.start(Command { argv, env: env.into_iter().collect(), cwd, stdin, terminal })?)
     }

@@ -124,7 +124,7 @@ impl Tree {
         mut mtime: impl FnMut(&Entry) -> u64,
     ) -> io::Result<()> {
         for entry in &self.entries {
-            let (from, to) = (self.location(entry), folder.join(&entry.path));
+            let (from, to) = (self.location(entry), folder.iter().chain(&entry.path).collect::<PathBuf>());
             to.parent().map_or(Ok(()), |parent| archive.folder(parent))?;
             let folder_time = std::mem::replace(&mut archive.mtime, mtime(entry));
             let digest = if entry.kind == Kind::Link {

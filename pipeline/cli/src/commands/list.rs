@@ -12,12 +12,7 @@ use crate::failure::Failure;
 use crate::terminal::Terminal;
 
 pub fn list(start: Option<PathBuf>, List { selection, json }: List) -> Result<Exit, Failure> {
-    let overrides = Overrides {
-        filters: selection.filters,
-        fixtures: selection.fixtures,
-        tags: selection.tags,
-        ..Overrides::default()
-    };
+    let overrides = Overrides::from(selection);
     let run = Run::new(Plan::new(Request { start, overrides, ..Request::default() })?)?;
     let (terminal, pairs) = (Terminal::new(run.gate()), run.plan().selected());
     if json {
@@ -30,6 +25,7 @@ pub fn list(start: Option<PathBuf>, List { selection, json }: List) -> Result<Ex
                 "image": scenario.image,
                 "description": scenario.description,
                 "tags": scenario.tags,
+            "live": scenario.live,
                 "steps": scenario.steps.len(),
             })
         };

@@ -5,6 +5,7 @@ mod doctor;
 mod keys;
 mod list;
 mod lock;
+mod merge;
 mod publish;
 mod replay;
 mod run;
@@ -22,6 +23,11 @@ pub fn dispatch(Arguments { start, command }: Arguments) -> Result<Exit, Failure
     let exit = match command {
         Command::Run(arguments) => run::run(start, arguments),
         Command::Compare(arguments) => run::compare(start, arguments),
+        Command::Build(arguments) => run::build(start, arguments),
+        Command::Merge(arguments) => merge::merge(start, arguments),
+        Command::Serve => {
+            Ok(proofrun_runner::serve(&crate::terminal::gate_near(None)).map_or(Exit::Blocked, |()| Exit::Passed))
+        }
         Command::List(arguments) => list::list(start, arguments),
         Command::Verify(arguments) => verify::verify(start, arguments),
         Command::Publish(arguments) => publish::publish(start, arguments),

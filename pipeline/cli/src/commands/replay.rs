@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use proofrun_config::Request;
-use proofrun_evidence::{Demands, differing_inputs, differing_pairs, verify};
+use proofrun_evidence::{Absent, Demands, differing_inputs, differing_pairs, verify};
 use proofrun_model::{Doing, Exit, Overrides, RunRecord, SubjectMode};
 use proofrun_source::Repository;
 
@@ -38,7 +38,11 @@ pub fn replay(start: Option<PathBuf>, Replay { bundle, engine, jobs, out }: Repl
 
     let clone = tempfile::tempdir().doing("create", std::env::temp_dir())?;
     repository.copy_at(commit, &clone.path().join("clone"))?;
-    let Overrides { filters, fixtures, tags, expect, images, .. } = was.run.overrides.clone();
+    let Overrides { filters, fixtures, tags, expect, images, shard, live, .. } = was.run.overrides.clone();
+    if live.is_some() {
+        Terminal::new(&gate_near(start.as_deref()))
+            .line("note     the proof ran live lanes, and a replay never does: they would get your secrets");
+    }
     let rev = was.run.source.commit.clone().filter(|source| source != commit);
     let overrides = Overrides {
         filters,
@@ -46,6 +50,7 @@ pub fn replay(start: Option<PathBuf>, Replay { bundle, engine, jobs, out }: Repl
         tags,
         expect,
         images,
+        shard,
         rev,
         engine,
         jobs: jobs.map(usize::from),
@@ -73,7 +78,7 @@ pub fn replay(start: Option<PathBuf>, Replay { bundle, engine, jobs, out }: Repl
         return Ok(Exit::Passed);
     }
     let is_open = now.counts.blocked > was.counts.blocked && now.verdict != proofrun_model::Verdict::Failed;
-    let lines = [differing_inputs(&was.run, &now.run), differing_pairs(&was.run, &now.run)].concat();
+    let lines = [differing_inputs(&was.run, &now.run, Absent::Differs), differing_pairs(&was.run, &now.run)].concat();
     let heading = if is_open { "not found out: some of it could not run here" } else { "not the same" };
     terminal.line(&format!("\n{heading}. The verdict was `{}`, and is `{}`", was.verdict, now.verdict));
     lines.iter().take(MAX_LISTED).for_each(|line| terminal.line(&format!("  {line}")));

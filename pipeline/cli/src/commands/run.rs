@@ -1,4 +1,4 @@
-//! `proofrun run` and `proofrun compare`.
+//! `proofrun run`, `compare` and `build`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,10 +15,32 @@ use crate::reporter::Reporter;
 use crate::terminal::Terminal;
 
 pub fn run(start: Option<PathBuf>, arguments: arguments::Run) -> Result<Exit, Failure> {
-    let arguments::Run { common, update, expect, from, candidate, reproducible, save_subject } = arguments;
-    let overrides =
-        Overrides { update, expect, from, reproducible, candidate: candidate.is_some(), ..Overrides::default() };
-    with_common(Request { start, candidate, save_subject, overrides, ..Request::default() }, common)
+    let arguments::Run {
+        common,
+        update,
+        expect,
+        from,
+        candidate,
+        reproducible,
+        save_subject,
+        shard,
+        built,
+        hosts,
+        kubernetes,
+    } = arguments;
+    let overrides = Overrides {
+        update,
+        expect,
+        from,
+        reproducible,
+        candidate: candidate.is_some(),
+        shard,
+        built: built.is_some(),
+        hosts,
+        kubernetes: kubernetes.map(usize::from),
+        ..Overrides::default()
+    };
+    with_common(Request { start, candidate, save_subject, built, overrides, ..Request::default() }, common)
 }
 
 pub fn compare(
@@ -29,11 +51,20 @@ pub fn compare(
     with_common(Request { start, overrides, ..Request::default() }, common)
 }
 
+pub fn build(
+    start: Option<PathBuf>,
+    arguments::Build { to, engine, strict, reproducible }: arguments::Build,
+) -> Result<Exit, Failure> {
+    let overrides = Overrides { engine, strict, reproducible, ..Overrides::default() };
+    execute(Request { start, build_to: Some(to), overrides, ..Request::default() }, false)
+}
+
 fn with_common(request: Request, common: arguments::Common) -> Result<Exit, Failure> {
     let overrides = Overrides {
         filters: common.selection.filters,
         fixtures: common.selection.fixtures,
         tags: common.selection.tags,
+        live: common.selection.live,
         engine: common.engine,
         jobs: common.jobs.map(usize::from),
         strict: common.strict,
@@ -75,6 +106,7 @@ fn command_to_repeat(Request { start, candidate, overrides, .. }: &Request) -> V
     ]
     .concat();
     words.extend(flag("--engine", engine));
+    words.extend(overrides.live.as_ref().map(|_| "--live".into()));
     words.extend(
         overrides.images.iter().flat_map(|(name, reference)| flag("--image", Some(format!("{name}={reference}")))),
     );

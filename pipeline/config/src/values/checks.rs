@@ -58,6 +58,7 @@ fn normalizer(value: Value) -> Result<Normalizer, String> {
     Ok(Normalizer { name: name.to_uppercase(), pattern: regex(pattern)?, numbered })
 }
 
+value!(AnyTable(serde_json::Value) = |value| table(value).map(|table| json(table.into())));
 value!(Name(String) = |value| plain_name(string(value)?));
 value!(OneRegex(Regex) = |value| regex(&string(value)?));
 value!(Normalizers(Vec<Normalizer>) = |value| items(value, normalizer));

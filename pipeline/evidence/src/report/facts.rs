@@ -76,6 +76,8 @@ impl Story<'_> {
         }));
         let unpinned: Vec<&str> =
             run.images.iter().filter(|(_, image)| !image.pinned).map(|(name, _)| &**name).collect();
+        let mut engines =
+            run.engine.iter().chain(run.hosts.values().filter_map(|host| Some(&host.facts.as_ref()?.engine)));
         let weaknesses = [
             (
                 run.source.dirty == Some(true) || run.suite.dirty == Some(true),
@@ -86,10 +88,7 @@ impl Story<'_> {
                 "The subject was handed over ready, and is bound to no commit.".into(),
             ),
             (!unpinned.is_empty(), format!("No pin vouches for the image \"{}\".", unpinned.join("\", \""))),
-            (
-                run.engine.as_ref().is_some_and(|engine| engine.caps == Caps::Watchdog),
-                "A watchdog held the caps, not the kernel.".into(),
-            ),
+            (engines.any(|engine| engine.caps == Caps::Watchdog), "A watchdog held the caps, not the kernel.".into()),
             (!run.scan.withheld.is_empty(), format!("The scan withheld {}.", counted(run.scan.withheld.len(), "file"))),
         ];
         gaps.extend(weaknesses.into_iter().filter_map(|(applies, gap)| applies.then_some(gap)));
@@ -136,6 +135,13 @@ pub(super) fn bindings(run: &RunRecord) -> Vec<Binding> {
     }));
     let lane = if run.overrides.strict { ", strict" } else { "" };
     all.extend(run.engine.iter().map(|engine| binding("engine", None, &format!("{engine}{lane}"))));
+    all.extend(run.shards.map(|count| binding("merged from", None, &counted(count, "shard"))));
+    all.extend(run.hosts.iter().take(MAX_CAUSES).map(|(name, host)| {
+        let remark = host.facts.as_ref().map_or("not reached".into(), |facts| {
+            format!("{}, Linux {}, {}", facts.platform, facts.kernel, facts.engine)
+        });
+        binding(&format!("host \"{name}\""), None, &remark)
+    }));
     let allowed: u64 = run.scan.allowed.iter().map(|entry| entry.count).sum();
     let (findings, withheld) = (counted(run.scan.findings.len(), "finding"), run.scan.withheld.len());
     all.push(binding("scan", None, &format!("{findings}, {allowed} allowed, {withheld} withheld")));

@@ -24,7 +24,11 @@ type Scenario<'a> = (&'a str, BTreeMap<&'a str, Row<'a>>);
 pub(super) fn grids<'a>(story: &Story<'a>, max_columns: usize) -> Vec<Grid<'a>> {
     let mut scenarios: BTreeMap<&str, BTreeMap<&str, Row>> = BTreeMap::new();
     for pair in story.pairs() {
-        let (scenario, fixture) = pair.entry.id.split_once('@').unwrap_or((&pair.entry.id, ""));
+        let (scenario, fixture) = pair
+            .entry
+            .id
+            .split_once('@')
+            .unwrap_or_else(|| pair.entry.id.split_at(pair.entry.id.find('#').unwrap_or(pair.entry.id.len())));
         scenarios.entry(scenario).or_default().insert(fixture, pair);
     }
     let fixtures: BTreeSet<&str> = scenarios.values().flat_map(|row| row.keys().copied()).collect();

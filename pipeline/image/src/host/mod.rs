@@ -6,11 +6,11 @@ mod gather;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Digester, Doing};
+use proofrun_model::{Digest, Digester, Doing};
 use proofrun_source::Stamp;
 
 use self::gather::Gathered;
-use crate::{Error, Image, Result, Workshop, oci};
+use crate::{Error, Image, Result, Store, Workshop, oci};
 
 /// Searched for the shell and the core utilities, so that those do not depend on the caller's `PATH`.
 const SYSTEM_FOLDERS: [&str; 3] = ["/usr/bin", "/bin", "/run/current-system/sw/bin"];
@@ -20,6 +20,19 @@ const CORE: &str = "sh [ awk base32 base64 basename cat chmod cksum cmp comm cp 
     expand expr false find fold grep gzip head hostname id install join kill ln ls md5sum mkdir mkfifo mktemp mv nice nl \
     nohup nproc od paste printenv printf pwd readlink realpath rm rmdir sed seq setsid sha1sum sha256sum sha512sum sleep \
     sort split stat stty tac tail tar tee test timeout touch tr true truncate tty uname uniq wc whoami xargs yes";
+
+/// This very program with its libraries, on the usual `PATH`.
+pub fn runner_image(store: &Store) -> Result<Image> {
+    let program = std::env::current_exe().doing("find", "this program")?;
+    let key = Digester::new("runner image 1").field(program.as_os_str().as_encoded_bytes()).finish();
+    crate::remembered(store, Some(&|| {}), key, || {
+        let mut gathered = Gathered::default();
+
+        gathered.add_command("proofrun", &program)?;
+        gathered.add_libraries()?;
+        gathered.into_image(store)
+    })
+}
 
 pub(crate) fn image(workshop: &Workshop, tools: &[String], paths: &[PathBuf]) -> Result<Image> {
     if !cfg!(target_os = "linux") {
@@ -49,10 +62,16 @@ pub(crate) fn image(workshop: &Workshop, tools: &[String], paths: &[PathBuf]) ->
         paths.iter().try_for_each(|path| gathered.add(path))?;
         gathered.add_libraries()?;
 
-        let stamp = Stamp::of(gathered.host_paths());
-        let layer = workshop.store.keep_blob(|out| gathered.write(out))?;
-        Ok((oci::keep_single_layer(workshop.store, layer, &oci::host_platform())?, stamp))
+        gathered.into_image(workshop.store)
     })
+}
+
+impl Gathered {
+    fn into_image(self, store: &Store) -> Result<(Digest, Stamp)> {
+        let stamp = Stamp::of(self.host_paths());
+        let layer = store.keep_blob(|out| self.write(out))?;
+        Ok((oci::keep_single_layer(store, layer, &oci::host_platform())?, stamp))
+    }
 }
 
 /// A tool is a name on `PATH`, or a path.

@@ -61,6 +61,18 @@ impl Cgroups {
         files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok()).min()
     }
 
+    /// The file that counts memory kills in this process's group, and that group's caps on memory and processes.
+    pub(crate) fn own() -> Result<(File, [Option<u64>; 2])> {
+        let find = |controller, names: [&str; 2]| {
+            let group = mounts::own_group(Some(controller)).ok()?.or_else(|| mounts::own_group(None).ok()?)?;
+            names.into_iter().map(|name| group.join(name)).find(|file| file.exists())
+        };
+        let number = |file: Option<PathBuf>| fs::read_to_string(file?).ok()?.trim().parse().ok();
+        let caps = [find("memory", ["memory.max", "memory.limit_in_bytes"]), find("pids", ["pids.max"; 2])].map(number);
+        let kills = find("memory", ["memory.events", "memory.oom_control"]).ok_or(io::ErrorKind::NotFound.into());
+        Ok((kills.and_then(File::open).to("read the container's memory counters")?, caps))
+    }
+
     pub fn caps_cpu(&self) -> bool {
         match &self.layout {
             Layout::V1(hierarchies) => hierarchies.caps_cpu(),
@@ -109,7 +121,7 @@ impl Cgroup {
     pub(crate) fn entrances(&self) -> Result<(Join, Vec<OwnedFd>)> {
         let open = |folder: &PathBuf| match self.join {
             Join::WriteTasks => File::options().write(true).open(folder.join("tasks")).map(OwnedFd::from),
-            Join::CloneInto => File::open(folder).map(OwnedFd::from),
+            Join::CloneInto | Join::Inherit => File::open(folder).map(OwnedFd::from),
         };
         Ok((self.join, self.folders.iter().map(open).collect::<io::Result<_>>().to("open the cgroup")?))
     }

@@ -19,7 +19,7 @@ use self::spawn::Spawner;
 use self::streams::Streams;
 use self::watchdog::Watchdog;
 use crate::sys::{self, SingleThreaded};
-use crate::wire::{self, CHUNK, Command, Ended, Fork, Reply, Request, Tag, TemplateSpec};
+use crate::wire::{self, CHUNK, Command, Ended, Fork, Join, Reply, Request, Tag, TemplateSpec};
 use crate::{Operation, Result};
 
 /// More than a terminal can hold. The kernel counts only the first of its buffers.
@@ -31,15 +31,16 @@ pub(crate) fn run(
     template: &TemplateSpec,
     fork: &Fork,
     owner: (Uid, Gid),
-    cgroup: Vec<OwnedFd>,
+    mut cgroup: Vec<OwnedFd>,
 ) -> Result<()> {
     setup::enter(single, template, &fork.cell, owner)?;
     sys::ignore_signal(libc::SIGCHLD, false);
+    let kills = (fork.join == Join::Inherit).then(|| cgroup.pop()).flatten();
     let init = Init {
         control,
         exits: sys::child_exits().to("watch for exits")?,
         spawner: Spawner { single, fork, cgroup },
-        watchdog: Watchdog::new(&fork.cell),
+        watchdog: Watchdog::new(&fork.cell, kills),
         step: None,
         pipes: Vec::new(),
         buffer: Vec::new(),

@@ -46,6 +46,11 @@ impl Spawner<'_> {
         if self.fork.join == Join::WriteTasks {
             self.cgroup.iter().try_for_each(|tasks| rustix::io::write(tasks, b"0").map(drop)).to("join the cgroup")?;
         }
+        if self.fork.join == Join::Inherit {
+            // The container's cap covers pid 1 and the relay too, and the kernel must pick the step instead.
+            process::set_dumpable_behavior(process::DumpableBehavior::Dumpable).to("open /proc/self")?;
+            crate::set("/proc/self/oom_score_adj", 1000)?;
+        }
         self.single.unshare(UnshareFlags::NEWCGROUP).to("hide the host's cgroups")?;
         if let Some(watch) = self.fork.cell.watch {
             // Counted for each user namespace. It lies a little above the cap, so that a sample can show the excess.

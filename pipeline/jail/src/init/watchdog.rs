@@ -1,6 +1,7 @@
 //! Samples what a sandbox uses. It always watches the disk; without a cgroup it also holds memory and processes.
 
 use std::fs;
+use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use super::setup::{SCRATCH, SHM};
@@ -13,11 +14,14 @@ pub(super) struct Watchdog<'a> {
     cell: &'a CellSpec,
     due: Instant,
     seen: Ended,
+    /// A container's counter of memory kills, and where it stood at first.
+    kills: Option<(OwnedFd, u64)>,
 }
 
 impl Watchdog<'_> {
-    pub fn new(cell: &CellSpec) -> Watchdog<'_> {
-        Watchdog { cell, due: Instant::now() + WATCH_INTERVAL, seen: Ended::default() }
+    pub fn new(cell: &CellSpec, kills: Option<OwnedFd>) -> Watchdog<'_> {
+        let kills = kills.map(|file| (memory_kills(&file), file)).map(|(first, file)| (file, first));
+        Watchdog { cell, due: Instant::now() + WATCH_INTERVAL, seen: Ended::default(), kills }
     }
 
     pub fn until_due(&self) -> Duration {
@@ -46,6 +50,7 @@ impl Watchdog<'_> {
 
     /// Takes a last sample for a step, and starts the next step's peak afresh.
     pub fn report(&mut self) -> Ended {
+        self.seen.over_memory |= self.kills.as_ref().is_some_and(|(file, first)| memory_kills(file) > *first);
         self.sample();
         Ended { peak_memory: self.seen.peak_memory.take(), ..self.seen }
     }
@@ -78,6 +83,15 @@ impl Watchdog<'_> {
         self.seen.peak_memory = self.seen.peak_memory.max(Some(bytes));
         self.seen.over_memory |= bytes > watch.memory;
     }
+}
+
+fn memory_kills(counters: &OwnedFd) -> u64 {
+    let mut text = [0; 512];
+    let length = rustix::io::pread(counters, &mut text, 0).unwrap_or(0);
+    String::from_utf8_lossy(&text[..length])
+        .lines()
+        .find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
+        .unwrap_or(0)
 }
 
 /// Sums the named fields of one `/proc/PID` file over processes. One that has just exited counts as nothing.

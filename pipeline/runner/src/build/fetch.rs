@@ -2,36 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use proofrun_config::Plan;
 use proofrun_image::Key;
-use proofrun_model::{Command, Digest, Environment, Reason, inside};
-use proofrun_sandbox::{Prepared, Sandbox};
+use proofrun_model::{Command, Digest, Reason, inside};
+use proofrun_sandbox::Prepared;
 use proofrun_source::{Stamp, Tree};
 use serde::{Deserialize, Serialize};
 
 use super::Build;
 use super::source::Sources;
+use crate::network::lend_network_settings;
 use crate::{Halt, stash};
-
-const CERTIFICATES: &str = "/tmp/.proofrun-ca.crt";
-/// Where distributions keep their bundle.
-const HOST_CERTIFICATES: [&str; 4] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/ssl/cert.pem",
-];
-/// Each tool has a name of its own for that file.
-const CERTIFICATE_VARIABLES: [&str; 7] = [
-    "SSL_CERT_FILE",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "CARGO_HTTP_CAINFO",
-    "PIP_CERT",
-    "REQUESTS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-];
-const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
 pub(super) struct Fetched {
     pub tar: PathBuf,
@@ -115,27 +95,4 @@ impl Build<'_> {
             }
         }
     }
-}
-
-/// The host's proxy settings and CA certificates, as variables.
-fn lend_network_settings(sandbox: &mut dyn Sandbox) -> Result<Environment, Halt> {
-    let mut env = proxy_settings();
-    let candidates = std::env::var_os("SSL_CERT_FILE").into_iter().chain(HOST_CERTIFICATES.map(Into::into));
-    if let Some(certificates) = candidates.into_iter().find_map(|file| std::fs::read(file).ok()) {
-        sandbox.put_files(&[(CERTIFICATES, &certificates)])?;
-        env.extend(CERTIFICATE_VARIABLES.map(|name| (name.into(), CERTIFICATES.into())));
-    }
-    Ok(env)
-}
-
-fn proxy_settings() -> Environment {
-    let names = PROXY_VARIABLES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
-    names.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?))).collect()
-}
-
-/// The secrets that `fetch` is passed. One that is too short to tell from a word is left to the rule for URLs.
-pub(crate) fn proxy_passwords(plan: &Plan) -> Vec<String> {
-    let has_fetch = plan.subject.as_ref().is_some_and(|subject| subject.fetch.is_some());
-    let password = |url: String| Some(url.rsplit_once('@')?.0.rsplit("://").next()?.split_once(':')?.1.to_owned());
-    proxy_settings().into_values().filter_map(password).filter(|password| has_fetch && password.len() >= 8).collect()
 }

@@ -2,6 +2,7 @@
 
 mod caches;
 mod fetch;
+pub(crate) mod handed;
 mod nix;
 mod source;
 mod subjects;
@@ -21,7 +22,7 @@ use proofrun_sandbox::{Engine, Prepared, Process, Sandbox, Spec};
 use serde::{Deserialize, Serialize};
 
 use self::caches::Caches;
-pub(crate) use self::fetch::proxy_passwords;
+
 use self::source::Sources;
 pub(crate) use self::subjects::Built;
 use crate::execute::{Captured, Ran, execute};
@@ -65,19 +66,21 @@ pub(crate) fn image_name<'a>(context: &Context<'a>) -> Option<&'a str> {
         .plan
         .subject
         .as_ref()
-        .filter(|_| !matches!(context.origin, Origin::Candidate(_)))
+        .filter(|_| !matches!(context.origin, Origin::Candidate(_)) && context.plan.built.is_none())
         .map(|subject| subject.image.as_str())
 }
 
 /// Builds the subject, or takes the candidate. A failed build is recorded, and blocks the pairs.
 pub(crate) fn subject(
     context: &Context,
-    engine: &dyn Engine,
+    builder: Option<(&dyn Engine, &Image)>,
     source: &Source,
-    image: Option<&Image>,
     record: &mut RunRecord,
 ) -> Result<Option<Built>, Halt> {
-    let (built, commit) = match (context.origin, context.plan.subject.as_ref().zip(image)) {
+    let (built, commit) = match (context.origin, context.plan.subject.as_ref().zip(builder)) {
+        _ if let Some(file) = &context.plan.built => {
+            (handed::read(context, file, source, record)?, source.commit.clone())
+        }
         (Origin::Candidate(folder), _) => {
             let copy = Built::copy_of(&context.store, folder)?;
             (
@@ -87,7 +90,7 @@ pub(crate) fn subject(
                 None,
             )
         }
-        (_, Some((subject, image))) => {
+        (_, Some((subject, (engine, image)))) => {
             let journal = Journal::new(context, "build".into());
             let commit = source.repository.as_ref().zip(source.commit.as_ref());
             let epoch = commit
@@ -273,6 +276,7 @@ impl<'a> Build<'a> {
         ]);
         Process {
             argv: command.argv(),
+            secrets: crate::network::with_logins(extra).collect(),
             env: environment::compose(self.image, [&prefix, extra, &self.subject.env]),
             cwd,
             ..Process::default()

@@ -24,7 +24,7 @@ pub(crate) struct Built {
     pub digest: Digest,
     pub files: Vec<Artifact>,
     /// What it needs of the Nix store.
-    closure: Option<Closure>,
+    pub(super) closure: Option<Closure>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl Built {
         Built { closure: Some(closure), ..self }
     }
 
-    pub(super) fn tree(&self) -> Result<Tree, Halt> {
+    pub fn tree(&self) -> Result<Tree, Halt> {
         Ok(Tree::of_folder(&self.folder)?)
     }
 

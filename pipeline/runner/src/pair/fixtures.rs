@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Seek};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use proofrun_model::{Doing, Pair, inside};
 use proofrun_sandbox::Sandbox;
@@ -21,8 +22,10 @@ pub(crate) struct Fixtures {
     /// By fixture. `None` is the source, for cram files.
     tars: HashMap<Option<String>, Range<u64>>,
     /// By fixture and image, the tar that a recipe left, or why there is none.
-    pub made: HashMap<(String, String), Result<PathBuf, String>>,
+    made: Mutex<HashMap<(Option<String>, String), Made>>,
 }
+
+type Made = Result<PathBuf, String>;
 
 fn has_tree(pair: &Pair) -> bool {
     pair.fixture.is_some() || pair.scenario.cram.is_some()
@@ -35,7 +38,7 @@ impl Fixtures {
             plan.selected().filter(|pair| has_tree(pair)).map(|pair| &pair.fixture).collect();
         let mut tars = HashMap::new();
         if names.is_empty() {
-            return Ok(Fixtures { spool: None, tars, made: HashMap::new() });
+            return Ok(Fixtures { spool: None, tars, made: Mutex::default() });
         }
         let spool = tempfile::tempfile_in(context.store.scratch()?.path()).doing("write to", &plan.places.cache)?;
         let mut out = BufWriter::with_capacity(BUFFER, &spool);
@@ -58,7 +61,22 @@ impl Fixtures {
             );
         }
         drop(out);
-        Ok(Fixtures { spool: Some(spool), tars, made: HashMap::new() })
+        Ok(Fixtures { spool: Some(spool), tars, made: Mutex::default() })
+    }
+
+    pub fn made(&self, pair: &Pair) -> Option<Made> {
+        self.made
+            .lock()
+            .expect("reading does not panic")
+            .get(&(pair.fixture.clone(), pair.scenario.image.clone()))
+            .cloned()
+    }
+
+    pub fn keep_made(&self, pair: &Pair, made: Made) {
+        self.made
+            .lock()
+            .expect("inserting does not panic")
+            .insert((pair.fixture.clone(), pair.scenario.image.clone()), made);
     }
 
     /// Fills `/work` with the pair's fixture, and its scenario's files on top.
@@ -72,9 +90,8 @@ impl Fixtures {
     }
 
     fn fill(&self, sandbox: &mut dyn Sandbox, pair: &Pair) -> Result<(), Halt> {
-        if let Some(recipe) = &pair.recipe {
-            let tar = self.made[&(recipe.name.clone(), pair.scenario.image.clone())].clone().map_err(Halt::Blocked)?;
-            stash::put_back(&tar, sandbox, None)?;
+        if let Some(made) = pair.recipe.as_ref().and_then(|_| self.made(pair)) {
+            stash::put_back(&made.map_err(Halt::Blocked)?, sandbox, None)?;
         } else if let Some((spool, range)) =
             self.spool.as_ref().zip(self.tars.get(&pair.fixture).filter(|_| has_tree(pair)))
         {

@@ -6,6 +6,7 @@ mod dialogue;
 mod ending;
 mod fixtures;
 mod leftovers;
+pub(crate) mod prerequisites;
 pub(crate) mod recipes;
 mod services;
 mod session;
@@ -33,6 +34,7 @@ use self::services::Service;
 use self::snapshots::Snapshots;
 pub(crate) use self::snapshots::prune_snapshots;
 use self::stubs::Calls;
+use crate::host_lock::HostLock;
 use crate::journal::{Ending, Journal};
 use crate::schedule::Turn;
 use crate::stages::Ready;
@@ -43,6 +45,17 @@ pub(crate) struct Outcome {
 
     pub scan: ScanRecord,
     pub snapshot_written: Option<String>,
+}
+
+impl Outcome {
+    pub fn of(entry: PairEntry) -> Outcome {
+        Outcome { entry, scan: ScanRecord::default(), snapshot_written: None }
+    }
+
+    pub fn not_run(context: &Context, entry: PairEntry) -> Outcome {
+        (context.emit)(&Event::Pair { entry: &entry, summary: None });
+        Outcome::of(entry)
+    }
 }
 
 struct PairRun<'a> {
@@ -59,8 +72,10 @@ struct PairRun<'a> {
     placeholders: Placeholders,
     calls: Calls,
     services: BTreeSet<String>,
-    /// Why a cram file does not apply here.
-    skipped: Option<&'static str>,
+    /// What it is lent of the host, if it has a network.
+    network: Environment,
+    /// Why it does not apply here.
+    skipped: Option<String>,
     /// Of its turn: what the sandbox took to create and destroy meanwhile is not the pair's.
     duration: Duration,
 }
@@ -80,7 +95,7 @@ pub(crate) fn run(
 
 fn spec(scenario: &Scenario) -> Spec {
     let writable: &[&str] = if scenario.cram.is_some() { &[inside::SOURCE] } else { &[] };
-    Spec { limits: scenario.limits, writable, network: false, userns: scenario.userns }
+    Spec { limits: scenario.limits, writable, network: scenario.network, userns: scenario.userns }
 }
 
 impl<'a> PairRun<'a> {
@@ -98,6 +113,7 @@ impl<'a> PairRun<'a> {
             placeholders: Placeholders::default(),
             calls: Calls::default(),
             services: BTreeSet::new(),
+            network: Environment::new(),
             skipped: None,
             duration: Duration::ZERO,
         }
@@ -107,6 +123,13 @@ impl<'a> PairRun<'a> {
         let scenario = &self.pair.scenario;
         let mut sandbox = ready.prepared.create(&spec(scenario))?;
         turn.begin();
+        let waiting = |holder: &str| {
+            self.context.note(&format!("{} waits for its live lane, which is held by {holder}", self.pair.id))
+        };
+        let lock = |label| {
+            HostLock::take(&format!("live {label}"), &self.pair.id, &waiting, &|| self.context.is_interrupted())
+        };
+        let lane = scenario.live.as_ref().map(lock).transpose()?;
         let started = Instant::now();
         let ran = fixtures.put(&mut *sandbox, self.pair).and_then(|()| match &scenario.cram {
             Some(file) => self.session(&mut *sandbox, ready, file),
@@ -115,10 +138,11 @@ impl<'a> PairRun<'a> {
 
         let stopped = sandbox.stop(&mut |_, _| {});
         let collected = match (&ran, &stopped) {
-            (Ok(()), Ok(_)) => self.collect(&mut *sandbox),
+            (Ok(()), Ok(_)) if self.skipped.is_none() => self.collect(&mut *sandbox),
             _ => Ok(()),
         };
         self.duration = started.elapsed();
+        drop(lane);
         turn.end();
         let (killed, error) = match (stopped, sandbox.destroy()) {
             (Ok(killed), Ok(())) => (killed, None),
@@ -182,7 +206,7 @@ impl<'a> PairRun<'a> {
         journal.store_transcript()?;
         let steps = std::mem::take(&mut journal.steps);
         let ending = |journal: &Journal, blocked: Option<&String>, steps: &[StepRecord]| {
-            ending::as_asked(context.plan, journal.ending(blocked), skipped, steps)
+            ending::as_asked(context.plan, journal.ending(blocked), skipped.as_deref(), steps)
         };
         let Ending { status, reason, cause } = ending(&journal, blocked.as_ref(), &steps);
         let summary = PairSummary {

@@ -59,12 +59,7 @@ impl Service<'_> {
         let started = Instant::now();
         let shell = |sandbox: &mut dyn Sandbox, script: &str, arguments: &[String]| {
             let argv = [&["sh", "-c", script, "sh"].map(String::from), arguments].concat();
-            execute(
-                context,
-                sandbox,
-                Process { argv, env: process.env.clone(), cwd: process.cwd.clone(), ..Process::default() },
-                self.limits,
-            )
+            execute(context, sandbox, Process { argv, ..process.clone() }, self.limits)
         };
         let (mut ran, earlier) = if let Action::Signal { signal, .. } = &step.action {
             if let Some(code) = self.exit(sandbox)? {

@@ -40,7 +40,7 @@ impl PairRun<'_> {
             env: environment::compose(&ready.image, [&variables, &scenario.env]),
             cwd,
             stdin: cram::script(file, &mark),
-            terminal: None,
+            ..Process::default()
         };
         let mut ran = execute(context, sandbox, process, scenario.limits)?;
 
@@ -48,7 +48,8 @@ impl PairRun<'_> {
         if ran.exit.is_some() && ran.breach.is_none() {
             let replies = cram::replies(&ran.stdout.bytes, &mark);
             if ran.exit == Some(SKIP) || file.commands.is_empty() {
-                self.skipped = Some(if file.commands.is_empty() { "it has no commands" } else { "it exited with 80" });
+                self.skipped =
+                    Some(if file.commands.is_empty() { "it has no commands" } else { "it exited with 80" }.into());
             } else {
                 let updated;
                 (checks, updated) = cram::judge(file, &replies, &tmp, &|bytes| context.mask(bytes));

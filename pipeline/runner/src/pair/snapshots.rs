@@ -21,7 +21,7 @@ pub(super) struct Snapshots<'a> {
 }
 
 fn name_of(pair: &Pair) -> PathBuf {
-    format!("{}.snap", pair.folder()).into()
+    format!("{}.snap", pair.stem()).into()
 }
 
 impl<'a> Snapshots<'a> {

@@ -12,29 +12,38 @@ use super::services::Service;
 use super::tree::Listing;
 use super::{PairRun, database, stubs, terminal};
 use crate::execute::{Ran, execute};
+use crate::network::{lend_network_settings, with_logins};
 use crate::stages::Ready;
 use crate::{Error, Halt, environment};
 
 impl PairRun<'_> {
     pub(super) fn steps(&mut self, sandbox: &mut dyn Sandbox, ready: &Ready) -> Result<(), Halt> {
         let (context, scenario) = (self.context, &self.pair.scenario);
-        self.variables = scenario.canaries.iter().map(|name| (name.clone(), context.canaries[name].clone())).collect();
+        let passed =
+            scenario.requires.variables.iter().map(|name| (name.clone(), context.plan.host_variables[name].clone()));
+        self.variables =
+            scenario.canaries.iter().map(|name| (name.clone(), context.canaries[name].clone())).chain(passed).collect();
         stubs::put(sandbox, scenario)?;
+        if scenario.network {
+            self.network = lend_network_settings(sandbox)?;
+        }
+        match self.lacking(sandbox, ready)? {
+            Some(why) if !scenario.optional => return Err(Halt::Blocked(why)),
+            why => self.skipped = why,
+        }
+        if self.skipped.is_some() {
+            return Ok(());
+        }
         for (step, number) in scenario.steps.iter().zip(1..) {
             let mut step = step.expanded(&self.variables).expect("the plan has checked the names");
             step.cwd = inside::join(inside::WORK, &step.cwd);
-            // It may name what only a later step captures.
-            let mut shared = scenario.env.clone();
-            shared.values_mut().for_each(|value| expand(value, &self.variables, |_| {}));
-            let for_terminal = terminal::variables(step.terminal.as_ref());
-            let mut env = environment::compose(&ready.image, [&for_terminal, &shared, &self.variables, &step.env]);
-            stubs::add_variables(scenario, &mut env);
+
             let process = Process {
                 argv: step.action.command().argv(),
-                env,
                 cwd: step.cwd.clone(),
                 stdin: step.stdin.clone(),
                 terminal: step.terminal.as_ref().map(|terminal| terminal.size),
+                ..self.environment(ready, Some(&step))
             };
             let limits = Limits { timeout: step.timeout, ..scenario.limits };
             let before =
@@ -72,6 +81,24 @@ impl PairRun<'_> {
             }
         }
         Ok(())
+    }
+
+    /// A process that has only its variables so far.
+    pub(super) fn environment(&self, ready: &Ready, step: Option<&Step>) -> Process {
+        let scenario = &self.pair.scenario;
+        // It may name what only a later step captures.
+        let mut shared = scenario.env.clone();
+        shared.values_mut().for_each(|value| expand(value, &self.variables, |_| {}));
+        let for_terminal = terminal::variables(step.and_then(|step| step.terminal.as_ref()));
+        let declared =
+            [&self.network, &for_terminal, &shared, &self.variables].into_iter().chain(step.map(|step| &step.env));
+        let mut env = environment::compose(&ready.image, declared);
+        stubs::add_variables(scenario, &mut env);
+        let mut secrets: Vec<String> =
+            scenario.secrets.iter().chain(step.iter().flat_map(|step| &step.secrets)).cloned().collect();
+        env.extend(secrets.iter().map(|name| (name.clone(), self.context.plan.host_variables[name].clone())));
+        secrets.extend(with_logins(&self.network));
+        Process { env, secrets, ..Process::default() }
     }
 
     fn checks(

@@ -50,13 +50,17 @@ launch() {
     echo 1000 >/proc/self/oom_score_adj
     exec >&3 2>&"${errors:-4}" 3>&- 4>&- 5<&-
     cd "$folder" 2>/dev/null || { printf 'proofrun: cannot enter %s\n' "$folder" >&2 && exit 126; }
+    # The step's first shell reads them from here.
+    [ -z "$secrets" ] || exec 6<<END
+$secrets
+END
     exec env -i "$@"
 }
 
-# step MARKER FOLDER STDIN VARIABLE=VALUE... PROGRAM ARGUMENT...
+# step MARKER FOLDER STDIN SECRETS VARIABLE=VALUE... PROGRAM ARGUMENT...
 step() {
-    marker=$1 folder=$2 input=$3 guard=
-    shift 3
+    marker=$1 folder=$2 input=$3 secrets=$4 guard=
+    shift 4
     # While pid 1 waits for a step, a guard takes the next line in its place: one that kills everything, or `:`.
     if [ $$ = 1 ]; then
         exec 5<&0
@@ -72,11 +76,11 @@ step() {
     while [ -n "$guard" ] && kill -0 "$guard"; do wait "$guard"; done
 }
 
-# The same in a shell whose own input and output are a terminal: on_terminal MARKER FOLDER '' VARIABLE=VALUE... PROGRAM...
+# The same in a shell whose own input and output are a terminal: on_terminal MARKER FOLDER '' SECRETS VARIABLE=VALUE... PROGRAM...
 # With nothing in $before, the report says that this shell is taken.
 on_terminal() {
-    marker=$1 folder=$2 errors=3 before=
-    shift 3
+    marker=$1 folder=$2 secrets=$4 errors=3 before=
+    shift 4
     (launch "$@")
     report "$marker" $? 4>/dev/null
 }

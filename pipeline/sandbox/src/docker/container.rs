@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
+use bollard::container::AttachContainerResults;
 use bollard::models::{
     ContainerCreateBody, HostConfig, HostConfigCgroupnsModeEnum, HostConfigLogConfig, Mount, MountType,
     ResourcesUlimits, VolumeCreateRequest,
 };
+use bollard::query_parameters::AttachContainerOptionsBuilder;
 use futures_util::future::try_join_all;
 use proofrun_model::{Limits, format_size, inside};
 
@@ -15,8 +17,28 @@ use super::{DockerImage, leftovers};
 use crate::{Error, Result, Spec};
 
 /// Pid 1 and its guard.
-const OWN_PROCESSES: u32 = 2;
+pub(super) const OWN_PROCESSES: u32 = 2;
 const CPU_PERIOD: f64 = 100_000.0;
+
+/// What a container's first process is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Role {
+    /// A shell that runs the steps of one sandbox.
+    Agent,
+    /// proofrun, which makes native sandboxes.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has the nested engine"))]
+    Relay,
+}
+
+impl Role {
+    fn command(self) -> Vec<String> {
+        match self {
+            #[cfg(target_os = "linux")]
+            Role::Relay => vec!["proofrun".into(), proofrun_jail::RELAY.into()],
+            _ => COMMAND.map(String::from).into(),
+        }
+    }
+}
 
 /// A container and its volumes. Dropping it removes them.
 pub(super) struct Container<'a> {
@@ -32,7 +54,7 @@ impl<'a> Container<'a> {
     }
 
     /// The archive calls cannot see a container's own tmpfs, but they can see a volume that is one.
-    pub fn for_sandbox(image: &DockerImage<'a>, spec: &Spec, writable: &[&str]) -> Result<Container<'a>> {
+    pub fn for_sandbox(image: &DockerImage<'a>, spec: &Spec, writable: &[&str], role: Role) -> Result<Container<'a>> {
         let engine = image.engine;
         let mut container = Container::empty(&engine.daemon);
         let Limits { memory, pids, disk, .. } = spec.limits;
@@ -62,7 +84,7 @@ impl<'a> Container<'a> {
         ulimits.extend(engine.daemon.is_podman.then(|| ulimit("nproc", 16384, 16384)));
         let cpus = engine.cpus_to_cap(spec.limits);
         // The kernel lets a nested sandbox mount /proc only while a whole one is in view.
-        let unmasked = spec.userns.then(Vec::new);
+        let unmasked = (spec.userns || role == Role::Relay).then(Vec::new);
         let host_config = HostConfig {
             memory: Some(memory as i64),
             // Equal means no swap.
@@ -74,7 +96,7 @@ impl<'a> Container<'a> {
             mounts: Some(mounts),
             readonly_rootfs: Some(true),
             cap_drop: Some(vec!["ALL".into()]),
-            security_opt: Some(engine.security_options(spec.userns)?),
+            security_opt: Some(engine.security_options(spec.userns, role)?),
             masked_paths: unmasked.clone(),
             readonly_paths: unmasked,
             cgroupns_mode: Some(HostConfigCgroupnsModeEnum::PRIVATE),
@@ -90,7 +112,7 @@ impl<'a> Container<'a> {
         };
         container.create(ContainerCreateBody {
             image: Some(image.tag.clone()),
-            entrypoint: Some(COMMAND.map(String::from).into()),
+            entrypoint: Some(role.command()),
             env: Some(vec![format!("PATH={}", image.path)]),
             hostname: Some(inside::HOSTNAME.into()),
             user: Some(format!("{0}:{0}", inside::UID)),
@@ -106,6 +128,14 @@ impl<'a> Container<'a> {
             ..ContainerCreateBody::default()
         })?;
         Ok(container)
+    }
+
+    /// Attaches first, so that nothing that it prints is missed.
+    pub fn start(&self) -> Result<AttachContainerResults> {
+        let options = AttachContainerOptionsBuilder::new().stream(true).stdin(true).stdout(true).stderr(true).build();
+        let attached =
+            self.daemon.call("attach to the container", self.daemon.api.attach_container(&self.id, Some(options)))?;
+        self.daemon.call("start the container", self.daemon.api.start_container(&self.id, None)).map(|_| attached)
     }
 
     pub fn create_volumes(&mut self, options: Vec<HashMap<String, String>>) -> Result<Vec<String>> {

@@ -6,6 +6,8 @@ mod daemon;
 mod files;
 mod images;
 mod leftovers;
+#[cfg(target_os = "linux")]
+mod nested;
 mod sandbox;
 mod seccomp;
 mod shell;
@@ -17,9 +19,11 @@ use bollard::models::{ContainerCreateBody, HostConfig};
 use proofrun_image::{Image, Loadable, Scratch, Store};
 use proofrun_model::{Caps, Doing, EngineRecord, Limits, inside};
 
-use self::container::Container;
+use self::container::{Container, Role};
 use self::daemon::{Daemon, PATIENCE};
 pub use self::images::DockerBuilder;
+#[cfg(target_os = "linux")]
+pub(crate) use self::nested::Nested;
 use self::sandbox::DockerSandbox;
 use crate::{Engine, Error, Prepared, Result, Sandbox, Spec, Subject};
 
@@ -64,20 +68,22 @@ impl Docker {
         limits.cpus.filter(|cpus| *cpus < self.cpus)
     }
 
-    fn security_options(&self, userns: bool) -> Result<Vec<String>> {
+    fn security_options(&self, userns: bool, role: Role) -> Result<Vec<String>> {
         let mut options = vec!["no-new-privileges".to_owned()];
         if !self.daemon.is_podman {
-            options.push(format!("seccomp={}", seccomp::profile(userns)));
+            options.push(format!("seccomp={}", seccomp::profile(userns, role)));
         } else if self.daemon.is_local {
             // Podman takes a profile only as a file on its own machine. A remote one keeps its default.
-            let file = self.scratch.path().join(format!("seccomp-{userns}.json"));
+            let file = self.scratch.path().join(format!("seccomp-{userns}-{role:?}.json"));
             let write = || {
                 let staged = tempfile::NamedTempFile::new_in(self.scratch.path())?;
-                std::fs::write(&staged, seccomp::profile(userns)).and_then(|()| Ok(staged.persist(&file).map(drop)?))
+                std::fs::write(&staged, seccomp::profile(userns, role))
+                    .and_then(|()| Ok(staged.persist(&file).map(drop)?))
             };
             write().doing("write", &file).map_err(proofrun_image::Error::from)?;
             options.push(format!("seccomp={}", file.display()));
         }
+        let userns = userns || role == Role::Relay;
         // The daemons' AppArmor profiles refuse every mount, even in a namespace of one's own.
         options.extend((userns && self.has_apparmor).then(|| "apparmor=unconfined".into()));
         options.extend((userns && self.daemon.is_podman).then(|| "unmask=ALL".into()));

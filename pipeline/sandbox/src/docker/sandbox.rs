@@ -5,12 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use bollard::exec::{CreateExecOptions, StartExecOptions, StartExecResults};
-use bollard::query_parameters::{AttachContainerOptionsBuilder, ResizeExecOptionsBuilder};
+use bollard::query_parameters::ResizeExecOptionsBuilder;
 use futures_util::StreamExt;
 use proofrun_model::{Found, ScreenSize, inside};
 
 use super::DockerImage;
-use super::container::Container;
+use super::container::{Container, Role};
 use super::daemon::PATIENCE;
 use super::shell::{COMMAND, Facts, Heard, Shell, TerminalScript};
 use crate::{Counters, Error, OutputSink, Process, Result, Sandbox, Spec};
@@ -46,9 +46,8 @@ enum State {
 impl<'a> DockerSandbox<'a> {
     pub fn create(image: &DockerImage<'a>, spec: &Spec) -> Result<DockerSandbox<'a>> {
         let writable: Vec<&str> = inside::WRITABLE.iter().chain(spec.writable).copied().collect();
-        let container = Container::for_sandbox(image, spec, &writable)?;
-        let (daemon, id) = (container.daemon, &container.id);
-        let options = AttachContainerOptionsBuilder::new().stream(true).stdin(true).stdout(true).stderr(true).build();
+        let container = Container::for_sandbox(image, spec, &writable, Role::Agent)?;
+        let daemon = container.daemon;
         let no_shell = |missing: &str| {
             Error::Unavailable(format!(
                 "the image has no `{missing}`, which the docker engine needs; use an image with a shell"
@@ -59,10 +58,8 @@ impl<'a> DockerSandbox<'a> {
             message if message.contains("executable file") && message.contains("not found") => no_shell("sh"),
             _ => error,
         };
-        let attached =
-            daemon.call("attach to the container", daemon.api.attach_container(id, Some(options))).map_err(explain)?;
+        let attached = container.start().map_err(explain)?;
         let mut shell = Shell::new(daemon, attached.input, attached.output);
-        daemon.call("start the container", daemon.api.start_container(id, None)).map_err(explain)?;
 
         shell.load_agent(&writable)?;
         shell.call("caps", &[])?;

@@ -2,13 +2,21 @@
 
 use serde_json::json;
 
+use super::container::Role;
+
 const EPERM: u32 = 1;
 const ENOSYS: u32 = 38;
 const CLONE_NEWUSER: u64 = 0x1000_0000;
 /// Linux's numbers for the Unix, IPv4, IPv6 and netlink families, whatever system proofrun itself runs on.
 const SOCKET_FAMILIES: [u64; 4] = [1, 2, 10, 16];
 
-pub(super) fn profile(userns: bool) -> String {
+/// Calls that act only with a capability, which a relay has in its own namespaces. It needs none of them but `mount`,
+/// `umount2`, `pivot_root`, `sethostname` and `setdomainname`.
+const PRIVILEGED: &str = "acct chroot clock_settime delete_module fanotify_init finit_module fsconfig fsmount fsopen fspick \
+    init_module ioperm iopl kexec_file_load kexec_load mount_setattr move_mount open_by_handle_at open_tree quotactl reboot setns \
+    settimeofday swapoff swapon vhangup";
+
+pub(super) fn profile(userns: bool, role: Role) -> String {
     let refuse = |names: &[&str], errno: u32, arguments| json!({ "names": names, "action": "SCMP_ACT_ERRNO", "errnoRet": errno, "args": arguments });
     let first_argument =
         |operator: &str, value: u64| json!([{ "index": 0, "op": operator, "value": value, "valueTwo": value }]);
@@ -32,7 +40,9 @@ pub(super) fn profile(userns: bool) -> String {
         .filter(|family| !SOCKET_FAMILIES.contains(family))
         .map(|family| first_argument("SCMP_CMP_EQ", family));
     rules.extend(others.chain([first_argument("SCMP_CMP_GT", last)]).map(|family| refuse(&["socket"], EPERM, family)));
-    if !userns {
+    if !userns && role == Role::Relay {
+        rules.push(refuse(&PRIVILEGED.split_whitespace().collect::<Vec<_>>(), EPERM, json!([])));
+    } else if !userns {
         rules.push(refuse(&["clone", "unshare"], EPERM, first_argument("SCMP_CMP_MASKED_EQ", CLONE_NEWUSER)));
         // Its flags are behind a pointer. C libraries fall back to `clone` on this error.
         rules.push(refuse(&["clone3"], ENOSYS, json!([])));

@@ -147,10 +147,16 @@ fn call(function: &str, marker: &str, arguments: &[String]) -> String {
     format!("{function} {marker} {}", arguments.iter().map(|argument| quote(argument)).collect::<Vec<_>>().join(" "))
 }
 
-fn arguments_of(Process { argv, env, cwd, stdin, .. }: Process) -> Vec<String> {
+fn arguments_of(Process { argv, env, secrets, cwd, stdin, .. }: Process) -> Vec<String> {
+    // `env` would show them in its own command line.
+    const TAKE_SECRETS: [&str; 4] =
+        ["sh", "-c", "NL='\n'; IFS= read -r line <&6; exec 6<&-; eval \"$line\"; exec \"$@\"", "sh"];
     let stdin = stdin.replace('\\', "\\\\").replace('\0', "\\0000");
-    let variables = env.iter().map(|(name, value)| format!("{name}={value}"));
-    [cwd, stdin].into_iter().chain(variables).chain(argv).collect()
+    let (hidden, plain): (Vec<_>, Vec<_>) = env.iter().partition(|(name, _)| secrets.contains(name));
+    let exports: String = hidden.iter().map(|(name, value)| format!("export {name}={}; ", quote(value))).collect();
+    let first = TAKE_SECRETS.into_iter().filter(|_| !hidden.is_empty()).map(String::from);
+    let variables = plain.iter().map(|(name, value)| format!("{name}={value}"));
+    [cwd, stdin, exports].into_iter().chain(variables).chain(first).chain(argv).collect()
 }
 
 /// A step on a terminal. It reaches the shell as a file, because a terminal would echo it and cut its long lines.

@@ -8,7 +8,7 @@ macro_rules! contract {
 
             fn case($lane: &$crate::support::Lane) $body
 
-            lanes!(native, native_as_another_user, docker, podman);
+            lanes!(native, native_as_another_user, docker, podman, nested);
         }
     )*};
 }

@@ -41,6 +41,6 @@ contract! {
         project.write("fixtures/f/token", &token);
         project.scenario("case", &format!("fixtures = ['f']\n{}", on_terminal("echo key: $(cat token)", "", "visual = 'a.svg'")));
         let outcome = project.run(&[]).fails_for("leak").never_shows(&token[4..20]);
-        assert!(outcome.file("pairs/case/f/visuals/01-a.svg").contains("key: [REDACTED"));
+        assert!(outcome.file("pairs/case/f/visuals/01-a.svg").contains("[REDACTED"));
     }
 }

@@ -34,7 +34,8 @@ impl Lane {
             }
             "native_as_another_user" => Err("root, to become another user"),
             "docker" if has_docker() => Ok(Lane { engine: "docker", ..Lane::native() }),
-            "docker" => Err("a Docker daemon and its CLI"),
+            "nested" if has_docker() => Ok(Lane { engine: "nested", ..Lane::native() }),
+            "docker" | "nested" => Err("a Docker daemon and its CLI"),
             "podman" if rustix::process::geteuid().is_root() && is_installed("podman") && is_installed("docker") => {
                 static PODMAN: OnceLock<(Service, String)> = OnceLock::new();
                 Ok(Lane {
@@ -85,7 +86,7 @@ impl Lane {
             assert!(listed.status.success(), "{}", String::from_utf8_lossy(&listed.stderr));
             String::from_utf8_lossy(&listed.stdout).lines().count()
         };
-        if self.engine == "docker" { count(&["ps", "--all"]) + count(&["volume", "ls"]) } else { 0 }
+        if self.engine != "native" { count(&["ps", "--all"]) + count(&["volume", "ls"]) } else { 0 }
     }
 
     pub fn proofrun(&self) -> Command {

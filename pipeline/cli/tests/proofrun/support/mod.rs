@@ -2,6 +2,7 @@
 
 mod browser;
 mod github;
+mod hosts;
 mod lane;
 mod outcome;
 mod project;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use browser::Browser;
 pub use github::{Fault, Github};
+pub use hosts::Hosts;
 pub use lane::Lane;
 pub use outcome::{Outcome, files_in};
 pub use project::{HOST_IMAGE, Project};

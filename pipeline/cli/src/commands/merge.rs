@@ -1,0 +1,39 @@
+//! `proofrun merge`.
+
+use std::path::PathBuf;
+
+use proofrun_evidence::{Staging, allow_as_recorded};
+use proofrun_model::{Event, Exit};
+use proofrun_scan::Gate;
+
+use crate::arguments::Merge;
+use crate::failure::Failure;
+use crate::reporter::Reporter;
+use crate::terminal::Terminal;
+
+pub fn merge(start: Option<PathBuf>, Merge { bundles, out }: Merge) -> Result<Exit, Failure> {
+    let ((mut policy, _), host, out) = (
+        proofrun_config::policy_near(start.as_deref())?,
+        proofrun_config::this_host(),
+        proofrun_config::resolve(&out)?,
+    );
+    if bundles
+        .iter()
+        .any(|bundle| bundle.canonicalize().is_ok_and(|bundle| bundle.starts_with(&out) || out.starts_with(bundle)))
+    {
+        return Err(Failure::new(Exit::Usage, "--out is one of the shards, or in or around one; name a new folder"));
+    }
+    let staging =
+        Staging::claim(&out, &proofrun_config::state_of(&out), || true)?.expect("it waits for as long as it takes");
+    let run = staging.merge(&bundles, &policy, &host)?;
+    allow_as_recorded(&mut policy, &run);
+    let gate = Gate::new(&policy, &host, &[]);
+    let (manifest, conclusion) = staging.seal(&gate, run)?;
+    Reporter::without_pairs(Terminal::new(&gate)).show(&Event::finished(
+        &manifest,
+        &conclusion,
+        manifest.run.duration_ms,
+        out,
+    ));
+    Ok(conclusion.exit)
+}

@@ -1,0 +1,80 @@
+//! Pairs on SSH hosts.
+
+use std::process::Stdio;
+
+use crate::shards::varied_project;
+use crate::support::{Hosts, Lane, Outcome, Project, Sleeper, is_installed, step, wait_until};
+
+const INVENTORY: &str = "[host.one]\nssh = 'one'\n[host.two]\nssh = 'two'\n";
+const NEEDS: &str = "Docker, ssh and /usr/sbin/sshd";
+
+fn can_host() -> bool {
+    Lane::named("docker").is_ok() && is_installed("ssh") && std::path::Path::new("/usr/sbin/sshd").exists()
+}
+
+fn run(project: &Project, hosts: &Hosts, arguments: &[&str]) -> Outcome {
+    project.finish(project.run_command(arguments).env("PATH", hosts.search_path()))
+}
+
+#[test]
+fn two_hosts_share_the_pairs_give_the_digest_of_one_machine_and_are_sent_each_thing_once() {
+    require!(can_host(), NEEDS);
+    let (project, hosts) = (varied_project(INVENTORY), Hosts::start(&["one", "two"]));
+    let here = project.run(&[]).proves().manifest();
+    let shared = run(&project, &hosts, &["--host", "one,two"]).proves().manifest();
+    assert_eq!(shared["evidence_digest"], here["evidence_digest"]);
+    project.proofrun(&["verify", ".proofrun/proof", "--commit", "HEAD"]).exits(0);
+    let again = run(&project, &hosts, &["--host", "one,two,local"]).proves().manifest();
+    for name in ["one", "two"] {
+        let host = &shared["hosts"][name];
+        assert!(shared["pairs"].as_array().unwrap().iter().any(|pair| pair["host"] == name));
+        assert!(
+            host["sent_bytes"].as_u64() > Some(1 << 20)
+                && host["cleaned_up"] == true
+                && host["facts"]["kernel"].is_string(),
+            "{host}"
+        );
+        assert!(again["hosts"][name]["sent_bytes"].as_u64() < Some(100_000), "{}", again["hosts"]);
+        assert_eq!(hosts.output_on(name, "find /tmp -name proofrun.toml"), "");
+    }
+
+    let secret = format!("made-up-remote-{}", std::process::id());
+    project.scenario("live", &format!("live = 'remote'\nsecrets = ['KEY']\n{}", step("echo $KEY", "")));
+    let mut leaking = project.run_command(&["live", "--live", "--host", "one"]);
+    project
+        .finish(leaking.env("PATH", hosts.search_path()).env("KEY", &secret))
+        .exits(1)
+        .says("passed-secret")
+        .never_shows(&secret);
+    assert_eq!(hosts.output_on("one", "grep -rl made-up-remote /tmp/.cache/proofrun.shares || true"), "");
+}
+
+#[test]
+fn a_required_host_that_is_lost_or_unreachable_blocks_its_pairs_and_keeps_the_rest() {
+    require!(can_host(), NEEDS);
+    let (hosts, sleeper) = (Hosts::start(&["one", "two"]), Sleeper::new());
+    let project = Project::with(&Lane::native(), &step("true", ""));
+    project.configure(&format!("{INVENTORY}[targets]\nhosts = ['local', 'one', 'two']\n"));
+    assert_eq!(run(&project, &hosts, &[]).proves().says("case#two").manifest()["counts"]["pass"], 3);
+    run(&project, &hosts, &["--host", "one"]).exits(0).has_verdict("unproven");
+
+    project.scenario("slow", &step(&sleeper.command(), ""));
+    let mut command = project.run_command(&["case#one", "slow#two"]);
+    let child = command.env("PATH", hosts.search_path()).stdout(Stdio::piped()).spawn().unwrap();
+    wait_until("the pair runs on the host", || sleeper.is_alive());
+    hosts.lose(1);
+    project.wait_for(child).exits(3).says("lost during the run").says("PASS     case#one");
+
+    let unreachable =
+        run(&project, &hosts, &["case"]).exits(3).has_verdict("unproven").says("cannot be reached").manifest();
+    assert_eq!((&unreachable["counts"]["pass"], &unreachable["counts"]["blocked"]), (&2.into(), &1.into()));
+}
+
+#[test]
+fn an_inventory_holds_no_credential_or_option() {
+    let project = Project::with(&Lane::native(), &step("true", ""));
+    for destination in ["-oProxyCommand=true", "me:word@example.com", "a b"] {
+        project.configure(&format!("[host.one]\nssh = '{destination}'\n")).run(&[]).exits(2).says("~/.ssh/config");
+    }
+    project.configure(INVENTORY).run(&["--host", "onw"]).exits(2).says("`one`");
+}

@@ -1,0 +1,190 @@
+//! `[host.NAME]`, `[targets]` and `[kubernetes]`: where else pairs run.
+
+use std::collections::{BTreeMap, HashMap};
+use std::num::{NonZeroU16, NonZeroUsize};
+use std::sync::Arc;
+use std::time::Duration;
+
+use proofrun_model::{Cluster, LOCAL, LeftOut, Overrides, Pair, Scenario, SshHost, Worker};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::document::{Document, Spanned, suggest};
+use crate::project::Project;
+use crate::values::{AnyTable, Cpus, Engine, MemoryCap, Name, Size, Timeout, Word, Words};
+use crate::{Error, PROJECT_FILE, Result};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table with a name of its own, as in [host.NAME]")]
+pub(crate) struct HostTable {
+    /// What you would give to `ssh`: a name from its configuration, or USER@ADDRESS.
+    ssh: Spanned<Word>,
+    port: Option<NonZeroU16>,
+    /// A proofrun that is installed there. By default this one is sent.
+    proofrun: Option<Word>,
+    engine: Option<Engine>,
+    jobs: Option<NonZeroUsize>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct TargetsTable {
+    hosts: Option<Spanned<Words>>,
+    images: Option<Spanned<Words>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct KubernetesTable {
+    /// What the pods run: a reference that the cluster can pull.
+    image: Word,
+    context: Option<Word>,
+    namespace: Option<Word>,
+    cpus: Option<Cpus>,
+    memory: Option<MemoryCap>,
+    disk: Option<Size>,
+    timeout: Option<Timeout>,
+    proofrun: Option<Word>,
+    pod: Option<AnyTable>,
+    container: Option<AnyTable>,
+}
+
+#[derive(Default)]
+pub struct Machines {
+    pub hosts: BTreeMap<String, SshHost>,
+    pub cluster: Option<Cluster>,
+    target_hosts: Vec<String>,
+    target_images: Vec<String>,
+}
+
+impl Machines {
+    pub(crate) fn read(
+        document: &Document,
+        (hosts, targets, cluster): (BTreeMap<String, HostTable>, TargetsTable, Option<KubernetesTable>),
+        images: Vec<&str>,
+    ) -> Result<Machines> {
+        let host = |(name, table): (String, HostTable)| {
+            let (span, destination) = (table.ssh.span(), table.ssh.into_inner().0);
+            if name == LOCAL || Name::try_from(toml::Value::from(&*name)).is_err() {
+                return Err(document.error(
+                    span,
+                    format!("`{name}` cannot name a host; use letters, digits and `-`, and not `{LOCAL}`"),
+                ));
+            }
+            let has_password =
+                destination.trim_start_matches("ssh://").rsplit_once('@').is_some_and(|(user, _)| user.contains(':'));
+            if destination.is_empty()
+                || destination.starts_with('-')
+                || destination.contains(char::is_whitespace)
+                || has_password
+            {
+                return Err(document
+                    .error(span, "expected a host's name or USER@ADDRESS; keys and options belong in ~/.ssh/config"));
+            }
+            let worker = Worker {
+                proofrun: table.proofrun.map(|path| path.0),
+                engine: table.engine.map(|engine| engine.0),
+                jobs: table.jobs.map(usize::from),
+            };
+            Ok((name, SshHost { destination, port: table.port.map(u16::from), worker }))
+        };
+        let hosts: BTreeMap<String, SshHost> = hosts.into_iter().map(host).collect::<Result<_>>()?;
+        let known = |list: Option<Spanned<Words>>, known: Vec<&str>, plural| {
+            let Some((span, mut names)) = list.map(|list| (list.span(), list.into_inner().0)) else {
+                return Ok(Vec::new());
+            };
+            names.sort();
+            names.dedup();
+            match names.iter().find(|name| !known.contains(&name.as_str()) || name.contains('/')) {
+                Some(name) => {
+                    Err(document.error(span, format!("`{name}` is not declared; {}", suggest(name, known, plural))))
+                }
+                None => Ok(names),
+            }
+        };
+        Ok(Machines {
+            target_hosts: known(targets.hosts, hosts.keys().map(String::as_str).chain([LOCAL]).collect(), "hosts")?,
+            target_images: known(targets.images, images, "images")?,
+            cluster: cluster.map(KubernetesTable::into_cluster),
+            hosts,
+        })
+    }
+
+    /// One pair for each target. An image stands in only for the default one.
+    pub(crate) fn multiply(&self, pairs: Vec<Pair>, project: &Project) -> Vec<Pair> {
+        let each = |names: &[String]| {
+            names.iter().cloned().map(Some).chain(names.is_empty().then_some(None)).collect::<Vec<_>>()
+        };
+        let mut moved: HashMap<(String, String), Arc<Scenario>> = HashMap::new();
+        let mut all = Vec::new();
+        for pair in pairs {
+            let is_default = Some(&pair.scenario.image) == project.image.as_ref();
+            for image in each(if is_default { &self.target_images } else { &[] }) {
+                let scenario = image.clone().map_or(pair.scenario.clone(), |image| {
+                    let in_image = || Arc::new(Scenario { image: image.clone(), ..(*pair.scenario).clone() });
+                    moved.entry((pair.scenario.name.clone(), image.clone())).or_insert_with(in_image).clone()
+                });
+                for host in each(&self.target_hosts) {
+                    let target: String = image.iter().chain(&host).map(|name| format!("#{name}")).collect();
+                    all.push(Pair {
+                        id: format!("{}{target}", pair.id),
+                        scenario: scenario.clone(),
+                        target,
+                        host,
+                        ..pair.clone()
+                    });
+                }
+            }
+        }
+        all.sort_by(|a, b| a.id.cmp(&b.id));
+        all
+    }
+
+    /// The default image of a project that names none.
+    pub(crate) fn first_image(&self) -> Option<String> {
+        self.target_images.first().cloned()
+    }
+
+    /// `--host` shares out the pairs or, where each has its own host already, selects among them.
+    pub(crate) fn assign(&self, pairs: &mut [Pair], overrides: &Overrides) -> Result<()> {
+        if let Some(name) = overrides.hosts.iter().find(|name| *name != LOCAL && !self.hosts.contains_key(*name)) {
+            let hint = suggest(name, self.hosts.keys().map(String::as_str), "hosts");
+            return Err(Error::Invalid(format!("--host: {PROJECT_FILE} has no [host.{name}]; {hint}")));
+        }
+        if overrides.kubernetes.is_some() && (self.cluster.is_none() || !self.target_hosts.is_empty()) {
+            return Err(Error::Invalid(format!(
+                "--kubernetes needs a [kubernetes] table in {PROJECT_FILE}, and no hosts under [targets]"
+            )));
+        }
+        let mut hosts = overrides.hosts.iter().cycle();
+        for pair in pairs.iter_mut().filter(|pair| pair.is_selected() && !overrides.hosts.is_empty()) {
+            match &pair.host {
+                Some(own) => pair.keep_if(overrides.hosts.contains(own), LeftOut::NotSelected),
+                None => pair.host = hosts.next().cloned(),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl KubernetesTable {
+    fn into_cluster(self) -> Cluster {
+        let cpus = self.cpus.map_or(2.0, |cpus| cpus.0);
+        Cluster {
+            image: self.image.0,
+            context: self.context.map(|name| name.0),
+            namespace: self.namespace.map(|name| name.0),
+            cpus,
+            memory: self.memory.map_or(5 << 30, |size| size.0),
+            disk: self.disk.map_or(10 << 30, |size| size.0),
+            timeout: self.timeout.map_or(Duration::from_secs(3600), |time| time.0),
+            pod: self.pod.map_or(serde_json::json!({}), |table| table.0),
+            container: self.container.map_or(serde_json::json!({}), |table| table.0),
+            worker: Worker {
+                proofrun: self.proofrun.map(|path| path.0),
+                engine: None,
+                jobs: Some(cpus.ceil() as usize),
+            },
+        }
+    }
+}
