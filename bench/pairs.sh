@@ -41,9 +41,13 @@ time=$(median $((runs * 2)) "$each $bubblewrap")
 row "bubblewrap, $jobs at a time: no caps or evidence" "$time" "$ours"
 time=$(median "$runs" "bats cases.bats")
 row "bats: no sandbox" "$time" "$ours"
-time=$(median 1 "$each $docker_run")
-row "docker run, $jobs at a time" "$time" "$ours"
+side_by_side=$(median 1 "$each $docker_run")
+row "docker run, $jobs at a time" "$side_by_side" "$ours"
 peak=$(peak_memory "$proofrun" -C project run)
+
+ours=$(median "$runs" "$proofrun -C project run --engine nested")
+row "proofrun --engine nested" "$ours" "$ours"
+row "docker run, $jobs at a time" "$side_by_side" "$ours"
 
 "$proofrun" -C project run --engine docker case-1 >/dev/null
 ours=$(median 1 "$proofrun -C project run --engine docker")

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # What `.ci/kubernetes` runs inside the node's container.
-set -euo pipefail
+set -Eeuo pipefail
 export PATH=/check:/usr/sbin:/usr/bin:/tools/bin HOME=/tmp
-trap 'tail -n 15 /tmp/cluster/*.log; kubectl get events' ERR
+trap 'tail -n 8 /tmp/cluster/*.log | cut -c -500; kubectl get events' ERR
 
 eventually() {
-    for _ in {1..120}; do
+    for _ in {1..80}; do
         "$@" >/dev/null 2>&1 && return
         sleep 0.5
     done

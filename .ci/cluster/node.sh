@@ -7,6 +7,9 @@ mount -o remount,ro,bind /proc/sys
 mount --bind /proc/sys/net /proc/sys/net
 mount -o remount,rw,bind /proc/sys/net
 mount --make-rshared /
+ln -s null /dev/kmsg
+# These are the container's own groups, not the machine's.
+findmnt --noheadings --list --types cgroup,cgroup2 --output TARGET | xargs -n 1 mount -o remount,rw,bind
 address=10.77.0.1
 ip link add node type bridge
 ip address add "$address/24" dev node

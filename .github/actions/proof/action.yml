@@ -11,6 +11,9 @@ inputs:
   compare:
     description: On a pull request, also run the base, and say what was fixed and broken. Needs `fetch-depth` 2.
     default: "false"
+  part:
+    description: For a sharded proof, this job's part, which is `build`, a shard such as `2/4`, or `merge`.
+    default: ""
   name:
     description: Of the artifact. It also keeps this proof's comment apart from others.
     default: proof
@@ -37,6 +40,12 @@ runs:
     - name: Install proofrun
       shell: bash
       run: '"$GITHUB_ACTION_PATH/stages.sh" install'
+    - if: ${{ inputs.part != '' && inputs.part != 'build' }}
+      uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+      with:
+        pattern: ${{ inputs.name }}-${{ inputs.part == 'merge' && 'shard-*' || 'subject' }}
+        path: ${{ runner.temp }}/proofrun/parts
+        merge-multiple: true
     - id: prove
       name: Run the scenarios
       shell: bash
@@ -44,15 +53,16 @@ runs:
         DIRECTORY: ${{ inputs.directory }}
         ARGUMENTS: ${{ inputs.arguments }}
         COMPARE: ${{ inputs.compare }}
+        PART: ${{ inputs.part }}
       run: '"$GITHUB_ACTION_PATH/stages.sh" prove'
     - if: ${{ !cancelled() && steps.prove.outputs.archive != '' }}
       uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
       with:
-        name: ${{ inputs.name }}
+        name: ${{ inputs.name }}${{ steps.prove.outputs.suffix }}
         path: ${{ steps.prove.outputs.archive }}
         if-no-files-found: error
         overwrite: true
-    - if: ${{ !cancelled() && steps.prove.outputs.archive != '' }}
+    - if: ${{ !cancelled() && steps.prove.outputs.archive != '' && steps.prove.outputs.suffix == '' }}
       name: Show the proof
       shell: bash
       env:

@@ -30,22 +30,41 @@ base() {
     fi
 }
 
+# upload FILE [SUFFIX]: what the next step uploads, and what its artifact's name ends in.
+upload() {
+    printf 'suffix=%s\narchive=%s\n' "${2:-}" "$1" >>"$GITHUB_OUTPUT"
+}
+
 prove() {
-    local base command=(run) more code=0
+    local base command=(run) more name=proof suffix='' code=0
     base=$(base)
     read -rd '' -a more <<<"$ARGUMENTS" || :
     if [[ -n $base ]]; then
-        [[ $COMPARE == true ]] && command=(compare "$base")
+        [[ $COMPARE == true && -z $PART ]] && command=(compare "$base")
         command+=(--changed-since "$base")
     elif [[ $COMPARE == true && $GITHUB_EVENT_NAME == pull_request ]]; then
         echo "::warning::There is no base to compare with. Check out the merge commit, with fetch-depth: 2."
     fi
+    case $PART in
+    "") ;;
+    build)
+        proofrun -C "$DIRECTORY" build --to "$own/subject.tar" "${more[@]}"
+        upload "$own/subject.tar" -subject
+        return
+        ;;
+    merge) command=(merge "$own"/parts/shard-*.tar.gz) more=() ;;
+    *)
+        name=shard-${PART%/*} suffix=-shard-${PART%/*}
+        command+=(--shard "$PART")
+        [[ -f $own/parts/subject.tar ]] && command+=(--built "$own/parts/subject.tar")
+        ;;
+    esac
     # An earlier use of the action in this job must not pass for this one.
     rm -rf "$own/proof" "$own/proof.tar.gz"
     proofrun -C "$DIRECTORY" "${command[@]}" --out "$own/proof" "${more[@]}" || code=$?
     if [[ -d $own/proof ]]; then
-        proofrun -C "$DIRECTORY" publish "$own/proof" --to "$own/proof.tar.gz"
-        echo "archive=$own/proof.tar.gz" >>"$GITHUB_OUTPUT"
+        proofrun -C "$DIRECTORY" publish "$own/proof" --to "$own/$name.tar.gz"
+        upload "$own/$name.tar.gz" "$suffix"
     fi
     # A base that cannot be built is no fault of the change.
     if [[ $code == 3 && ${command[0]} == compare ]] && proofrun verify "$own/proof" >/dev/null 2>&1; then

@@ -177,29 +177,49 @@ fn a_flood_of_markup_and_workflow_commands_fits_and_stays_inert() {
     assert_eq!(Parser::new_ext(body.split_once('\n').unwrap().1, Options::ENABLE_TABLES).find(is_active), None);
 }
 
-#[test]
-fn the_actions_script_compares_packs_a_failed_proof_and_comments() {
+/// A job in which the action has installed proofrun, for a change that fixes one pair and breaks another.
+fn job_with_action() -> Job {
     let job = Job::new(changed("echo kept lost", "echo kept mended"), "acme/tool");
     fs::create_dir_all(job.project.beside("temp/proofrun/bin")).unwrap();
     job.project.link("../temp/proofrun/bin/proofrun", job.project.lane.proofrun().get_program());
-    let stage = |name: &str| {
-        let mut command = job
-            .project
-            .lane
-            .command(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.github/actions/proof/stages.sh"));
-        command.current_dir(job.project.path("")).arg(name).envs([
-            ("DIRECTORY", "."),
-            ("ARGUMENTS", "--jobs\n2"),
-            ("COMPARE", "true"),
-            ("NAME", "proof"),
-        ]);
-        job.finish(command, "job")
-    };
-    stage("version").exits(0);
-    stage("install").exits(0);
-    stage("prove").exits(1);
-    stage("show").exits(0);
-    let output = job.project.read("../output");
-    job.project.proofrun(&["verify", output.split_once("archive=").unwrap().1.trim(), "--integrity-only"]).exits(0);
+    job
+}
+
+fn stage(job: &Job, name: &str, part: &str) -> Outcome {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.github/actions/proof/stages.sh");
+    let mut command = job.project.lane.command(script);
+    let inputs = [("DIRECTORY", "."), ("ARGUMENTS", "--engine\nnative"), ("COMPARE", "true"), ("NAME", "proof"), ("PART", part)];
+    command.current_dir(job.project.path("")).arg(name).envs(inputs);
+    job.finish(command, "job")
+}
+
+fn last_upload(job: &Job) -> String {
+    job.project.read("../output").rsplit_once("archive=").unwrap().1.trim().into()
+}
+
+#[test]
+fn the_actions_script_compares_packs_a_failed_proof_and_comments() {
+    let job = job_with_action();
+    for (name, code) in [("version", 0), ("install", 0), ("prove", 1), ("show", 0)] {
+        stage(&job, name, "").exits(code);
+    }
+    job.project.proofrun(&["verify", &last_upload(&job), "--integrity-only"]).exits(0);
     assert!(job.bodies()[0].contains("1 fixed, 1 broken"));
+}
+
+#[test]
+fn the_actions_script_builds_once_runs_shards_and_merges_them() {
+    let (job, mut codes) = (job_with_action(), Vec::new());
+    let parts = job.project.beside("temp/proofrun/parts");
+    fs::create_dir(&parts).unwrap();
+    for part in ["build", "1/2", "2/2"] {
+        codes.extend(stage(&job, "prove", part).code);
+        let upload = last_upload(&job);
+        fs::rename(&upload, parts.join(Path::new(&upload).file_name().unwrap())).unwrap();
+    }
+    assert!(codes == [0, 0, 1] || codes == [0, 1, 0], "{codes:?}");
+    stage(&job, "prove", "merge").exits(1).says("1 failed, 0 skipped");
+    assert!(job.project.read("../temp/proofrun/proof/proof-manifest.json").contains("\"built\": true"));
+    stage(&job, "show", "merge").exits(0);
+    assert!(job.bodies()[0].contains("failed"));
 }
