@@ -35,6 +35,22 @@ debian_tar() {
     echo "$tar"
 }
 
+commit() {
+    git -C "$1" init --quiet
+    git -C "$1" add .
+    git -C "$1" -c user.name=bench -c user.email=bench@example.com -c gc.auto=0 commit --quiet --message cases
+}
+
+# project FOLDER TAR PAIRS: a committed project of one-step pairs.
+project() {
+    mkdir -p "$1/scenarios"
+    printf '[image.debian]\narchive = "%s"\n' "$2" >"$1/proofrun.toml"
+    for i in $(seq "$3"); do
+        printf '[[step]]\nrun = "jq --version"\nstdout.contains = "jq-"\n' >"$1/scenarios/case-$i.toml"
+    done
+    commit "$1"
+}
+
 # median RUNS COMMAND [OPTION...]: seconds for the whole process. A command that fails ends the benchmark.
 median() {
     hyperfine --style none --warmup "$(($1 > 1))" --runs "$1" --export-json "$work/times.json" "${@:3}" "$2" >&2

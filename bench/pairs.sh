@@ -11,16 +11,12 @@ jobs=$(nproc)
 tar=$(debian_tar)
 cd "$work"
 
-mkdir -p project/scenarios rootfs
-printf '[image.debian]\narchive = "%s"\n' "$tar" >project/proofrun.toml
+mkdir rootfs
+project project "$tar" "$pairs"
 for i in $(seq "$pairs"); do
-    printf '[[step]]\nrun = "jq --version"\nstdout.contains = "jq-"\n' >"project/scenarios/case-$i.toml"
     # shellcheck disable=SC2016
     printf '@test "case %s" {\n  run jq --version\n  [ "$status" -eq 0 ]\n  [[ $output == *jq-* ]]\n}\n' "$i" >>cases.bats
 done
-git -C project init --quiet
-git -C project add .
-git -C project -c user.name=bench -c user.email=bench@example.com commit --quiet --message cases
 
 tar --extract --file "$tar" --directory rootfs --exclude './dev/*'
 image=$(docker import "$tar")

@@ -1,11 +1,15 @@
 # shellcheck shell=bash
 # Starts a control plane and a kubelet in this container, and sets KUBECONFIG.
 
-# The kubelet would change settings that are the whole machine's.
+# The kubelet would change settings that are the whole machine's, so it is shown the values that it wants.
 mount --bind /proc/sys /proc/sys
 mount -o remount,ro,bind /proc/sys
 mount --bind /proc/sys/net /proc/sys/net
 mount -o remount,rw,bind /proc/sys/net
+for setting in kernel/panic=10 kernel/panic_on_oops=1 vm/overcommit_memory=1; do
+    echo "${setting#*=}" >"/run/${setting##*/}"
+    mount --bind "/run/${setting##*/}" "/proc/sys/${setting%=*}"
+done
 mount --make-rshared /
 ln -s null /dev/kmsg
 # These are the container's own groups, not the machine's.

@@ -124,7 +124,8 @@ fn manner(run: &RunRecord) -> Value {
         "strict": run.overrides.strict,
         "reproducible": build.and_then(|build| build.reproducible),
         "cachedBuild": build.map(|build| build.cached || build.incremental || build.fetch_cached),
-        "engine": run.engine,
+        "reusedTests": run.pairs.iter().filter(|pair| pair.reused).count(),
+    "engine": run.engine,
     })
 }
 

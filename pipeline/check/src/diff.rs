@@ -12,7 +12,7 @@ const MAX_LINES: usize = 40;
 const MAX_RUN: usize = 12;
 const MAX_WIDTH: usize = 240;
 
-pub(crate) fn short_diff(expected: &[u8], seen: &[u8]) -> String {
+pub fn short_diff(expected: &[u8], seen: &[u8]) -> String {
     if expected == seen {
         return "(the difference is inside redacted text)\n".into();
     }

@@ -10,6 +10,7 @@ mod normalize;
 pub mod snapshot;
 
 pub use assertions::{check_exit, check_file, check_receipt, check_text, holds, record};
+pub use diff::short_diff;
 pub use json::{capture, check_rows, sorted_json};
 pub use normalize::Placeholders;
 

@@ -8,18 +8,10 @@ use clap::{Args, Parser, Subcommand};
 use proofrun_model::{EngineChoice, Overrides, Shard};
 use proofrun_publish::Target;
 
-const EXIT_CODES: &str = "\
-Exit codes:
-  0    all that was selected passed
-  1    something failed: a build, a pair, a scan, a verification
-  2    wrong call or configuration
-  3    something was blocked, or nothing ran
-  130  interrupted";
-
 /// Builds a command-line program in a pinned image, runs each scenario on each fixture in a fresh sandbox,
 /// and seals the evidence in a bundle that anyone can verify.
 #[derive(Parser)]
-#[command(version, after_help = EXIT_CODES)]
+#[command(name = "proofrun", version)]
 pub struct Arguments {
     /// Look for proofrun.toml from this folder upwards, not from the current one
     #[arg(short = 'C', global = true, value_name = "DIR")]
@@ -30,9 +22,16 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a configuration and a first scenario for a Cargo, Go, npm, Python or Make project
+    Init(Init),
     /// Build the subject, run the pairs, and write a proof bundle
-    #[command(after_help = EXIT_CODES)]
     Run(Run),
+    /// Open a shell in a pair's sandbox, as it is just before a step
+    Shell(Shell),
+    /// Say whether this commit is proven, failed or unproven, from the history
+    Status(Status),
+    /// Print earlier runs, or one pair's results
+    History(History),
     /// Run today's scenarios on the subject of another commit and on this one, and say what was fixed and broken
     Compare(Compare),
     /// Build the subject once, for shards to share
@@ -62,6 +61,12 @@ pub enum Command {
     Doctor(Doctor),
     /// Print the JSON Schema of a file that you write, for your editor
     Schema(Schema),
+    /// Shrink the cache, and spare what is in use
+    Gc(Gc),
+    /// Print a shell's completions
+    Completions(Completions),
+    /// Print the manual page
+    Manual,
 }
 
 #[derive(Args)]
@@ -153,6 +158,84 @@ pub struct Run {
     /// Run as a Kubernetes Job of this many pods
     #[arg(long, value_name = "PODS", value_parser = clap::value_parser!(u16).range(1..=200), conflicts_with_all = ["hosts", "update"])]
     pub kubernetes: Option<u16>,
+    /// Only the pairs that failed or were blocked when they last ran here
+    #[arg(long, conflicts_with_all = ["shard", "watch"])]
+    pub failed: bool,
+    /// Do not run a pair again that has passed here on the same inputs
+    #[arg(long, conflicts_with_all = NOT_WITH_REUSE)]
+    pub reuse: bool,
+    /// Run with --reuse whenever an input changes
+    #[arg(long, conflicts_with_all = NOT_WITH_REUSE, conflicts_with_all = ["candidate", "save_subject"])]
+    pub watch: bool,
+    /// Run each pair this many times. One that fails once has failed
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000), conflicts_with = "update")]
+    pub repeat: Option<u32>,
+    /// Save the files of each pair that fails, unscanned, beside the bundle
+    #[arg(long, conflicts_with_all = ["hosts", "kubernetes", "repeat"])]
+    pub keep: bool,
+}
+
+const NOT_WITH_REUSE: [&str; 6] = ["strict", "update", "expect", "repeat", "reproducible", "kubernetes"];
+
+#[derive(Args)]
+pub struct Init {
+    /// The registry image to build and test in [default: the language's official one]
+    #[arg(long, value_name = "REF")]
+    pub image: Option<String>,
+    /// Also write a pull-request workflow that uses the action of this proofrun repository
+    #[arg(long, value_name = "OWNER/REPOSITORY@COMMIT", num_args = 0..=1, default_missing_value = UNNAMED_ACTION)]
+    pub workflow: Option<String>,
+}
+
+pub const UNNAMED_ACTION: &str = "OWNER/proofrun@COMMIT";
+
+#[derive(Args)]
+pub struct Shell {
+    /// A pair's id
+    pub pair: String,
+    /// A step's name or number. Those before it run first
+    #[arg(long, value_name = "STEP", default_value = "1")]
+    pub before: String,
+    /// Allow a live pair, with its network and secrets
+    #[arg(long)]
+    pub live: bool,
+    /// What makes the sandbox [default: auto]
+    #[arg(long, value_parser = engine())]
+    pub engine: Option<EngineChoice>,
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// Print one JSON document
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct History {
+    /// A pair's id
+    pub pair: Option<String>,
+    /// How many to print, the newest first
+    #[arg(short = 'n', long, value_name = "N", default_value = "20")]
+    pub limit: u32,
+    /// Print one JSON document
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Gc {
+    /// What the cache may still take up
+    #[arg(long, value_name = "SIZE", default_value = "10GiB")]
+    pub max_size: bytesize::ByteSize,
+    /// Only say what would be freed
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct Completions {
+    pub shell: clap_complete::Shell,
 }
 
 #[derive(Args)]

@@ -3,21 +3,23 @@
 mod arguments;
 mod commands;
 mod failure;
+mod help;
 mod reporter;
 mod terminal;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
 
 fn main() -> ExitCode {
     proofrun_sandbox::run_helper_if_asked();
-    let exit = match arguments::Arguments::try_parse() {
-        Ok(arguments) => {
-            let start = arguments.start.clone();
-            commands::dispatch(arguments).unwrap_or_else(|failure| failure.report(start.as_deref()))
-        }
-        Err(error) => failure::report_arguments(&error),
-    };
+    let exit =
+        match help::command().try_get_matches().and_then(|matches| arguments::Arguments::from_arg_matches(&matches)) {
+            Ok(arguments) => {
+                let start = arguments.start.clone();
+                commands::dispatch(arguments).unwrap_or_else(|failure| failure.report(start.as_deref()))
+            }
+            Err(error) => failure::report_arguments(&error),
+        };
     ExitCode::from(exit as u8)
 }

@@ -97,6 +97,14 @@ impl<'a> Reporter<'a> {
             ),
             Event::Build { build, findings } => self.failed_build(build, findings),
             Event::Pair { entry, summary } => self.pair(entry, *summary),
+            Event::Flaky { id, repeats, difference } => {
+                let block = Block::diff("how the runs differ", difference);
+                let heading = self.terminal.safe(&format!(
+                    "{id} passed {} and failed {} of {} runs",
+                    repeats.passed, repeats.failed, repeats.runs
+                ));
+                format!("{} {heading}{}", style("FLAKY   ").yellow().bold(), self.story("", &[block], ""))
+            }
             Event::Compared { base, pairs } => self.comparison(base, pairs),
             Event::Finished { not_required: true, bundle, .. } => {
                 format!(
@@ -138,6 +146,8 @@ impl<'a> Reporter<'a> {
         let time = entry.duration_ms.map_or("-".into(), format_duration);
         let mut line = format!("{} {id}  exit {exit:<3} {time:>8}", badge(entry.status));
         line.extend(entry.host.iter().map(|host| format!("  on {}", self.terminal.safe(host))));
+        line.extend(entry.reused.then_some("  reused"));
+        line.extend(entry.repeats.map(|repeats| format!("  {}", counted(repeats.runs as usize, "run"))));
         let cause = entry.cause.as_deref().unwrap_or_default();
         match (entry.status, summary) {
             (Status::Pass, _) => line,
@@ -154,6 +164,11 @@ impl<'a> Reporter<'a> {
             _ if self.is_repeated(cause) => format!("{line}  as above"),
             _ => line + &self.story(cause, &[], ""),
         }
+    }
+
+    /// Ends the progress bar.
+    pub fn step_aside(&self) {
+        self.bar.finish_and_clear();
     }
 
     fn is_watched(&self) -> bool {
@@ -218,7 +233,10 @@ impl<'a> Reporter<'a> {
                 lines.push(format!("{} {}", style("│").dim(), colour.apply_to(line)));
             }
         }
-        lines.extend(self.terminal.safe(footer).lines().map(str::to_owned));
+        // Without a bundle that stays, there is nothing to point to.
+        lines.extend(
+            self.terminal.safe(footer).lines().map(str::to_owned).filter(|_| !self.bundle.as_os_str().is_empty()),
+        );
         lines.iter().map(|line| format!("\n{INDENT}{line}")).collect()
     }
 }

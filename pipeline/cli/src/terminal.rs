@@ -44,6 +44,11 @@ impl Terminal<'_> {
         }
     }
 
+    /// For a program whose terminal this is for now. Secrets are masked, and nothing else is changed.
+    pub fn pass_through(&self, bytes: &[u8]) {
+        let _ = io::stdout().write_all(&self.gate.mask(bytes)).and_then(|()| io::stdout().flush());
+    }
+
     pub fn line(&self, text: &str) {
         self.write(&self.safe(text));
     }

@@ -18,6 +18,7 @@ mod schema;
 mod selection;
 mod setup;
 mod shared;
+mod starter;
 mod step;
 mod suite;
 mod values;
@@ -33,6 +34,7 @@ pub use requirements::Requirements;
 pub use scan::{policy_near, this_host};
 pub use schema::{SCHEMAS, schema};
 pub use setup::Setup;
+pub use starter::Starter;
 
 pub const PROJECT_FILE: &str = "proofrun.toml";
 
@@ -41,7 +43,7 @@ pub enum Error {
     /// A mistake in a file or on the command line. The message says where, and what to do.
     #[error("{0}")]
     Invalid(String),
-    #[error("there is no {PROJECT_FILE} in {} or above it; create one, or name the project's folder with -C", .0.display())]
+    #[error("there is no {PROJECT_FILE} in {} or above it; run `proofrun init`, or name the project's folder with -C", .0.display())]
     NoProject(std::path::PathBuf),
     #[error(transparent)]
     Source(#[from] proofrun_source::Error),

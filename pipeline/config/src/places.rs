@@ -67,7 +67,12 @@ impl Places {
 
     /// Where proofrun writes, and so where no input is.
     pub fn written(&self) -> [PathBuf; 4] {
-        [self.project.join(STATE_FOLDER), self.out.clone(), self.out_state.clone(), self.cache.clone()]
+        [self.state(), self.out.clone(), self.out_state.clone(), self.cache.clone()]
+    }
+
+    /// The project's own, wherever the bundle goes.
+    pub fn state(&self) -> PathBuf {
+        self.project.join(STATE_FOLDER)
     }
 
     pub fn lock_file(&self) -> PathBuf {

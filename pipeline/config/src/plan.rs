@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// What the command line asked for.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Request {
     /// Where the search for `proofrun.toml` starts. Default: the current folder.
     pub start: Option<PathBuf>,
@@ -30,6 +30,8 @@ pub struct Request {
     pub built: Option<PathBuf>,
     /// Build, write the subject to this file, and run no pair.
     pub build_to: Option<PathBuf>,
+    /// Open a shell in the one selected pair, before the step with this name or number.
+    pub shell: Option<String>,
     pub handover: Option<Handover>,
     pub overrides: Overrides,
 }
@@ -55,10 +57,12 @@ pub struct Plan {
     pub built: Option<PathBuf>,
     pub build_to: Option<PathBuf>,
     pub handover: Option<Handover>,
+    /// The number of the step before which a shell is opened.
+    pub shell: Option<usize>,
     pub machines: Machines,
     /// Those that the selected pairs name, and the host has.
     pub host_variables: Environment,
-    /// Each file and folder of the suite but the fixtures.
+    /// Each file and folder of the suite but the fixtures. The project file is the first.
     pub suite_trees: Vec<Tree>,
     /// A new folder for a copy of the subject.
     pub save_subject: Option<PathBuf>,
@@ -83,7 +87,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(
-        Request { start, out, candidate, save_subject, built, build_to, handover, mut overrides }: Request,
+        Request { start, out, candidate, save_subject, built, build_to, shell, handover, mut overrides }: Request,
     ) -> Result<Plan> {
         let Setup { mut places, lock, project, document, repository } =
             Setup::read_copy(start.as_deref(), out, handover.is_some())?;
@@ -150,6 +154,8 @@ impl Plan {
             }
         };
         let expectation = overrides.expect.as_deref().map(|text| Expectation::new(text, &pairs)).transpose()?;
+
+        let shell = shell.map(|step| selection::step_of_only_pair(&mut pairs, &overrides, &step)).transpose()?;
 
         let working_tree = Source {
             tree: frozen.tree(&places.source),
@@ -219,6 +225,7 @@ impl Plan {
             built,
             build_to,
             handover,
+            shell,
             host_variables,
             suite_trees,
             machines: project.machines,
@@ -255,6 +262,26 @@ impl Plan {
     pub fn folder_in_repository(&self) -> Option<String> {
         let root = &self.working_tree.repository.as_ref()?.root;
         Some(crate::relative_to(root, &self.places.project).to_string_lossy().into_owned())
+    }
+
+    /// Whether it is a run of the project that the user works in, and not of a copy or of the build alone.
+    pub fn is_remembered(&self) -> bool {
+        self.handover.is_none()
+            && self.build_to.is_none()
+            && self.shell.is_none()
+            && !self.overrides.replay
+            && self.not_required.is_none()
+    }
+
+    /// Every input file, and the folders that lead to it.
+    pub fn input_paths(&self) -> BTreeSet<PathBuf> {
+        let trees = self.suite_trees.iter().chain([&self.fixtures, &self.working_tree.tree]);
+        let paths_of = |tree: &Tree| {
+            let within: BTreeSet<&Path> =
+                tree.entries().iter().flat_map(|entry| entry.path.ancestors()).chain([Path::new("")]).collect();
+            within.into_iter().map(|path| tree.root().iter().chain(path).collect()).collect::<Vec<PathBuf>>()
+        };
+        trees.flat_map(paths_of).collect()
     }
 
     pub fn selected(&self) -> impl Iterator<Item = &Pair> {

@@ -99,3 +99,28 @@ fn matching(pairs: &[Pair], filter: &str) -> Result<Vec<usize>> {
     }
     Ok(matched)
 }
+
+/// For `shell`: the number of a step of the one pair that is selected. That pair then runs here.
+pub(crate) fn step_of_only_pair(pairs: &mut [Pair], overrides: &Overrides, step: &str) -> Result<usize> {
+    let mut selected: Vec<&mut Pair> = pairs.iter_mut().filter(|pair| pair.is_selected()).collect();
+    let [pair] = &mut selected[..] else {
+        let (filter, ids) =
+            (overrides.filters.join(" "), selected.iter().take(10).map(|pair| &*pair.id).collect::<Vec<_>>());
+        return Err(Error::Invalid(match ids.is_empty() {
+            true => format!("`{filter}` is live; add --live"),
+            false => format!("`{filter}` is several pairs; name one, such as {}", ids.join(", ")),
+        }));
+    };
+    pair.host = None;
+    let names: Vec<&str> =
+        pair.scenario.steps.iter().map(|step| &*step.name).chain(pair.scenario.cram.as_ref().map(|_| "cram")).collect();
+    let found = names.iter().zip(1..).find(|(name, number)| **name == step || step.parse() == Ok(*number));
+    found.map(|(_, number)| number).ok_or_else(|| {
+        Error::Invalid(format!(
+            "--before: `{}` has no step `{step}`; give a number from 1 to {}, or a name: {}",
+            pair.id,
+            names.len(),
+            names.join(", ")
+        ))
+    })
+}

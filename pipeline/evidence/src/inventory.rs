@@ -8,9 +8,9 @@ use std::path::{Component, Path};
 use proofrun_model::text::one_line;
 use proofrun_model::{Digest, Digesting, Doing, MANIFEST_FILE, PairEntry, PairSummary, format_size};
 
+use crate::shelf::BUFFER;
 use crate::{Error, Result};
 
-const BUFFER: usize = 256 << 10;
 /// For a manifest or a summary, which are read into memory.
 const MAX_RECORD: u64 = 512 << 20;
 const MAX_FILE: u64 = 64 << 30;

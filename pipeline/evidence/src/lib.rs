@@ -14,7 +14,7 @@ use proofrun_model::IoFailure;
 
 pub use differences::{Absent, differing_inputs, differing_pairs};
 pub use inventory::is_packed_bundle;
-pub use output::{Staging, remove_bundle, stranger_in};
+pub use output::{Staging, make_state_folder, remove_bundle, stranger_in};
 pub use publishable::{Publishable, allow_as_recorded};
 pub use shelf::{Shelf, each_string, findings_in_name, placed};
 pub use verify::{Demands, Verified, verify};

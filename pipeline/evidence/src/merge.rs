@@ -1,10 +1,12 @@
 //! Shards into one proof: equal inputs, and each pair exactly once.
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Caps, OTHER_SHARD, Overrides, PairEntry, RunRecord, Shard, Status};
+use proofrun_model::{Artifact, Caps, OTHER_SHARD, Overrides, PairEntry, RunRecord, Shard, Status};
 use proofrun_scan::{Host, Policy};
+use proofrun_source::pour;
 
 use crate::{Absent, Error, Publishable, Result, Staging, differing_inputs};
 
@@ -17,16 +19,15 @@ impl Staging {
     pub fn adopt(&self, bundle: &Publishable, folders: &[&str]) -> Result<()> {
         let is_wanted = |path: &str| path.split_once('/').is_some_and(|(folder, _)| folders.contains(&folder));
         let files: Vec<_> = bundle.files().filter(|file| is_wanted(&file.path)).collect();
-        let copied =
-            proofrun_source::in_parallel(&files, |file| match self.write(file.path.clone(), &bundle.read(file)?) {
-                Err(failure)
-                    if failure.cause.kind() == std::io::ErrorKind::AlreadyExists
-                        && !file.path.starts_with("pairs/") =>
-                {
-                    Ok(())
-                }
-                other => Ok(other?),
-            });
+        let copy = |file: &Artifact, content: &mut dyn BufRead| match self
+            .write_with(file.path.clone(), |out| pour(content, out))
+        {
+            Err(failure) if failure.cause.kind() == ErrorKind::AlreadyExists && !file.path.starts_with("pairs/") => {
+                Ok(())
+            }
+            other => Ok(other?),
+        };
+        let copied = proofrun_source::in_parallel(&files, |file| bundle.stream(file, |content| copy(file, content)));
         copied.into_iter().collect()
     }
 

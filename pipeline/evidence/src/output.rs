@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::thread::{self, JoinHandle};
@@ -18,7 +18,7 @@ pub struct Staging {
     pub(crate) artifacts: Mutex<Vec<Artifact>>,
     out: PathBuf,
     clearing: Option<JoinHandle<()>>,
-    _lock: File,
+    _lock: Option<File>,
 }
 
 impl Staging {
@@ -32,10 +32,7 @@ impl Staging {
             refuse_strangers(out).or_else(|refused| if state.exists() { Ok(()) } else { Err(refused) })?;
         }
 
-        fs::create_dir_all(state).doing("create", state)?;
-        if !state.join(".gitignore").exists() {
-            fs::write(state.join(".gitignore"), "*\n").doing("write to", state)?;
-        }
+        make_state_folder(state)?;
         let lock = File::create(beside("lock")).doing("write to", state)?;
         while let Err(TryLockError::WouldBlock) = lock.try_lock() {
             if !keep_waiting() {
@@ -64,7 +61,32 @@ impl Staging {
         fs::create_dir(&folder).doing("create", &folder)?;
         // If this fails, the next run tries again and says why.
         let clearing = discarded.exists().then(|| thread::spawn(move || drop(fs::remove_dir_all(discarded))));
-        Ok(Some(Staging { folder, artifacts: Mutex::default(), out: out.into(), clearing, _lock: lock }))
+        Ok(Some(Staging { folder, artifacts: Mutex::default(), out: out.into(), clearing, _lock: Some(lock) }))
+    }
+
+    /// A place for evidence that may or may not be taken in. It is removed when it is dropped.
+    pub fn draft(&self, number: usize) -> Staging {
+        let folder = self.folder.join(format!(".draft-{number}"));
+        Staging { out: folder.clone(), folder, artifacts: Mutex::default(), clearing: None, _lock: None }
+    }
+
+    /// Moves in a draft that holds only `folder`.
+    pub fn take_in(&self, draft: &Staging, folder: &str) -> Result<(), IoFailure> {
+        let place = self.folder.join(folder);
+        place
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| fs::rename(draft.folder.join(folder), &place))
+            .doing("write", folder)?;
+        let mut taken = draft.artifacts.lock().expect("pushing does not panic");
+        self.artifacts.lock().expect("pushing does not panic").append(&mut taken);
+        Ok(())
+    }
+
+    /// The first `limit` bytes of a file that has been stored.
+    pub fn read(&self, path: &str, limit: u64) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        File::open(self.folder.join(path)).ok()?.take(limit).read_to_end(&mut bytes).ok().map(|_| bytes)
     }
 
     pub(crate) fn put_in_place(self) -> Result<(), IoFailure> {
@@ -78,6 +100,17 @@ impl Drop for Staging {
         let _ = fs::remove_dir_all(&self.folder);
         self.clearing.take().map(JoinHandle::join);
     }
+}
+
+/// It ignores itself in git.
+pub fn make_state_folder(state: &Path) -> Result<(), IoFailure> {
+    fs::create_dir_all(state).doing("create", state)?;
+    let ignore = state.join(".gitignore");
+    // A full disk or a kill may have left it empty.
+    if ignore.metadata().map_or(true, |file| file.len() == 0) {
+        fs::write(ignore, "*\n").doing("write to", state)?;
+    }
+    Ok(())
 }
 
 fn refusal(out: &Path, why: &str) -> Error {

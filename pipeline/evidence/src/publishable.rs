@@ -1,7 +1,7 @@
 //! The only form in which a bundle can leave: every hash checked, and every file scanned again.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use proofrun_model::{Artifact, Digest, Digesting, Doing, Manifest, RunRecord};
@@ -10,6 +10,7 @@ use proofrun_source::Tee;
 use tempfile::TempDir;
 
 use crate::inventory::each_tar_entry;
+use crate::shelf::BUFFER;
 use crate::{Demands, Error, Result, Verified, findings_in_name, placed, verify};
 
 pub struct Publishable {
@@ -30,13 +31,12 @@ impl Publishable {
         allow_as_recorded(&mut policy, &publishable.manifest().run);
         let gate = Gate::new(&policy, host, &[]);
         let scan = |file: &&Artifact| {
-            let mut content = Tee(
-                File::open(publishable.folder.join(&file.path)).doing("read", &file.path)?,
-                Digesting::new(io::sink()),
-            );
-            let found = gate.scan(&file.path, &mut content).into_iter().map(|found| placed(&file.path, found));
-            io::copy(&mut content, &mut io::sink()).doing("read", &file.path)?;
-            confirm(file, content.1.finish().0)?;
+            let mut found = Vec::new();
+            publishable.stream(file, |mut content| {
+                found = gate.scan(&file.path, &mut content);
+                Ok(())
+            })?;
+            let found = found.into_iter().map(|found| placed(&file.path, found));
             let findings = findings_in_name(&gate, &file.path).into_iter().chain(found).take(20);
             Ok(findings.map(|finding| format!("the scan found {finding}")).collect())
         };
@@ -68,6 +68,16 @@ impl Publishable {
         let sorted = &self.manifest().artifacts;
         let quickly = sorted.binary_search_by(|file| file.path.as_str().cmp(path)).ok().map(|index| &sorted[index]);
         quickly.or_else(|| self.files().find(|file| file.path == path)).map(|file| self.read(file)).transpose()
+    }
+
+    /// Hands a file of any size to `copy`, and fails afterwards unless it was what was checked. So `copy` must only stage it.
+    pub fn stream(&self, file: &Artifact, copy: impl FnOnce(&mut dyn BufRead) -> Result<()>) -> Result<()> {
+        let content =
+            Tee(File::open(self.folder.join(&file.path)).doing("read", &file.path)?, Digesting::new(io::sink()));
+        let mut content = BufReader::with_capacity((file.size as usize + 1).min(BUFFER), content);
+        copy(&mut content)?;
+        io::copy(&mut content, &mut io::sink()).doing("read", &file.path)?;
+        confirm(file, content.into_inner().1.finish().0)
     }
 
     /// Gives only the bytes that were checked.

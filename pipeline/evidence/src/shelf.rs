@@ -2,18 +2,23 @@
 
 use std::borrow::Cow;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, BufReader, Read, Seek, Write};
 
-use proofrun_model::{Artifact, Digest, Doing, Finding, IN_NAME, IoFailure, ScanRecord};
+use proofrun_model::{Artifact, Digesting, Doing, Finding, IN_NAME, IoFailure, ScanRecord};
 use proofrun_scan::{Gate, Inspection};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
+use crate::report::excerpt;
 use crate::{Error, Result, Staging};
 
 /// Every secret is redacted and counted, but a flood of them is not listed.
 const MAX_LISTED: usize = 20;
+/// A larger file with a finding is withheld, because redacting needs it in memory.
+const MAX_REDACTED: u64 = 65 << 20;
+const ENDS: u64 = 60 << 10;
+pub(crate) const BUFFER: usize = 256 << 10;
 
 /// One folder of a bundle, and what the gate has found in it.
 pub struct Shelf<'a> {
@@ -53,6 +58,38 @@ impl<'a> Shelf<'a> {
             None => self.list_as_withheld(name),
         }
         Ok(cleared)
+    }
+
+    /// The same for a file that may be too large for memory. It gives back only the two ends of what was stored.
+    pub fn store_large(&mut self, name: &str, mut raw: &File, keep: u64) -> Result<Option<Vec<u8>>, IoFailure> {
+        let (path, size) =
+            (self.path(name), raw.metadata().and_then(|file| raw.rewind().map(|()| file.len())).doing("read", name)?);
+        let findings = self.gate.scan(&path, &mut raw);
+        raw.rewind().doing("read", name)?;
+        if !findings.is_empty() && size <= MAX_REDACTED {
+            let mut bytes = Vec::new();
+            raw.read_to_end(&mut bytes).doing("read", name)?;
+            self.store(name, &bytes, keep as usize)?;
+        } else if findings.is_empty() && self.clear_name(name) {
+            self.staging.write_with(path.clone(), |out| {
+                io::copy(&mut BufReader::with_capacity(BUFFER, raw.take(keep)), out).map(drop)
+            })?;
+        } else {
+            self.note(name, findings);
+            self.list_as_withheld(name);
+        }
+        Ok(excerpt(&self.staging.folder.join(path), ENDS).ok())
+    }
+
+    /// For the files of a pair that an earlier run cleared. Stores nothing, and says so, if today's gate would change one.
+    pub fn restore(&self, files: &[(&str, &[u8])]) -> Result<bool, IoFailure> {
+        let is_clear = |(name, bytes): &(&str, &[u8])| {
+            matches!(self.look_again(name, bytes, usize::MAX).cleared, Some(Cow::Borrowed(_)))
+        };
+        if !files.iter().all(is_clear) {
+            return Ok(false);
+        }
+        files.iter().try_for_each(|(name, bytes)| self.write(name, bytes)).map(|()| true)
     }
 
     /// Reports what is in `raw`, but does not store it.
@@ -153,6 +190,14 @@ impl<'a> Shelf<'a> {
 impl Staging {
     /// For bytes that have passed the gate.
     pub(crate) fn write(&self, path: String, bytes: &[u8]) -> Result<(), IoFailure> {
+        self.write_with(path, |out| out.write_all(bytes))
+    }
+
+    pub(crate) fn write_with(
+        &self,
+        path: String,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), IoFailure> {
         let place = self.folder.join(&path);
         let file = File::create_new(&place).or_else(|error| match (error.kind(), place.parent()) {
             (io::ErrorKind::NotFound, Some(parent)) => {
@@ -160,8 +205,10 @@ impl Staging {
             }
             _ => Err(error),
         });
-        file.and_then(|mut file| file.write_all(bytes)).doing("write", &path)?;
-        let artifact = Artifact { path, sha256: Digest::of(bytes).hex(), size: bytes.len() as u64 };
+        let mut out = Digesting::new(file.doing("write", &path)?);
+        write(&mut out).doing("write", &path)?;
+        let (digest, size) = out.finish();
+        let artifact = Artifact { path, sha256: digest.hex(), size };
         self.artifacts.lock().expect("pushing does not panic").push(artifact);
         Ok(())
     }

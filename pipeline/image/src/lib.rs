@@ -14,6 +14,7 @@ mod registry;
 mod script;
 mod store;
 mod unpack;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -31,6 +32,7 @@ pub use oci::{Image, host_platform};
 pub use registry::MANIFEST_TYPES;
 pub use store::{Key, Scratch, Store};
 pub use unpack::Unpacker;
+pub use usage::{Collected, collect_garbage};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -138,7 +140,9 @@ fn remembered(
 pub fn root_file_system(store: &Store, image: Option<&Image>, announce: &dyn Fn()) -> Result<PathBuf> {
     let key = Key::new("rootfs", fittings::digest_with(image.map_or(Digest::ZERO, |image| image.digest)));
     let place = store.path(&key);
-    let known = || place.is_dir().then(|| place.clone());
+    // The manifest will name the image's digest, so files that have changed since they were unpacked must not run.
+    let known =
+        || store.record::<Stamp>(&key).filter(|stamp| place.is_dir() && stamp.is_current()).map(|_| place.clone());
     store.once(&key, known, || {
         announce();
         let scratch = store.scratch()?;
@@ -149,6 +153,8 @@ pub fn root_file_system(store: &Store, image: Option<&Image>, announce: &dyn Fn(
         let fittings = fittings::layer(&fittings::ACCOUNT_FILES.map(|path| unpacker.read(path)));
         unpacker.layer(&fittings[..])?;
         store.keep_folder(&key, &unpacker.finish()?)?;
+        let files = walkdir::WalkDir::new(&place).into_iter().flatten().map(walkdir::DirEntry::into_path);
+        store.keep_record(&key, &Stamp::of(files))?;
         Ok(place.clone())
     })
 }

@@ -4,6 +4,7 @@
 //! blobs/sha256/HEX    as in an OCI layout
 //! KIND/HEX            a folder or file, by the digest of what it was made from
 //! KIND/HEX.json       a record
+//! used/HEX            its time says when an entry was last asked for
 //! tmp/                work in progress
 //! ```
 
@@ -11,20 +12,24 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use proofrun_model::{Digest, Digesting, Doing, IoFailure};
 use proofrun_source::Tee;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::usage::Lease;
 use crate::{Error, Result};
 
 const SCRATCH_PREFIX: &str = "proofrun-";
+pub(crate) const SCRATCHES: &str = "tmp";
 const BUFFER: usize = 256 << 10;
 
 #[derive(Clone)]
 pub struct Store {
-    root: PathBuf,
+    pub(crate) root: PathBuf,
+    lease: Option<Arc<Lease>>,
 }
 
 pub struct Key(PathBuf);
@@ -61,10 +66,17 @@ impl Drop for Scratch {
 impl Store {
     /// Touches nothing until something is stored.
     pub fn at(root: &Path) -> Store {
-        Store { root: root.into() }
+        Store { root: root.into(), lease: None }
+    }
+
+    /// For as long as it lives, `gc` spares what it is asked for.
+    pub fn leased(root: &Path) -> Store {
+        // A cache that cannot be written to says so when something is to be stored.
+        Store { lease: Lease::take(&Store::at(root)).ok().map(Arc::new), ..Store::at(root) }
     }
 
     pub fn path(&self, key: &Key) -> PathBuf {
+        self.lease.iter().for_each(|lease| lease.mark(&key.0));
         self.root.join(&key.0)
     }
 
@@ -140,7 +152,7 @@ impl Store {
     }
 
     pub fn scratch(&self) -> Result<Scratch, IoFailure> {
-        let parent = self.root.join("tmp");
+        let parent = self.root.join(SCRATCHES);
         self.prepared(parent.join("any"))?;
         let locked =
             |folder: &Path| File::open(folder).and_then(|lock| lock.lock().map(|()| lock)).doing("lock", folder);
@@ -176,7 +188,7 @@ impl Store {
     }
 
     /// Makes the folders that lead to `path`. They are private: a build cache holds the user's source.
-    fn prepared(&self, path: PathBuf) -> Result<PathBuf, IoFailure> {
+    pub(crate) fn prepared(&self, path: PathBuf) -> Result<PathBuf, IoFailure> {
         let parent = path.parent().unwrap_or(&self.root);
         DirBuilder::new().recursive(true).mode(0o700).create(parent).doing("create the cache folder", parent)?;
         Ok(path)

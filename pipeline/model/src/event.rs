@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     Base, BuildRecord, Compared, Conclusion, Counts, Digest, EngineRecord, Finding, ImageRecord, Manifest, PairEntry,
-    PairSummary, ScanRecord, Verdict,
+    PairSummary, Repeats, ScanRecord, Verdict,
 };
 
 #[derive(Debug, Serialize)]
@@ -44,6 +44,14 @@ pub enum Event<'a> {
         entry: &'a PairEntry,
         /// Null for a pair that never started.
         summary: Option<&'a PairSummary>,
+    },
+    /// A pair both passed and failed under `--repeat`.
+    Flaky {
+        id: &'a str,
+        #[serde(flatten)]
+        repeats: Repeats,
+        /// Between a run that passed and one that failed.
+        difference: &'a str,
     },
     Compared {
         #[serde(serialize_with = "without_pairs")]

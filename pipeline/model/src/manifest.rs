@@ -221,6 +221,12 @@ pub struct Overrides {
     /// How many pods.
     pub kubernetes: Option<usize>,
     pub changed_since: Option<String>,
+    /// Only the pairs that did not pass when they last ran.
+    pub failed: bool,
+    pub reuse: bool,
+    /// How often each pair runs.
+    pub repeat: Option<u32>,
+    pub keep: bool,
     /// The base of `compare`.
     pub base: Option<String>,
 }
@@ -254,6 +260,19 @@ pub struct PairEntry {
     /// Where it ran, if not here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
+    /// It did not run again: its evidence is that of an earlier run on the same inputs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reused: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<Repeats>,
+}
+
+/// What came of `--repeat`.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Repeats {
+    pub runs: u32,
+    pub passed: u32,
+    pub failed: u32,
 }
 
 impl PairEntry {
@@ -271,6 +290,8 @@ impl PairEntry {
             receipt: ReceiptFields::new(),
             excused: false,
             host: None,
+            reused: false,
+            repeats: None,
         }
     }
 
@@ -287,6 +308,8 @@ impl PairEntry {
             receipt: summary.receipt.clone(),
             excused: summary.status == Status::Skip,
             host: None,
+            reused: false,
+            repeats: None,
         }
     }
 }

@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use proofrun_evidence::{Demands, Error, Publishable, Result, remove_bundle, verify};
 use proofrun_model::Doing;
-use proofrun_source::TarWriter;
+use proofrun_source::{TarWriter, pour};
 use tempfile::TempDir;
 
 /// The folder that the archive unpacks to.
@@ -20,7 +20,9 @@ pub fn pack<W: Write>(bundle: &Publishable, out: W) -> Result<W> {
     let mut archive =
         TarWriter::new(BufWriter::with_capacity(1 << 18, GzEncoder::new(out, Compression::new(4))), 0, time);
     for file in bundle.files() {
-        archive.bytes(Path::new(TOP).join(&file.path), bundle.read(file)?).doing("pack", &file.path)?;
+        let place = Path::new(TOP).join(&file.path);
+        bundle
+            .stream(file, |content| Ok(archive.file(&place, false, file.size, content).doing("pack", &file.path)?))?;
     }
     let finished =
         archive.finish().and_then(|buffer| buffer.into_inner().map_err(|error| error.into_error())?.finish());
@@ -46,7 +48,9 @@ pub(crate) fn to_folder(bundle: &Publishable, path: &Path) -> Result<()> {
     for file in bundle.files() {
         let place = staged.join(&file.path);
         place.parent().map_or(Ok(()), fs::create_dir_all).doing("write", path)?;
-        fs::write(&place, bundle.read(file)?).doing("write", path)?;
+        bundle.stream(file, |content| {
+            Ok(File::create(&place).and_then(|mut out| pour(content, &mut out)).doing("write", path)?)
+        })?;
     }
     proofrun_source::sync_file_system(&staged)?;
     remove_bundle(path)?;

@@ -7,13 +7,12 @@ use proofrun_model::{
 };
 use proofrun_sandbox::{Process, Sandbox, Stream};
 
+use crate::captured::{Captured, Hold};
 use crate::{Context, Halt};
 
 /// How soon an interrupt is noticed.
 const TICK: Duration = Duration::from_millis(25);
-/// Read past the output cap and shown to the gate, so that it sees the whole of a secret that the cap cuts in half.
-const MARGIN: usize = 16 << 10;
-/// How long to wait for that much.
+/// How long to wait for the margin that the gate reads past the output cap.
 const MARGIN_WAIT: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -42,46 +41,13 @@ pub(crate) struct Shown {
     pub visuals: Vec<VisualRecord>,
 }
 
-#[derive(Default)]
-pub(crate) struct Captured {
-    /// Raw, and perhaps longer than the cap.
-    pub bytes: Vec<u8>,
-    cap: usize,
-    /// The process was stopped, so its last bytes may be the start of something.
-    unfinished: bool,
-}
-
-impl Captured {
-    pub fn whole(bytes: Vec<u8>) -> Captured {
-        Captured { cap: bytes.len(), bytes, unfinished: false }
-    }
-
-    fn push(&mut self, bytes: &[u8]) {
-        let room = self.cap + MARGIN - self.bytes.len();
-        self.bytes.extend_from_slice(&bytes[..bytes.len().min(room)]);
-    }
-
-    pub fn is_cut(&self) -> bool {
-        self.bytes.len() > self.cap
-    }
-
-    fn is_full(&self) -> bool {
-        self.bytes.len() == self.cap + MARGIN
-    }
-
-    /// How much may be stored.
-    pub fn keep(&self) -> usize {
-        if self.is_cut() && self.unfinished { self.bytes.len().saturating_sub(MARGIN) } else { self.cap }
-    }
-}
-
 pub(crate) fn execute(
     context: &Context,
     sandbox: &mut dyn Sandbox,
     process: Process,
     limits: Limits,
 ) -> Result<Ran, Halt> {
-    converse(context, sandbox, process, limits, &mut |_| String::new())
+    converse(context, sandbox, process, (limits, Hold::Whole), &mut |_| String::new())
 }
 
 /// While the process runs, `react` is handed its stdout so far, at least once a tick, and gives what to type.
@@ -89,10 +55,15 @@ pub(crate) fn converse(
     context: &Context,
     sandbox: &mut dyn Sandbox,
     process: Process,
-    limits: Limits,
+    (limits, hold): (Limits, Hold),
     react: &mut dyn FnMut(&[u8]) -> String,
 ) -> Result<Ran, Halt> {
-    let mut streams = [(); 2].map(|()| Captured { bytes: Vec::new(), cap: limits.output as usize, unfinished: false });
+    let mut streams = [(); 2].map(|()| Captured::capped(limits.output));
+    let mut unkept = None;
+    let mut push = |streams: &mut [Captured; 2], stream, bytes: &[u8]| {
+        unkept =
+            streams[usize::from(stream == Stream::Stderr)].push(bytes, hold, &context.store).err().or(unkept.take());
+    };
     let started = Instant::now();
     let mut deadline = started + limits.timeout;
     if context.is_interrupted() {
@@ -106,8 +77,7 @@ pub(crate) fn converse(
             sandbox.type_in(&typed)?;
         }
         let patience = deadline.saturating_duration_since(Instant::now()).min(TICK);
-        let exit =
-            sandbox.wait(patience, &mut |stream, bytes| streams[usize::from(stream == Stream::Stderr)].push(bytes))?;
+        let exit = sandbox.wait(patience, &mut |stream, bytes| push(&mut streams, stream, bytes))?;
         let now = Instant::now();
         if streams.iter().any(Captured::is_cut) {
             deadline = deadline.min(now + MARGIN_WAIT);
@@ -118,14 +88,16 @@ pub(crate) fn converse(
     };
     let duration_ms = milliseconds(started.elapsed());
     if exit.is_none() {
-        sandbox.stop(&mut |stream, bytes| streams[usize::from(stream == Stream::Stderr)].push(bytes))?;
+        sandbox.stop(&mut |stream, bytes| push(&mut streams, stream, bytes))?;
     }
     let counters = sandbox.counters()?;
     if let Some(path) = shell_path.filter(|_| exit == Some(127)) {
         refuse_missing_shell(sandbox, &path)?;
     }
     let interrupted = exit.is_none() && context.is_interrupted();
-    let [stdout, stderr] = streams.map(|stream| Captured { unfinished: exit.is_none(), ..stream });
+    unkept.map_or(Ok(()), Err)?;
+    streams.iter_mut().for_each(|stream| stream.unfinished = exit.is_none());
+    let [stdout, stderr] = streams;
 
     let breach = match () {
         () if counters.out_of_memory => {

@@ -7,7 +7,8 @@ use proofrun_evidence::report::Transcript;
 use proofrun_model::text::{TAIL_LINES, last_lines, tail};
 use proofrun_model::{CheckRecord, Command, Reason, Status, StepRecord, StreamRecord};
 
-use crate::execute::{Captured, Ran};
+use crate::captured::Captured;
+use crate::execute::Ran;
 use crate::{Context, Halt, Result};
 
 pub(crate) struct Journal<'a> {
@@ -114,9 +115,10 @@ impl<'a> Journal<'a> {
         stream: &'b Captured,
         is_withheld: bool,
     ) -> Result<(StreamRecord, Option<Cow<'b, [u8]>>)> {
-        let stored = match is_withheld {
-            true => self.shelf.withhold(&file, &stream.bytes),
-            false => self.shelf.store(&file, &stream.bytes, stream.keep())?,
+        let stored = match &stream.file {
+            _ if is_withheld => self.shelf.withhold(&file, &stream.bytes),
+            Some(whole) => self.shelf.store_large(&file, whole, stream.keep() as u64)?.map(Cow::Owned),
+            None => self.shelf.store(&file, &stream.bytes, stream.keep())?,
         };
         Ok((StreamRecord { file: stored.is_some().then_some(file), cut: stream.is_cut(), tail: None }, stored))
     }

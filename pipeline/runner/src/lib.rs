@@ -1,13 +1,16 @@
 //! The stages of a run: images, the build, the pairs, and the seal. It emits events and never prints.
 
 mod build;
+mod captured;
 mod checkup;
 mod compare;
+mod database;
 mod doctor;
 mod environment;
 mod execute;
 mod export;
 mod halt;
+mod history;
 mod host_lock;
 mod images;
 mod journal;
@@ -16,10 +19,13 @@ mod network;
 mod origin;
 mod pair;
 mod remote;
+mod repeat;
+mod reuse;
 mod schedule;
 mod stages;
 mod stash;
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
@@ -28,16 +34,20 @@ use proofrun_evidence::Staging;
 use proofrun_image::Store;
 
 use proofrun_model::{
-    Allowed, CANARY, Environment, Event, Exit, InputRecord, PASSED_SECRET, PairEntry, RunRecord, ScanRecord, Status,
-    SubjectMode, SubjectRecord, milliseconds,
+    Allowed, CANARY, Environment, Event, Exit, InputRecord, LeftOut, PASSED_SECRET, PairEntry, RunRecord, ScanRecord,
+    Status, SubjectMode, SubjectRecord, milliseconds,
 };
 use proofrun_scan::Gate;
 
 pub use self::checkup::{Check, Level};
 pub use self::doctor::doctor;
 use self::halt::Halt;
+use self::history::Latest;
+pub use self::history::{History, PastResult, PastRun};
 pub use self::lock::{Pinned, lock};
+pub use self::pair::Visitor;
 pub use self::remote::serve;
+use self::reuse::Reusable;
 
 /// A run gives an error only where it cannot leave a bundle.
 pub use proofrun_evidence::Error;
@@ -62,11 +72,17 @@ struct Context<'a> {
     staging: &'a Staging,
     emit: &'a (dyn Fn(&Event) + Sync),
     interrupt: &'a AtomicBool,
+    latest: &'a HashMap<String, Latest>,
+    reusable: &'a Reusable,
+    visitor: Option<&'a dyn Visitor>,
 }
 
 impl Run {
-    /// Has no side effect.
-    pub fn new(plan: Plan) -> Result<Run> {
+    /// Starts nothing.
+    pub fn new(mut plan: Plan) -> Result<Run> {
+        if plan.overrides.failed {
+            select_failed(&mut plan)?;
+        }
         let mut canaries = Environment::new();
         for name in plan.selected().flat_map(|pair| &pair.scenario.canaries) {
             canaries.entry(name.clone()).or_insert_with(new_canary);
@@ -123,7 +139,12 @@ impl Run {
     }
 
     /// Once `interrupt` is set, the run stops what it has started and seals what it has.
-    pub fn execute(&self, emit: &(dyn Fn(&Event) + Sync), interrupt: &AtomicBool) -> Result<Exit> {
+    pub fn execute(
+        &self,
+        emit: &(dyn Fn(&Event) + Sync),
+        interrupt: &AtomicBool,
+        visitor: Option<&dyn Visitor>,
+    ) -> Result<Exit> {
         let (plan, places) = (&self.plan, &self.plan.places);
         let told = std::sync::Once::new();
         let keep_waiting = || {
@@ -160,13 +181,19 @@ impl Run {
         emit(&Event::Planned { pairs: plan.pairs.len(), selected: plan.selected().count() });
         plan.notes.iter().for_each(|message| emit(&Event::Note { message }));
 
-        let store = Store::at(&places.cache);
+        let note = |message: &str| emit(&Event::Note { message });
+        let history = plan.is_remembered().then(|| History::of(places, &note));
+        let latest = history.as_ref().and_then(|history| history.latest().ok()).unwrap_or_default();
+        let (store, reusable) = (Store::leased(&places.cache), Reusable::default());
         let context = Context {
             origin: &plan.origin,
             plan,
             gate: &self.gate,
             canaries: &self.canaries,
-            store,
+            store: store.clone(),
+            latest: &latest,
+            reusable: &reusable,
+            visitor,
             staging: &staging,
             emit,
             interrupt,
@@ -187,7 +214,7 @@ impl Run {
             count,
         });
         record.scan.absorb(ScanRecord { allowed: allowed.collect(), ..ScanRecord::default() });
-        if record.pairs.iter().all(|pair| pair.path.is_some()) {
+        if record.pairs.iter().all(|pair| pair.path.is_some() && !pair.reused) {
             for Allowed { rule, path, .. } in record.scan.allowed.iter().filter(|entry| entry.count == 0) {
                 context.note(&format!("the allow entry for `{rule}` in `{path}` matched nothing; remove it"));
             }
@@ -196,7 +223,19 @@ impl Run {
         record.duration_ms = milliseconds(started.elapsed());
 
         let (manifest, conclusion) = staging.seal(&self.gate, record)?;
-        if plan.build_to.is_some() && conclusion.exit == Exit::Blocked && conclusion.counts.blocked == 0 {
+        if let Some(history) = history {
+            let kept = [
+                ("the history lacks this run", history.add(&manifest)),
+                ("--reuse will not know of this run", reusable.keep(plan, &store, &manifest)),
+            ];
+            kept.iter()
+                .filter_map(|(loss, kept)| Some(format!("{loss}: {}", kept.as_ref().err()?)))
+                .for_each(|loss| note(&loss));
+        }
+        if (plan.build_to.is_some() || plan.shell.is_some())
+            && conclusion.exit == Exit::Blocked
+            && conclusion.counts.blocked == 0
+        {
             return Ok(Exit::Passed);
         }
         if let Some(base) = &manifest.run.base {
@@ -205,6 +244,15 @@ impl Run {
         emit(&Event::finished(&manifest, &conclusion, milliseconds(started.elapsed()), places.out.clone()));
         Ok(conclusion.exit)
     }
+}
+
+fn select_failed(plan: &mut Plan) -> Result<()> {
+    let latest = History::of(&plan.places, &|_| {}).latest().map_err(Error::Refused)?;
+    for pair in &mut plan.pairs {
+        pair.keep_if(latest.get(&pair.id).is_some_and(|latest| !latest.has_passed), LeftOut::NotSelected);
+    }
+    let none = || Error::Refused("--failed: no selected pair failed or was blocked when it last ran here".into());
+    plan.selected().next().map(drop).ok_or_else(none)
 }
 
 /// Shaped like a token, so that programs treat it as one.

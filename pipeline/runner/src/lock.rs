@@ -27,7 +27,7 @@ pub fn lock(
     let mut kept = setup.lock.clone();
     names.iter().for_each(|name| kept.unpin(name));
     let mut resolver = Resolver {
-        store: &Store::at(&setup.places.cache),
+        store: &Store::leased(&setup.places.cache),
         places: &setup.places,
         declared,
         instead: &BTreeMap::new(),

@@ -14,7 +14,10 @@ use crate::halt::INTERRUPTED;
 use crate::images::{Resolved, Resolver};
 use crate::pair::{self, Fixtures, Outcome, prerequisites};
 use crate::schedule::{self, Turn};
-use crate::{Context, Halt, Result, build, checkup, origin, remote};
+use crate::{Context, Halt, Result, build, checkup, origin, remote, repeat};
+
+/// Pairs that are faster stay in order of id.
+const NOTICEABLE_MS: f64 = 100.0;
 
 /// An image that is ready for sandboxes, with the subject in it.
 pub(crate) struct Ready<'a> {
@@ -107,7 +110,7 @@ pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<()> {
         record.scan.absorb(outcome.scan);
         record.snapshots_changed.extend(outcome.snapshot_written);
     }
-    if !context.is_base() && plan.handover.is_none() {
+    if !context.is_base() && plan.handover.is_none() && plan.shell.is_none() {
         let has_passed = |pair: &PairEntry| pair.status == Status::Pass || pair.excused;
         record.snapshots_changed.extend(pair::prune_snapshots(context, record.pairs.iter().all(has_passed)));
         pin_first_uses(context, &resolver);
@@ -207,6 +210,10 @@ fn run_here(
     inputs: &Inputs,
     record: &mut RunRecord,
 ) -> Result<Vec<Outcome>> {
+    let (mut outcomes, mut pairs) = context.reusable.take(context, &engine.record(), pairs, inputs)?;
+    // The slowest first, so that none is left to run alone at the end. A new pair may be any.
+    let time_of = |pair: &Pair| context.latest.get(&pair.id).and_then(|latest| latest.duration_ms).unwrap_or(f64::MAX);
+    pairs.sort_by_cached_key(|pair| std::cmp::Reverse((time_of(pair) / NOTICEABLE_MS) as u64));
     let mut images: BTreeMap<&str, Result<Ready, String>> = BTreeMap::new();
     for name in pairs.iter().map(|pair| pair.scenario.image.as_str()).collect::<BTreeSet<_>>() {
         let ready = inputs.images[name].clone().map_err(Halt::Blocked).and_then(|image| {
@@ -225,7 +232,7 @@ fn run_here(
         }
     }
 
-    let run_pair = |pair: &Pair, turn: &mut Turn| match &images[&*pair.scenario.image] {
+    let run_pair = |context: &Context, pair: &Pair, turn: &mut Turn| match &images[&*pair.scenario.image] {
         _ if context.is_interrupted() => Ok(blocked(context, pair, INTERRUPTED)),
         Ok(ready) => pair::run(context, pair, ready, &inputs.fixtures, turn),
         Err(cause) => Ok(blocked(context, pair, cause)),
@@ -235,7 +242,11 @@ fn run_here(
     }
     let room =
         schedule::Room { jobs: context.plan.overrides.jobs, lookahead: engine.lookahead(), memory: engine.memory() };
-    schedule::run_all(pairs, room, run_pair)
+    outcomes.extend(match context.plan.overrides.repeat {
+        Some(times) => repeat::run_all(context, &pairs, (times, room), run_pair)?,
+        None => schedule::run_all(&pairs, room, |pair, turn| run_pair(context, pair, turn))?,
+    });
+    Ok(outcomes)
 }
 
 pub(crate) fn source_record(source: &Source) -> InputRecord {

@@ -20,7 +20,7 @@ pub use freeze::Frozen;
 pub use git::Repository;
 pub use parallel::in_parallel;
 pub use stamp::Stamp;
-pub use streams::{Tee, replace_file, sync_file_system};
+pub use streams::{Tee, pour, replace_file, sync_file_system};
 pub use tar_writer::TarWriter;
 pub use tree::{Entry, Kind, Tree};
 

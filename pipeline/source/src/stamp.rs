@@ -39,15 +39,18 @@ impl Stamp {
 }
 
 fn measure(paths: &[StoredPath]) -> Digest {
-    let mut digester = Digester::new("proofrun stamp");
-    for path in paths {
+    let facts_of = |path: &StoredPath| {
         let metadata = match path {
             StoredPath::Text(path) => fs::symlink_metadata(path),
             StoredPath::Bytes(path) => fs::symlink_metadata(path),
         };
         // The change time cannot be set back, so it catches an edit that restores the other two.
         let facts = metadata.map(|m| [m.ino() as i64, m.size() as i64, m.mtime(), m.ctime(), m.ctime_nsec()]);
-        digester.field(facts.unwrap_or_default().map(i64::to_le_bytes).as_flattened());
-    }
+        facts.unwrap_or_default().map(i64::to_le_bytes)
+    };
+    let mut digester = Digester::new("proofrun stamp");
+    let chunks: Vec<&[StoredPath]> = paths.chunks(128).collect();
+    let facts = crate::in_parallel(&chunks, |chunk| chunk.iter().map(facts_of).collect::<Vec<_>>());
+    facts.iter().flatten().for_each(|facts| _ = digester.field(facts.as_flattened()));
     digester.finish()
 }

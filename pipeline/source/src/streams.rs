@@ -1,7 +1,7 @@
 //! Small I/O pieces that several stages share.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -16,6 +16,15 @@ impl<R: Read, W: Write> Read for Tee<R, W> {
         self.1.write_all(&buffer[..count])?;
         Ok(count)
     }
+}
+
+/// Copies in pieces as large as the reader's buffer.
+pub fn pour(from: &mut dyn BufRead, to: &mut dyn Write) -> io::Result<()> {
+    while let piece @ [_, ..] = from.fill_buf()? {
+        let length = to.write_all(piece).map(|()| piece.len())?;
+        from.consume(length);
+    }
+    Ok(())
 }
 
 /// Puts everything written to `folder`'s file system on disk: one call, where a sync for each file would cost milliseconds each.

@@ -2,17 +2,23 @@
 
 mod attest;
 mod doctor;
+mod gc;
+mod history;
+mod init;
 mod keys;
 mod list;
 mod lock;
+mod manual;
 mod merge;
 mod publish;
 mod replay;
 mod run;
 mod scan;
 mod schema;
+mod shell;
 mod signatures;
 mod verify;
+mod watch;
 
 use proofrun_model::Exit;
 
@@ -21,6 +27,13 @@ use crate::failure::Failure;
 
 pub fn dispatch(Arguments { start, command }: Arguments) -> Result<Exit, Failure> {
     let exit = match command {
+        Command::Init(arguments) => init::init(start, arguments),
+        Command::Shell(arguments) => shell::shell(start, arguments),
+        Command::Status(arguments) => history::status(start, arguments),
+        Command::History(arguments) => history::history(start, arguments),
+        Command::Gc(arguments) => gc::gc(arguments),
+        Command::Completions(arguments) => manual::completions(arguments),
+        Command::Manual => manual::manual(),
         Command::Run(arguments) => run::run(start, arguments),
         Command::Compare(arguments) => run::compare(start, arguments),
         Command::Build(arguments) => run::build(start, arguments),

@@ -99,6 +99,7 @@ fn replayable(run: &RunRecord) -> Result<&str, &'static str> {
         _ if run.not_required.is_some() || run.interrupted || !run.snapshots_changed.is_empty() => {
             Err("it ran nothing, was interrupted, or changed snapshots")
         }
+        _ if run.overrides.failed => Err("--failed chose its pairs from a history"),
         Some(commit) => Ok(commit),
     }
 }

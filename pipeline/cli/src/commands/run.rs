@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use proofrun_config::{Plan, Request};
-use proofrun_model::{Event, Exit, Overrides};
+use proofrun_model::{Doing, Event, Exit, Overrides};
 use proofrun_runner::Run;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -27,6 +27,11 @@ pub fn run(start: Option<PathBuf>, arguments: arguments::Run) -> Result<Exit, Fa
         built,
         hosts,
         kubernetes,
+        failed,
+        reuse,
+        watch,
+        repeat,
+        keep,
     } = arguments;
     let overrides = Overrides {
         update,
@@ -38,9 +43,15 @@ pub fn run(start: Option<PathBuf>, arguments: arguments::Run) -> Result<Exit, Fa
         built: built.is_some(),
         hosts,
         kubernetes: kubernetes.map(usize::from),
+        failed,
+        reuse: reuse || watch,
+        repeat,
+        keep,
         ..Overrides::default()
     };
-    with_common(Request { start, candidate, save_subject, built, overrides, ..Request::default() }, common)
+    let (request, json) =
+        with_common(Request { start, candidate, save_subject, built, overrides, ..Request::default() }, common);
+    if watch { super::watch::watch(request, json) } else { execute(request, json) }
 }
 
 pub fn compare(
@@ -48,7 +59,8 @@ pub fn compare(
     arguments::Compare { base, common }: arguments::Compare,
 ) -> Result<Exit, Failure> {
     let overrides = Overrides { base: Some(base), ..Overrides::default() };
-    with_common(Request { start, overrides, ..Request::default() }, common)
+    let (request, json) = with_common(Request { start, overrides, ..Request::default() }, common);
+    execute(request, json)
 }
 
 pub fn build(
@@ -59,7 +71,8 @@ pub fn build(
     execute(Request { start, build_to: Some(to), overrides, ..Request::default() }, false)
 }
 
-fn with_common(request: Request, common: arguments::Common) -> Result<Exit, Failure> {
+/// Also gives whether to print JSON.
+fn with_common(request: Request, common: arguments::Common) -> (Request, bool) {
     let overrides = Overrides {
         filters: common.selection.filters,
         fixtures: common.selection.fixtures,
@@ -73,30 +86,38 @@ fn with_common(request: Request, common: arguments::Common) -> Result<Exit, Fail
         changed_since: common.changed_since,
         ..request.overrides
     };
-    execute(Request { out: common.out, overrides, ..request }, common.json)
+    (Request { out: common.out, overrides, ..request }, common.json)
 }
 
 pub(super) fn execute(request: Request, json: bool) -> Result<Exit, Failure> {
     let again = command_to_repeat(&request);
-    let run = Run::new(Plan::new(request)?)?;
-    let interrupt =
-        catch_interrupts().map_err(|error| Failure::new(Exit::Blocked, format!("cannot catch signals: {error}")))?;
+    let plan = Plan::new(request)?;
+    execute_plan(plan, again, json, &*catch_interrupts()?)
+}
+
+pub(super) fn execute_plan(
+    plan: Plan,
+    again: Vec<String>,
+    json: bool,
+    interrupt: &AtomicBool,
+) -> Result<Exit, Failure> {
+    let run = Run::new(plan)?;
     let terminal = Terminal::new(run.gate());
     let exit = if json {
         let print = |event: &Event| match event {
             Event::Progress { .. } => {}
             event => terminal.json(serde_json::to_value(event).unwrap_or_default()),
         };
-        run.execute(&print, &interrupt)
+        run.execute(&print, interrupt, None)
     } else {
         let reporter = Reporter::new(terminal, run.plan(), again);
-        run.execute(&|event| reporter.show(event), &interrupt)
+        run.execute(&|event| reporter.show(event), interrupt, None)
     };
     exit.map_err(|error| Failure::from(error).masked(run.gate()))
 }
 
 /// With the flags that decide what a pair runs on, and without its id.
-fn command_to_repeat(Request { start, candidate, overrides, .. }: &Request) -> Vec<String> {
+pub(super) fn command_to_repeat(Request { start, candidate, overrides, .. }: &Request) -> Vec<String> {
     let flag = |name: &str, value: Option<String>| value.map(|value| vec![name.to_owned(), value]).unwrap_or_default();
     let engine = overrides.engine.and_then(|engine| Some(serde_json::to_value(engine).ok()?.as_str()?.to_owned()));
     let mut words = [
@@ -118,11 +139,12 @@ fn command_to_repeat(Request { start, candidate, overrides, .. }: &Request) -> V
 }
 
 /// The first signal asks the run to wind down. A second Ctrl-C ends it at once, which leaves no bundle.
-fn catch_interrupts() -> std::io::Result<Arc<AtomicBool>> {
+pub(super) fn catch_interrupts() -> Result<Arc<AtomicBool>, Failure> {
     let interrupt = Arc::new(AtomicBool::new(false));
-    signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Interrupted as i32, interrupt.clone())?;
+    signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Interrupted as i32, interrupt.clone())
+        .doing("catch", "signals")?;
     for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(signal, interrupt.clone())?;
+        signal_hook::flag::register(signal, interrupt.clone()).doing("catch", "signals")?;
     }
     Ok(interrupt)
 }

@@ -188,7 +188,8 @@ fn job_with_action() -> Job {
 fn stage(job: &Job, name: &str, part: &str) -> Outcome {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.github/actions/proof/stages.sh");
     let mut command = job.project.lane.command(script);
-    let inputs = [("DIRECTORY", "."), ("ARGUMENTS", "--engine\nnative"), ("COMPARE", "true"), ("NAME", "proof"), ("PART", part)];
+    let inputs =
+        [("DIRECTORY", "."), ("ARGUMENTS", "--engine\nnative"), ("COMPARE", "true"), ("NAME", "proof"), ("PART", part)];
     command.current_dir(job.project.path("")).arg(name).envs(inputs);
     job.finish(command, "job")
 }
@@ -217,8 +218,8 @@ fn the_actions_script_builds_once_runs_shards_and_merges_them() {
         let upload = last_upload(&job);
         fs::rename(&upload, parts.join(Path::new(&upload).file_name().unwrap())).unwrap();
     }
-    assert!(codes == [0, 0, 1] || codes == [0, 1, 0], "{codes:?}");
-    stage(&job, "prove", "merge").exits(1).says("1 failed, 0 skipped");
+    assert!(codes[0] == 0 && codes[1..].contains(&1), "{codes:?}");
+    stage(&job, "prove", "merge").exits(1).says("2 passed, 2 failed, 0 skipped");
     assert!(job.project.read("../temp/proofrun/proof/proof-manifest.json").contains("\"built\": true"));
     stage(&job, "show", "merge").exits(0);
     assert!(job.bodies()[0].contains("failed"));

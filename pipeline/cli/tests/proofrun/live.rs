@@ -153,6 +153,7 @@ fn a_label_is_held_by_one_pair_on_the_machine_until_it_ends_or_its_run_dies() {
         fs::read_to_string(&log).unwrap().contains(&format!("process {} ", holder.id()))
     });
     assert!(!fs::read_to_string(&log).unwrap().contains("finished"));
-    holder.kill().and_then(|()| holder.wait()).unwrap();
+    holder.kill().unwrap();
+    holder.wait().unwrap();
     waiting.wait_for(waiter).proves();
 }

@@ -74,11 +74,27 @@ impl Story<'_> {
                 ids.len().checked_sub(MAX_NAMED + 1).map_or(String::new(), |more| format!(" and {} more", more + 1));
             format!("{what} ({cause}): {}{more}.", ids[..ids.len().min(MAX_NAMED)].join(", "))
         }));
+        let flaky = run.pairs.iter().filter_map(|pair| {
+            Some((&pair.id, pair.repeats.filter(|repeats| repeats.passed > 0 && repeats.failed > 0)?))
+        });
+        gaps.extend(
+            flaky
+                .take(MAX_CAUSES)
+                .map(|(id, repeats)| format!("Flaky: {id} failed {} of {} runs.", repeats.failed, repeats.runs)),
+        );
         let unpinned: Vec<&str> =
             run.images.iter().filter(|(_, image)| !image.pinned).map(|(name, _)| &**name).collect();
         let mut engines =
             run.engine.iter().chain(run.hosts.values().filter_map(|host| Some(&host.facts.as_ref()?.engine)));
+        let reused = run.pairs.iter().filter(|pair| pair.reused).count();
         let weaknesses = [
+            (
+                reused > 0,
+                format!(
+                    "Not run again, but reused from an earlier run on the same inputs: {}.",
+                    counted(reused, "pair")
+                ),
+            ),
             (
                 run.source.dirty == Some(true) || run.suite.dirty == Some(true),
                 "The run had changes that no commit holds.".into(),

@@ -24,7 +24,7 @@ pub use self::markdown::failures;
 pub(crate) use self::markdown::summary;
 pub(crate) use self::page::page;
 pub(crate) use self::sheet::contact_sheet;
-pub(crate) use self::story::Story;
+pub(crate) use self::story::{Story, excerpt};
 pub use self::transcript::Transcript;
 
 /// One part of the story of a failure.
@@ -34,6 +34,12 @@ pub struct Block {
     pub is_diff: bool,
     /// It is the command, or its output.
     is_in_transcript: bool,
+}
+
+impl Block {
+    pub fn diff(label: &str, text: &str) -> Block {
+        Block { label: label.into(), text: printable(text.trim_end()), is_diff: true, is_in_transcript: false }
+    }
 }
 
 /// What every report says about a failed pair or build: the command, what was expected, a diff and the output's tail.

@@ -100,20 +100,8 @@ impl<'a> Story<'a> {
         visuals.chain(artifacts).map(picture).collect()
     }
 
-    /// A file whole, or else `limit` bytes from its two ends around a line that says so.
     pub(super) fn excerpt(&self, path: &str, limit: u64) -> Vec<u8> {
-        let read = || {
-            let (file, mut head) = (File::open(self.folder.join(path))?, Vec::new());
-            let size = file.metadata()?.len();
-            (&file).take(if size > limit { limit / 2 } else { limit }).read_to_end(&mut head)?;
-            if size > limit {
-                let mut tail = vec![0; head.len()];
-                file.read_exact_at(&mut tail, size - head.len() as u64)?;
-                head.extend(format!("\n[{} bytes left out]\n", size - 2 * tail.len() as u64).bytes().chain(tail));
-            }
-            std::io::Result::Ok(head)
-        };
-        read().unwrap_or_default()
+        excerpt(&self.folder.join(path), limit).unwrap_or_default()
     }
 
     /// A picture as a URL that holds it, if `room` has that many bytes left. One that only an allow entry let through is
@@ -129,4 +117,17 @@ impl<'a> Story<'a> {
         );
         (self.gate.mask_text(&url) == url).then_some(url)
     }
+}
+
+/// A file whole, or else `limit` bytes from its two ends around a line that says so.
+pub(crate) fn excerpt(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
+    let (file, mut head) = (File::open(path)?, Vec::new());
+    let size = file.metadata()?.len();
+    (&file).take(if size > limit { limit / 2 } else { limit }).read_to_end(&mut head)?;
+    if size > limit {
+        let mut tail = vec![0; head.len()];
+        file.read_exact_at(&mut tail, size - head.len() as u64)?;
+        head.extend(format!("\n[{} bytes left out]\n", size - 2 * tail.len() as u64).bytes().chain(tail));
+    }
+    Ok(head)
 }

@@ -25,7 +25,8 @@ use self::caches::Caches;
 
 use self::source::Sources;
 pub(crate) use self::subjects::Built;
-use crate::execute::{Captured, Ran, execute};
+use crate::captured::Captured;
+use crate::execute::{Ran, execute};
 
 use crate::journal::{Ending, Journal};
 use crate::{Context, Halt, Result, environment};

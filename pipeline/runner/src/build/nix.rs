@@ -10,7 +10,8 @@ use proofrun_source::Tree;
 use super::twice::wait_for_another_second;
 use super::{Build, Built};
 use crate::Halt;
-use crate::execute::{Captured, Ran};
+use crate::captured::Captured;
+use crate::execute::Ran;
 
 impl Build<'_> {
     /// `None` where the journal holds a failure.

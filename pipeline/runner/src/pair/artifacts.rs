@@ -5,23 +5,26 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use proofrun_evidence::Error;
+use proofrun_image::Store;
 use proofrun_model::text::{escape, is_invisible, one_line};
 use proofrun_model::{Found, Reason, Scenario, inside};
 use proofrun_sandbox::Sandbox;
 use tar::EntryType;
 
 use crate::Halt;
+use crate::captured::{IN_MEMORY, spool};
 use crate::export::each_entry;
 use crate::journal::Journal;
 
 pub(super) fn collect(
+    store: &Store,
     sandbox: &mut dyn Sandbox,
     scenario: &Scenario,
     journal: &mut Journal,
     stored: &mut Vec<String>,
     notes: &mut Vec<String>,
 ) -> Result<(), Halt> {
-    let mut collector = Collector { journal, stored, seen: BTreeSet::new(), room: scenario.limits.disk };
+    let mut collector = Collector { cache: store, journal, stored, seen: BTreeSet::new(), room: scenario.limits.disk };
     for pattern in &scenario.artifacts {
         let base = inside::join(inside::WORK, pattern.base());
         let (mut matched, mut other_names) = (false, Vec::new());
@@ -69,6 +72,7 @@ pub(super) fn collect(
 }
 
 struct Collector<'a, 'b> {
+    cache: &'a Store,
     journal: &'a mut Journal<'b>,
     stored: &'a mut Vec<String>,
     /// Patterns may overlap.
@@ -88,10 +92,18 @@ impl Collector<'_, '_> {
             return Ok(());
         };
         self.room = room;
-        let mut bytes = Vec::with_capacity(size as usize);
-        content.read_to_end(&mut bytes).map_err(|error| Halt::Blocked(format!("cannot copy an artifact: {error}")))?;
-        match self.journal.shelf.store(&name, &bytes, usize::MAX) {
-            Ok(stored) => self.stored.extend(stored.map(|_| name)),
+        let unreadable = |error| Halt::Blocked(format!("cannot copy an artifact: {error}"));
+        let stored = if size > IN_MEMORY as u64 {
+            let mut file = spool(self.cache)?;
+            io::copy(&mut io::BufReader::with_capacity(1 << 18, content), &mut file).map_err(unreadable)?;
+            self.journal.shelf.store_large(&name, &file, size).map(|stored| stored.is_some())
+        } else {
+            let mut bytes = Vec::with_capacity(size as usize);
+            content.read_to_end(&mut bytes).map_err(unreadable)?;
+            self.journal.shelf.store(&name, &bytes, usize::MAX).map(|stored| stored.is_some())
+        };
+        match stored {
+            Ok(stored) => self.stored.extend(stored.then_some(name)),
             Err(failure)
                 if matches!(
                     failure.cause.kind(),

@@ -17,7 +17,6 @@ use crate::{Context, Halt, stash};
 const BUFFER: usize = 256 << 10;
 
 pub(crate) struct Fixtures {
-    /// A file with no name, so that nothing is left if the run is killed.
     spool: Option<File>,
     /// By fixture. `None` is the source, for cram files.
     tars: HashMap<Option<String>, Range<u64>>,
@@ -40,7 +39,7 @@ impl Fixtures {
         if names.is_empty() {
             return Ok(Fixtures { spool: None, tars, made: Mutex::default() });
         }
-        let spool = tempfile::tempfile_in(context.store.scratch()?.path()).doing("write to", &plan.places.cache)?;
+        let spool = crate::captured::spool(&context.store)?;
         let mut out = BufWriter::with_capacity(BUFFER, &spool);
         for name in names {
             let mut pack = || {

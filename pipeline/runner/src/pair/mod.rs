@@ -5,6 +5,7 @@ mod database;
 mod dialogue;
 mod ending;
 mod fixtures;
+mod inspect;
 mod leftovers;
 pub(crate) mod prerequisites;
 pub(crate) mod recipes;
@@ -30,6 +31,7 @@ use proofrun_model::{
 use proofrun_sandbox::{Sandbox, Spec};
 
 pub(crate) use self::fixtures::Fixtures;
+pub use self::inspect::Visitor;
 use self::services::Service;
 use self::snapshots::Snapshots;
 pub(crate) use self::snapshots::prune_snapshots;
@@ -142,6 +144,17 @@ impl<'a> PairRun<'a> {
             _ => Ok(()),
         };
         self.duration = started.elapsed();
+        if self.context.plan.overrides.keep
+            && stopped.is_ok()
+            && self.journal.has_failed()
+            && let Err(halt) = self.keep_workspace(&mut *sandbox)
+        {
+            self.context.note(&format!(
+                "the files of {} are not kept: {}",
+                self.pair.id,
+                halt.cause(self.context.gate)
+            ));
+        }
         drop(lane);
         turn.end();
         let (killed, error) = match (stopped, sandbox.destroy()) {
@@ -177,7 +190,14 @@ impl<'a> PairRun<'a> {
                     .fail(Reason::Output, format!("the log of the service `{name}` is gone, or past the `output` cap")),
             }
         }
-        artifacts::collect(sandbox, scenario, &mut self.journal, &mut self.artifacts, &mut self.notes)?;
+        artifacts::collect(
+            &self.context.store,
+            sandbox,
+            scenario,
+            &mut self.journal,
+            &mut self.artifacts,
+            &mut self.notes,
+        )?;
         if !scenario.canaries.is_empty() {
             self.journal.shelf.scan.findings.extend(leftovers::search(
                 sandbox,

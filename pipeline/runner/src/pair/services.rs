@@ -7,7 +7,8 @@ use proofrun_model::inside::{self, OWN};
 use proofrun_model::{Action, CheckRecord, Found, Limits, Reason, Step, Wait, format_duration, milliseconds};
 use proofrun_sandbox::{Process, Sandbox};
 
-use crate::execute::{Captured, Ran, execute};
+use crate::captured::Captured;
+use crate::execute::{Ran, execute};
 use crate::{Context, Halt};
 
 const POLL: Duration = Duration::from_millis(10);

@@ -7,7 +7,8 @@ use proofrun_model::{Command, Cram, Environment, inside};
 use proofrun_sandbox::{Process, Sandbox};
 
 use super::PairRun;
-use crate::execute::{Captured, execute};
+use crate::captured::Captured;
+use crate::execute::execute;
 use crate::stages::Ready;
 use crate::{Halt, environment};
 
@@ -42,6 +43,9 @@ impl PairRun<'_> {
             stdin: cram::script(file, &mark),
             ..Process::default()
         };
+        if self.opens_shell(sandbox, 1, &process)? {
+            return Ok(());
+        }
         let mut ran = execute(context, sandbox, process, scenario.limits)?;
 
         let (mut checks, mut patch) = (Vec::new(), String::new());

@@ -4,14 +4,15 @@ use proofrun_check::snapshot::Section;
 use proofrun_check::{
     Placeholders, capture, check_exit, check_file, check_receipt, check_rows, check_text, sorted_json,
 };
-use proofrun_model::{Action, CheckRecord, Input, Limits, SnapshotKind, Step, TextCheck, expand, inside};
+use proofrun_model::{Action, CheckRecord, Doing, Input, Limits, SnapshotKind, Step, TextCheck, expand, inside};
 use proofrun_sandbox::{Process, Sandbox};
 
 use super::dialogue::Talk;
 use super::services::Service;
 use super::tree::Listing;
 use super::{PairRun, database, stubs, terminal};
-use crate::execute::{Ran, execute};
+use crate::captured::Hold;
+use crate::execute::{Ran, converse};
 use crate::network::{lend_network_settings, with_logins};
 use crate::stages::Ready;
 use crate::{Error, Halt, environment};
@@ -45,6 +46,9 @@ impl PairRun<'_> {
                 terminal: step.terminal.as_ref().map(|terminal| terminal.size),
                 ..self.environment(ready, Some(&step))
             };
+            if self.opens_shell(sandbox, number, &process)? {
+                break;
+            }
             let limits = Limits { timeout: step.timeout, ..scenario.limits };
             let before =
                 (step.snapshot == Some(SnapshotKind::Tree)).then(|| Listing::of(sandbox, limits.disk)).transpose()?;
@@ -55,7 +59,10 @@ impl PairRun<'_> {
                     talk = Some(said);
                     (ran, None)
                 }
-                (Action::Run(_), _) => (execute(context, sandbox, process, limits)?, None),
+                (Action::Run(_), _) => (
+                    converse(context, sandbox, process, (limits, Hold::for_step(&step)), &mut |_| String::new())?,
+                    None,
+                ),
                 (Action::Start { service, .. } | Action::Signal { service, .. }, _) => {
                     self.services.insert(service.clone());
                     Service { name: service, limits }.step(context, sandbox, &step, process)?
@@ -89,7 +96,8 @@ impl PairRun<'_> {
         // It may name what only a later step captures.
         let mut shared = scenario.env.clone();
         shared.values_mut().for_each(|value| expand(value, &self.variables, |_| {}));
-        let for_terminal = terminal::variables(step.and_then(|step| step.terminal.as_ref()));
+        let for_terminal =
+            step.filter(|step| step.terminal.is_some()).map(|_| terminal::variables()).unwrap_or_default();
         let declared =
             [&self.network, &for_terminal, &shared, &self.variables].into_iter().chain(step.map(|step| &step.env));
         let mut env = environment::compose(&ready.image, declared);
@@ -111,8 +119,11 @@ impl PairRun<'_> {
         let (context, limits) = (self.context, Limits { timeout: step.timeout, ..self.pair.scenario.limits });
         let mask = |bytes: &[u8]| context.mask(bytes);
         let mut checks = Vec::new();
-        checks.extend(step.stdout.iter().map(|check| check_text("stdout", check, &ran.stdout.bytes, &mask)));
-        checks.extend(step.stderr.iter().map(|check| check_text("stderr", check, &ran.stderr.bytes, &mask)));
+        for (name, wanted, stream) in [("stdout", &step.stdout, &ran.stdout), ("stderr", &step.stderr, &ran.stderr)] {
+            for check in wanted {
+                checks.push(stream.check(name, check, &mask).doing("read", name)?);
+            }
+        }
         for file in &step.files {
             let limit = if file.text.is_empty() { 0 } else { limits.output };
             checks.extend(check_file(file, &sandbox.read(&inside::join(&step.cwd, &file.path), limit)?, &mask));

@@ -10,6 +10,7 @@ use proofrun_screen::{Screen, TERM, terminfo};
 use super::PairRun;
 use super::dialogue::{Dialogue, Expected, Talk};
 use crate::Halt;
+use crate::captured::Hold;
 use crate::execute::{Ran, converse};
 
 /// For a screen to become the recorded one. Only a snapshot that is about to fail takes this long.
@@ -17,9 +18,13 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const PATIENCE_TO_RECORD: Duration = Duration::from_secs(1);
 
 /// Under what is declared.
-pub(super) fn variables(terminal: Option<&Terminal>) -> Environment {
-    let both = |_| [("TERM".into(), TERM.into()), ("TERMINFO".into(), format!("{OWN}/terminfo"))];
-    terminal.into_iter().flat_map(both).collect()
+pub(super) fn variables() -> Environment {
+    [("TERM".into(), TERM.into()), ("TERMINFO".into(), format!("{OWN}/terminfo"))].into()
+}
+
+/// Puts the terminal's description where those variables point.
+pub(super) fn describe(sandbox: &mut dyn Sandbox) -> Result<(), Halt> {
+    Ok(sandbox.put_files(&[(&format!("{OWN}/terminfo/{}/{TERM}", &TERM[..1]), &terminfo())])?)
 }
 
 impl PairRun<'_> {
@@ -30,7 +35,7 @@ impl PairRun<'_> {
         process: Process,
         limits: Limits,
     ) -> Result<(Ran, Talk), Halt> {
-        sandbox.put_files(&[(&format!("{OWN}/terminfo/{}/{TERM}", &TERM[..1]), &terminfo())])?;
+        describe(sandbox)?;
         let recorded = self.snapshots.next_screens()?;
         let is_recorded = |screens: &[Screen]| {
             let mut placeholders = self.placeholders.clone();
@@ -41,7 +46,8 @@ impl PairRun<'_> {
         let patience = if is_new { PATIENCE_TO_RECORD } else { PATIENCE };
         let mut dialogue = Dialogue::new(terminal, Expected { is_recorded: &is_recorded, patience });
 
-        let mut ran = converse(self.context, sandbox, process, limits, &mut |output| dialogue.react(output))?;
+        let mut ran =
+            converse(self.context, sandbox, process, (limits, Hold::Whole), &mut |output| dialogue.react(output))?;
         let talk = dialogue.finish(&ran.stdout.bytes);
         if let Some((Reason::Timeout, what)) = &mut ran.breach {
             let time = format_duration(milliseconds(limits.timeout));

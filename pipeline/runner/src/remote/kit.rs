@@ -97,6 +97,7 @@ impl<'a> Kit<'a> {
                 jobs: worker.jobs,
                 expect: plan.overrides.expect.clone(),
                 strict: plan.overrides.strict,
+                repeat: plan.overrides.repeat,
                 ..Overrides::default()
             },
         }

@@ -33,7 +33,7 @@ fn answer(answer: &Answer) -> Result<(), Halt> {
 
 fn work() -> Result<(), Halt> {
     let cache = proofrun_config::cache_folder()?;
-    let store = Store::at(&cache);
+    let store = Store::leased(&cache);
     let order = take_order(&store, &cache)?;
     let hung_up = Arc::new(AtomicBool::new(false));
     let flag = hung_up.clone();
@@ -107,7 +107,7 @@ fn run(
         overrides,
         ..Request::default()
     })?)?;
-    run.execute(&|_| {}, interrupt)?;
+    run.execute(&|_| {}, interrupt, None)?;
     let bundle = Publishable::check(&out, run.plan().policy.clone(), &proofrun_config::this_host())?;
     Ok(proofrun_publish::pack(&bundle, tempfile::tempfile_in(&folder).doing("write to", &folder)?)?)
 }

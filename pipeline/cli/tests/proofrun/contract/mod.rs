@@ -25,6 +25,7 @@ macro_rules! lanes {
 mod builds;
 mod caps;
 mod files;
+mod inspecting;
 mod isolation;
 mod language;
 mod leaks;

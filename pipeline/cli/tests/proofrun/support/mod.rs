@@ -11,6 +11,8 @@ mod services;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
+
 pub use browser::Browser;
 pub use github::{Fault, Github};
 pub use hosts::Hosts;
@@ -89,10 +91,20 @@ impl Sleeper {
         format!("sleep {}", self.0)
     }
 
-    pub fn is_alive(&self) -> bool {
+    fn process(&self) -> Option<Pid> {
         let wanted = format!("sleep\0{}\0", self.0).into_bytes();
         let mut processes = std::fs::read_dir("/proc").unwrap().flatten();
-        processes.any(|process| std::fs::read(process.path().join("cmdline")).is_ok_and(|line| line == wanted))
+        let found =
+            processes.find(|process| std::fs::read(process.path().join("cmdline")).is_ok_and(|line| line == wanted))?;
+        Pid::from_raw(found.file_name().to_str()?.parse().ok()?)
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.process().is_some()
+    }
+
+    pub fn wake(&self) {
+        kill_process(self.process().unwrap(), Signal::TERM).unwrap();
     }
 }
 

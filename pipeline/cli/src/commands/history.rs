@@ -1,0 +1,144 @@
+//! `proofrun history` and `status`.
+
+use std::path::PathBuf;
+
+use proofrun_config::{Plan, Request, Setup};
+use proofrun_model::text::counted;
+use proofrun_model::{Exit, Verdict, format_duration};
+use proofrun_runner::{History, PastResult, PastRun};
+use serde_json::json;
+
+use crate::arguments;
+use crate::failure::Failure;
+use crate::terminal::{Terminal, gate_near};
+
+fn unreadable(problem: String) -> Failure {
+    Failure::new(Exit::Blocked, problem)
+}
+
+fn heading(run: &PastRun) -> String {
+    let commit = format!("{:.12}{}", run.commit.as_deref().unwrap_or("no commit"), if run.dirty { "+" } else { "" });
+    format!("{:>5}  {}  {commit:13}", run.number, run.started_at)
+}
+
+pub fn history(
+    start: Option<PathBuf>,
+    arguments::History { pair, limit, json }: arguments::History,
+) -> Result<Exit, Failure> {
+    let (setup, gate) = (Setup::read(start.as_deref(), None)?, gate_near(start.as_deref()));
+    let terminal = Terminal::new(&gate);
+    let note = |message: &str| terminal.error(message);
+    let history = History::of(&setup.places, &note);
+    let (document, lines): (_, Vec<String>) = match &pair {
+        None => {
+            let runs = history.runs(limit).map_err(unreadable)?;
+            let line = |run: &PastRun| {
+                format!(
+                    "{}  {:8}  {} in {}",
+                    heading(run),
+                    run.verdict.to_string(),
+                    run.counts,
+                    format_duration(run.duration_ms)
+                )
+            };
+            (json!({ "runs": runs }), runs.iter().map(line).collect())
+        }
+        Some(pair) => {
+            let results = history.results_of(pair, limit).map_err(unreadable)?;
+            let line = |PastResult { run, status, reason, duration_ms }: &PastResult| {
+                let (time, reason) =
+                    (duration_ms.map_or("-".into(), format_duration), reason.as_deref().unwrap_or_default());
+                format!("{}  {:7} {time:>8}  {reason}", heading(run), status.to_string()).trim_end().into()
+            };
+            (json!({ "results": results }), results.iter().map(line).collect())
+        }
+    };
+    match pair {
+        _ if json => terminal.json(document),
+        _ if !lines.is_empty() => terminal.line(&lines.join("\n")),
+        None => terminal.line("nothing has run here yet"),
+        Some(pair) => {
+            terminal.line(&format!("`{pair}` has not run here lately; `proofrun list` prints the pairs' ids"))
+        }
+    }
+    Ok(Exit::Passed)
+}
+
+/// Of one set of inputs.
+struct Standing {
+    /// The newest that was proven or failed.
+    decisive: Option<PastRun>,
+    earlier_failures: usize,
+}
+
+impl Standing {
+    fn of(runs: Vec<PastRun>) -> Standing {
+        let mut decisive = runs.into_iter().filter(|run| run.verdict != Verdict::Unproven);
+        Standing {
+            decisive: decisive.next(),
+            earlier_failures: decisive.filter(|run| run.verdict == Verdict::Failed).count(),
+        }
+    }
+
+    fn verdict(&self) -> Verdict {
+        self.decisive.as_ref().map_or(Verdict::Unproven, |run| run.verdict)
+    }
+
+    fn line(&self, what: &str) -> String {
+        let why = self.decisive.as_ref().map_or("no run here has proven or failed it".into(), |run| {
+            format!(
+                "run {}{} at {} had {}",
+                run.number,
+                if run.strict { ", which was strict," } else { "" },
+                run.started_at,
+                run.counts
+            )
+        });
+        let is_shaky = self.verdict() == Verdict::Proven && self.earlier_failures > 0;
+        let doubt = is_shaky.then(|| {
+            format!(
+                "\n         {} on the same files failed; try `run --repeat`",
+                counted(self.earlier_failures, "earlier run")
+            )
+        });
+        format!("{:8} {what}: {why}{}", self.verdict().to_string(), doubt.unwrap_or_default())
+    }
+}
+
+pub fn status(start: Option<PathBuf>, arguments::Status { json }: arguments::Status) -> Result<Exit, Failure> {
+    let gate = gate_near(start.as_deref());
+    let (terminal, plan) = (Terminal::new(&gate), Plan::new(Request { start, ..Request::default() })?);
+    let note = |message: &str| terminal.error(message);
+    let (history, source) = (History::of(&plan.places, &note), &plan.working_tree);
+    let commit = source
+        .commit
+        .as_ref()
+        .map(|commit| history.of_commit(commit).map(Standing::of))
+        .transpose()
+        .map_err(unreadable)?;
+    let files = plan
+        .suite
+        .digest
+        .filter(|_| source.commit.is_none() || !source.changed.is_empty() || plan.suite.dirty == Some(true));
+    let files = files
+        .map(|suite| history.of_files(source.tree.digest(), suite).map(Standing::of))
+        .transpose()
+        .map_err(unreadable)?;
+
+    let verdicts: Vec<Verdict> = commit.iter().chain(&files).map(Standing::verdict).collect();
+    let (verdict, exit) = [(Verdict::Failed, Exit::Failed), (Verdict::Unproven, Exit::Blocked)]
+        .into_iter()
+        .find(|(verdict, _)| verdicts.contains(verdict))
+        .unwrap_or((Verdict::Proven, Exit::Passed));
+    if json {
+        let shown = |standing: &Standing| json!({ "verdict": standing.verdict(), "run": standing.decisive, "earlier_failures": standing.earlier_failures });
+        terminal.json(json!({ "verdict": verdict, "commit": source.commit, "committed": commit.as_ref().map(shown), "uncommitted": files.as_ref().map(shown) }));
+    } else {
+        commit
+            .iter()
+            .zip(&source.commit)
+            .for_each(|(standing, name)| terminal.line(&standing.line(&format!("commit {name:.12}"))));
+        files.iter().for_each(|standing| terminal.line(&standing.line("what is not committed")));
+    }
+    Ok(exit)
+}

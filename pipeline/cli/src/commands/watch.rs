@@ -1,0 +1,62 @@
+//! `proofrun run --watch`.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use proofrun_config::{Plan, Request};
+use proofrun_model::Exit;
+use proofrun_source::Stamp;
+
+use super::run::{catch_interrupts, command_to_repeat, execute_plan};
+use crate::failure::Failure;
+use crate::terminal::Terminal;
+
+const TICK: Duration = Duration::from_millis(100);
+/// A file in a folder that held no input, or a commit, changes nothing that is watched. So the plan is also made anew this often.
+const REPLAN: Duration = Duration::from_secs(2);
+
+/// File times only say when to look. Whether to run is decided by the inputs' digests.
+pub(super) fn watch(request: Request, json: bool) -> Result<Exit, Failure> {
+    let (interrupt, mut watched, mut last) = (catch_interrupts()?, BTreeSet::new(), None);
+    while !interrupt.load(Ordering::Relaxed) {
+        let (started, stamp) = (Instant::now(), Stamp::of(watched.iter().cloned()));
+        let plan = match Plan::new(request.clone()) {
+            Err(error) if last.is_none() => return Err(error.into()),
+            plan => plan,
+        };
+        let cost = started.elapsed();
+        let state = plan
+            .as_ref()
+            .map(|plan| (plan.working_tree.tree.digest(), plan.suite.digest, plan.suite.commit.clone()))
+            .map_err(ToString::to_string);
+        let paths = plan.as_ref().map(Plan::input_paths).ok().filter(|paths| *paths != watched);
+        if last.replace(state.clone()) != Some(state) {
+            let ran = plan
+                .map_err(Failure::from)
+                .and_then(|plan| execute_plan(plan, command_to_repeat(&request), json, &interrupt));
+            ran.unwrap_or_else(|failure| failure.report(request.start.as_deref()));
+            if !json && !interrupt.load(Ordering::Relaxed) {
+                Terminal::new(&Default::default()).line("watching for changes; Ctrl-C ends it\n");
+            }
+        }
+        if let Some(paths) = paths {
+            watched = paths;
+            continue;
+        }
+        // A large tree is looked at less often, so that watching stays cheap.
+        let (deadline, mut next_look) = (Instant::now() + REPLAN.max(cost * 30), Instant::now());
+        while Instant::now() < deadline && !interrupt.load(Ordering::Relaxed) {
+            let looked = Instant::now();
+            let has_changed = looked >= next_look && !stamp.is_current();
+            next_look = next_look.max(looked + looked.elapsed() * 10);
+            // After a change too: an editor may save in several steps.
+            sleep(TICK);
+            if has_changed {
+                break;
+            }
+        }
+    }
+    Ok(Exit::Interrupted)
+}

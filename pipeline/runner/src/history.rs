@@ -1,0 +1,174 @@
+//! What earlier runs of a project found. No verdict depends on it.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use proofrun_config::Places;
+use proofrun_model::{Counts, Digest, Manifest, Status, Verdict};
+use rusqlite::{Connection, Params, Row, params};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::database::Database;
+
+/// Of so many runs, each pair's result is kept.
+const DETAILED: i64 = 100;
+const TABLES: &str = "
+    CREATE TABLE runs (
+        id INTEGER PRIMARY KEY, started_at TEXT NOT NULL, duration_ms REAL NOT NULL, commit_name TEXT, dirty INTEGER NOT NULL,
+        source TEXT, suite TEXT, as_declared INTEGER NOT NULL, strict INTEGER NOT NULL, verdict TEXT NOT NULL,
+        pass INTEGER NOT NULL, fail INTEGER NOT NULL, skip INTEGER NOT NULL, blocked INTEGER NOT NULL, evidence_digest TEXT NOT NULL);
+    CREATE TABLE results (
+        run INTEGER, pair TEXT, status TEXT NOT NULL, reason TEXT, duration_ms REAL, PRIMARY KEY (run, pair)) WITHOUT ROWID;
+    CREATE TABLE latest (pair TEXT PRIMARY KEY, status TEXT NOT NULL, duration_ms REAL) WITHOUT ROWID";
+
+pub struct History<'a> {
+    file: PathBuf,
+    note: &'a dyn Fn(&str),
+}
+
+#[derive(Serialize)]
+pub struct PastRun {
+    pub number: i64,
+    pub started_at: String,
+    pub duration_ms: f64,
+    pub commit: Option<String>,
+    pub dirty: bool,
+    pub strict: bool,
+    pub verdict: Verdict,
+    pub counts: Counts,
+    pub evidence_digest: String,
+}
+
+#[derive(Serialize)]
+pub struct PastResult {
+    pub run: PastRun,
+    pub status: Status,
+    pub reason: Option<String>,
+    pub duration_ms: Option<f64>,
+}
+
+/// How a pair last ended, and how long it last took.
+pub(crate) struct Latest {
+    pub has_passed: bool,
+    pub duration_ms: Option<f64>,
+}
+
+fn word<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
+    serde_json::from_value(row.get::<_, String>(column)?.into()).map_err(|_| rusqlite::Error::InvalidQuery)
+}
+
+fn past_run(row: &Row) -> rusqlite::Result<PastRun> {
+    let count = |column| row.get::<_, u32>(column).map(|count| count as usize);
+    Ok(PastRun {
+        number: row.get("id")?,
+        started_at: row.get("started_at")?,
+        duration_ms: row.get("duration_ms")?,
+        commit: row.get("commit_name")?,
+        dirty: row.get("dirty")?,
+        strict: row.get("strict")?,
+        verdict: word(row, "verdict")?,
+        counts: Counts { pass: count("pass")?, fail: count("fail")?, skip: count("skip")?, blocked: count("blocked")? },
+        evidence_digest: row.get("evidence_digest")?,
+    })
+}
+
+impl<'a> History<'a> {
+    /// `note` is told if the file was damaged.
+    pub fn of(places: &Places, note: &'a dyn Fn(&str)) -> History<'a> {
+        History { file: places.state().join("history.sqlite"), note }
+    }
+
+    fn transact<T>(&self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T, String> {
+        let damaged = |aside: &std::path::Path| {
+            (self.note)(&format!("the history was damaged, and starts anew; the old file is {}", aside.display()))
+        };
+        Database { file: &self.file, tables: TABLES, is_durable: true }.transact(&damaged, work)
+    }
+
+    fn query<T>(
+        &self,
+        sql: &str,
+        values: impl Params + Copy,
+        read: fn(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>, String> {
+        if !self.file.exists() {
+            return Ok(Vec::new());
+        }
+        self.transact(|connection| connection.prepare(sql)?.query_map(values, read)?.collect())
+    }
+
+    /// The newest first, as in all that follow.
+    pub fn runs(&self, limit: u32) -> Result<Vec<PastRun>, String> {
+        self.query("SELECT * FROM runs ORDER BY id DESC LIMIT ?", [limit], past_run)
+    }
+
+    pub fn results_of(&self, pair: &str, limit: u32) -> Result<Vec<PastResult>, String> {
+        let sql = "SELECT runs.*, status, reason, results.duration_ms AS own_ms FROM runs CROSS JOIN results ON run = id AND pair = ? ORDER BY id DESC LIMIT ?";
+        self.query(sql, (pair, limit), |row| {
+            Ok(PastResult {
+                run: past_run(row)?,
+                status: word(row, "status")?,
+                reason: row.get("reason")?,
+                duration_ms: row.get("own_ms")?,
+            })
+        })
+    }
+
+    /// Runs of this very commit, with its own suite, images and subject.
+    pub fn of_commit(&self, commit: &str) -> Result<Vec<PastRun>, String> {
+        self.query(
+            "SELECT * FROM runs WHERE commit_name = ? AND NOT dirty AND as_declared ORDER BY id DESC",
+            [commit],
+            past_run,
+        )
+    }
+
+    /// The same for files that no commit holds.
+    pub fn of_files(&self, source: Digest, suite: Digest) -> Result<Vec<PastRun>, String> {
+        let sql = "SELECT * FROM runs WHERE source = ? AND suite = ? AND as_declared ORDER BY id DESC";
+        self.query(sql, [&*source.to_string(), &*suite.to_string()], past_run)
+    }
+
+    pub(crate) fn latest(&self) -> Result<HashMap<String, Latest>, String> {
+        let read = |row: &Row| Ok((row.get(0)?, Latest { has_passed: row.get(1)?, duration_ms: row.get(2)? }));
+        self.query("SELECT pair, status IN ('pass', 'skip'), duration_ms FROM latest", (), read).map(HashMap::from_iter)
+    }
+
+    /// The manifest has passed the gate.
+    pub(crate) fn add(&self, Manifest { run, verdict, counts, evidence_digest, .. }: &Manifest) -> Result<(), String> {
+        proofrun_evidence::make_state_folder(self.file.parent().expect("a file has a folder"))
+            .map_err(|failure| failure.to_string())?;
+        let asked = &run.overrides;
+        let as_declared = !asked.candidate
+            && asked.images.is_empty()
+            && asked.expect.is_none()
+            && run.suite.commit == run.source.commit;
+        let [pass, fail, skip, blocked] =
+            [counts.pass, counts.fail, counts.skip, counts.blocked].map(|count| count as i64);
+        let [source, suite] = [&run.source, &run.suite].map(|input| input.digest.map(String::from));
+        let dirty = [&run.source, &run.suite].iter().any(|input| input.dirty == Some(true));
+        self.transact(|connection| {
+            connection.execute(
+                "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                params![
+                    format!("{:.0}", run.started_at), run.duration_ms, run.source.commit, dirty, source, suite, as_declared, asked.strict,
+                    verdict.to_string(), pass, fail, skip, blocked, evidence_digest.to_string()
+                ],
+            )?;
+            let id = connection.last_insert_rowid();
+            let mut result = connection.prepare("INSERT INTO results VALUES (?, ?, ?, ?, ?)")?;
+            let mut latest = connection.prepare(
+                "INSERT INTO latest VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET status = ?2, duration_ms = coalesce(?3, duration_ms)",
+            )?;
+            // Under --expect, a pass is a failure.
+            let has_run = |pair: &&proofrun_model::PairEntry| (pair.path.is_some() || pair.status == Status::Blocked) && !pair.reused && asked.expect.is_none();
+            for pair in run.pairs.iter().filter(has_run) {
+                let status = pair.status.to_string();
+                result.execute(params![id, pair.id, status, pair.reason.map(|reason| reason.to_string()), pair.duration_ms])?;
+                latest.execute(params![pair.id, status, pair.duration_ms])?;
+            }
+            connection.execute("DELETE FROM results WHERE run <= ?", [id - DETAILED]).map(drop)
+        })
+    }
+}
