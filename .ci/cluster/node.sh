@@ -10,6 +10,9 @@ for setting in kernel/panic=10 kernel/panic_on_oops=1 vm/overcommit_memory=1; do
     echo "${setting#*=}" >"/run/${setting##*/}"
     mount --bind "/run/${setting##*/}" "/proc/sys/${setting%=*}"
 done
+# A sandbox can mount /proc only where a whole one is in view.
+mkdir /run/proc
+mount -t proc proc /run/proc
 mount --make-rshared /
 ln -s null /dev/kmsg
 # These are the container's own groups, not the machine's.

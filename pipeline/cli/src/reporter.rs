@@ -11,12 +11,13 @@ use proofrun_config::Plan;
 use proofrun_evidence::report::{Block, explain};
 use proofrun_model::text::counted;
 use proofrun_model::{
-    Base, BuildRecord, Change, Compared, Event, Finding, PairEntry, PairSummary, Status, Verdict, format_duration,
-    shell_words, tally,
+    Base, BuildRecord, Change, Compared, Event, Finding, LeftOut, NOT_SELECTED, PairEntry, PairSummary, Status,
+    Verdict, format_duration, shell_words, tally,
 };
 
 use crate::terminal::{Terminal, shown};
 
+const MAX_UNSELECTED: usize = 20;
 const INDENT: &str = "         ";
 
 pub struct Reporter<'a> {
@@ -25,6 +26,8 @@ pub struct Reporter<'a> {
     bar: ProgressBar,
     download: Mutex<Option<ProgressBar>>,
     id_width: usize,
+    /// So many are left out by a filter that a line for each would bury the rest.
+    hides_unselected: bool,
     bundle: PathBuf,
     /// The command line that runs a pair again, without its id.
     again: Vec<String>,
@@ -39,6 +42,8 @@ impl<'a> Reporter<'a> {
         reporter.bar.set_style(bar_style("{spinner} {bar:30} {pos}/{len} {elapsed} {wide_msg}"));
         reporter.id_width =
             plan.pairs.iter().map(|pair| console::measure_text_width(&pair.id)).max().unwrap_or(0).min(48);
+        reporter.hides_unselected =
+            plan.pairs.iter().filter(|pair| pair.left_out == Some(LeftOut::NotSelected)).nth(MAX_UNSELECTED).is_some();
         (reporter.bundle, reporter.again) = (plan.places.out.clone(), again);
         reporter
     }
@@ -60,6 +65,7 @@ impl<'a> Reporter<'a> {
             bar,
             download: Mutex::default(),
             id_width: 0,
+            hides_unselected: false,
             bundle: PathBuf::new(),
             again: Vec::new(),
             last_block: Mutex::default(),
@@ -96,6 +102,11 @@ impl<'a> Reporter<'a> {
                 format!("done in {}", format_duration(build.steps.iter().map(|step| step.duration_ms).sum())),
             ),
             Event::Build { build, findings } => self.failed_build(build, findings),
+            Event::Pair { entry, summary: None }
+                if self.hides_unselected && entry.cause.as_deref() == Some(NOT_SELECTED) =>
+            {
+                return;
+            }
             Event::Pair { entry, summary } => self.pair(entry, *summary),
             Event::Flaky { id, repeats, difference } => {
                 let block = Block::diff("how the runs differ", difference);

@@ -8,6 +8,7 @@ mod publishable;
 pub mod report;
 mod seal;
 mod shelf;
+mod staged;
 mod verify;
 
 use proofrun_model::IoFailure;

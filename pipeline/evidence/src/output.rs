@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use proofrun_model::{Artifact, Doing, IoFailure, MANIFEST_FILE};
@@ -17,7 +17,9 @@ pub struct Staging {
     pub(crate) folder: PathBuf,
     pub(crate) artifacts: Mutex<Vec<Artifact>>,
     out: PathBuf,
-    clearing: Option<JoinHandle<()>>,
+    /// The bundle before the previous one, on its way out.
+    pub(crate) discarded: PathBuf,
+    clearing: OnceLock<Option<JoinHandle<()>>>,
     _lock: Option<File>,
 }
 
@@ -43,13 +45,16 @@ impl Staging {
         lock.lock().doing("lock", out)?;
 
         let (folder, previous, discarded) = (beside("staging"), beside("previous"), beside("discarded"));
-        refuse_strangers(out)?;
+        let is_previous_ours = thread::scope(|scope| {
+            let other = scope.spawn(|| refuse_strangers(&previous));
+            refuse_strangers(out).map(|()| other.join().expect("a worker panicked"))
+        })?;
         // What a killed run left.
         for leftover in [&folder, &discarded] {
             unless_missing(fs::remove_dir_all(leftover)).doing("remove", leftover)?;
         }
         if out.join(MANIFEST_FILE).exists() {
-            refuse_strangers(&previous)?;
+            is_previous_ours?;
             unless_missing(fs::rename(&previous, &discarded)).doing("move", &previous)?;
             fs::rename(out, &previous).doing("move aside", out)?;
         } else if let Err(error) = unless_missing(fs::remove_dir(out)) {
@@ -59,34 +64,22 @@ impl Staging {
             ));
         }
         fs::create_dir(&folder).doing("create", &folder)?;
-        // If this fails, the next run tries again and says why.
-        let clearing = discarded.exists().then(|| thread::spawn(move || drop(fs::remove_dir_all(discarded))));
-        Ok(Some(Staging { folder, artifacts: Mutex::default(), out: out.into(), clearing, _lock: Some(lock) }))
+        let (artifacts, clearing) = Default::default();
+        Ok(Some(Staging { folder, artifacts, out: out.into(), discarded, clearing, _lock: Some(lock) }))
+    }
+
+    /// Begins to remove the oldest bundle, once nothing more is wanted of it. If that fails, the next run says why.
+    pub fn start_clearing(&self) {
+        let discarded = self.discarded.clone();
+        self.clearing
+            .get_or_init(|| discarded.exists().then(|| thread::spawn(move || drop(fs::remove_dir_all(discarded)))));
     }
 
     /// A place for evidence that may or may not be taken in. It is removed when it is dropped.
     pub fn draft(&self, number: usize) -> Staging {
         let folder = self.folder.join(format!(".draft-{number}"));
-        Staging { out: folder.clone(), folder, artifacts: Mutex::default(), clearing: None, _lock: None }
-    }
-
-    /// Moves in a draft that holds only `folder`.
-    pub fn take_in(&self, draft: &Staging, folder: &str) -> Result<(), IoFailure> {
-        let place = self.folder.join(folder);
-        place
-            .parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| fs::rename(draft.folder.join(folder), &place))
-            .doing("write", folder)?;
-        let mut taken = draft.artifacts.lock().expect("pushing does not panic");
-        self.artifacts.lock().expect("pushing does not panic").append(&mut taken);
-        Ok(())
-    }
-
-    /// The first `limit` bytes of a file that has been stored.
-    pub fn read(&self, path: &str, limit: u64) -> Option<Vec<u8>> {
-        let mut bytes = Vec::new();
-        File::open(self.folder.join(path)).ok()?.take(limit).read_to_end(&mut bytes).ok().map(|_| bytes)
+        let (artifacts, out, discarded, clearing) = Default::default();
+        Staging { folder, artifacts, out, discarded, clearing, _lock: None }
     }
 
     pub(crate) fn put_in_place(self) -> Result<(), IoFailure> {
@@ -98,7 +91,8 @@ impl Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.folder);
-        self.clearing.take().map(JoinHandle::join);
+        self.start_clearing();
+        self.clearing.take().flatten().map(JoinHandle::join);
     }
 }
 

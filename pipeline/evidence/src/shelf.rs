@@ -1,10 +1,10 @@
 //! The only way into a bundle. Every name and every byte passes the gate first.
 
 use std::borrow::Cow;
-use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Seek, Write};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
 
-use proofrun_model::{Artifact, Digesting, Doing, Finding, IN_NAME, IoFailure, ScanRecord};
+use proofrun_model::{Doing, Finding, IN_NAME, IoFailure, ScanRecord};
 use proofrun_scan::{Gate, Inspection};
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -89,7 +89,10 @@ impl<'a> Shelf<'a> {
         if !files.iter().all(is_clear) {
             return Ok(false);
         }
-        files.iter().try_for_each(|(name, bytes)| self.write(name, bytes)).map(|()| true)
+        if !self.staging.recycle(&self.folder, files) {
+            files.iter().try_for_each(|(name, bytes)| self.write(name, bytes))?;
+        }
+        Ok(true)
     }
 
     /// Reports what is in `raw`, but does not store it.
@@ -184,33 +187,6 @@ impl<'a> Shelf<'a> {
 
     pub(crate) fn write(&self, name: &str, bytes: &[u8]) -> Result<(), IoFailure> {
         self.staging.write(self.path(name), bytes)
-    }
-}
-
-impl Staging {
-    /// For bytes that have passed the gate.
-    pub(crate) fn write(&self, path: String, bytes: &[u8]) -> Result<(), IoFailure> {
-        self.write_with(path, |out| out.write_all(bytes))
-    }
-
-    pub(crate) fn write_with(
-        &self,
-        path: String,
-        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> Result<(), IoFailure> {
-        let place = self.folder.join(&path);
-        let file = File::create_new(&place).or_else(|error| match (error.kind(), place.parent()) {
-            (io::ErrorKind::NotFound, Some(parent)) => {
-                fs::create_dir_all(parent).and_then(|()| File::create_new(&place))
-            }
-            _ => Err(error),
-        });
-        let mut out = Digesting::new(file.doing("write", &path)?);
-        write(&mut out).doing("write", &path)?;
-        let (digest, size) = out.finish();
-        let artifact = Artifact { path, sha256: digest.hex(), size };
-        self.artifacts.lock().expect("pushing does not panic").push(artifact);
-        Ok(())
     }
 }
 

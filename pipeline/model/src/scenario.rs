@@ -11,6 +11,7 @@ pub type Environment = BTreeMap<String, String>;
 
 /// The folder of a pair that has no fixture.
 pub const NO_FIXTURE: &str = "_";
+pub const NOT_SELECTED: &str = "not selected";
 
 #[derive(Clone, Debug)]
 pub struct Pair {

@@ -156,6 +156,9 @@ impl Run {
         let Some(staging) = Staging::claim(&places.out, &places.out_state, keep_waiting)? else {
             return Ok(Exit::Interrupted);
         };
+        if !plan.overrides.reuse {
+            staging.start_clearing();
+        }
         let mode = if matches!(plan.origin, Origin::Candidate(_)) {
             Some(SubjectMode::Candidate)
         } else {

@@ -19,7 +19,7 @@ use crate::{Context, Result};
 /// A pair with more evidence always runs.
 const MAX_KEPT: u64 = 1 << 20;
 /// Pairs whose evidence is in memory at once.
-const BATCH: usize = 64;
+const BATCH: usize = 100;
 const TABLES: &str =
     "CREATE TABLE passed (pair TEXT PRIMARY KEY, inputs TEXT NOT NULL, digest TEXT NOT NULL, files BLOB NOT NULL)";
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use proofrun_config::{Lock, Source};
 use proofrun_image::Image;
 use proofrun_model::{
-    Event, ImageSource, InputRecord, LOCAL, LeftOut, OTHER_SHARD, Pair, PairEntry, RunRecord, Status,
+    Event, ImageSource, InputRecord, LOCAL, LeftOut, NOT_SELECTED, OTHER_SHARD, Pair, PairEntry, RunRecord, Status,
 };
 use proofrun_sandbox::{Engine, Prepared};
 
@@ -124,7 +124,7 @@ fn left_out(context: &Context, pair: &Pair) -> Option<Outcome> {
     let entry = match pair.left_out {
         _ if context.plan.build_to.is_some() => return Some(Outcome::of(skip("only the subject was built"))),
         Some(LeftOut::OtherShard) => return Some(Outcome::of(skip(OTHER_SHARD))),
-        Some(LeftOut::NotSelected) => skip("not selected"),
+        Some(LeftOut::NotSelected) => skip(NOT_SELECTED),
         Some(LeftOut::NotLive) => {
             PairEntry { excused: true, ..skip(&format!("live: it needs --live={}", pair.scenario.live.as_deref()?)) }
         }
@@ -211,6 +211,7 @@ fn run_here(
     record: &mut RunRecord,
 ) -> Result<Vec<Outcome>> {
     let (mut outcomes, mut pairs) = context.reusable.take(context, &engine.record(), pairs, inputs)?;
+    context.staging.start_clearing();
     // The slowest first, so that none is left to run alone at the end. A new pair may be any.
     let time_of = |pair: &Pair| context.latest.get(&pair.id).and_then(|latest| latest.duration_ms).unwrap_or(f64::MAX);
     pairs.sort_by_cached_key(|pair| std::cmp::Reverse((time_of(pair) / NOTICEABLE_MS) as u64));

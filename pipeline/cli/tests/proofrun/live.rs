@@ -143,10 +143,10 @@ fn a_missing_prerequisite_blocks_or_where_optional_and_not_strict_skips() {
 fn a_label_is_held_by_one_pair_on_the_machine_until_it_ends_or_its_run_dies() {
     let (label, sleeper) = (live("held"), Sleeper::new());
     let holding = Project::with(&Lane::native(), &format!("{label}{}", step(&sleeper.command(), "")));
-    let mut holder = holding.start(&["--live"]);
-    wait_until("the holder runs", || sleeper.is_alive());
 
     let waiting = Project::with(&lane!("native_as_another_user"), &format!("{label}{}", step("true", "")));
+    let mut holder = holding.start(&["--live"]);
+    wait_until("the holder runs", || sleeper.is_alive());
     let log = waiting.beside("log");
     let waiter = waiting.run_command(&["--live", "--json"]).stdout(fs::File::create(&log).unwrap()).spawn().unwrap();
     wait_until("the holder is named", || {

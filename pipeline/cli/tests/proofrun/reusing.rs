@@ -22,6 +22,12 @@ fn only_pairs_whose_inputs_changed_run_again_and_the_digest_is_that_of_a_full_ru
     assert_eq!(run_again(reused), [""; 0]);
     project.proofrun(&["verify", ".proofrun/proof", "--commit", "HEAD"]).exits(0);
 
+    // The next run takes its files from this bundle, once it is the older one.
+    project.write(".proofrun/proof.previous/pairs/keep/_/artifacts/out", "changed");
+    assert_eq!(project.run(&["--reuse"]).proves().file("pairs/keep/_/artifacts/out"), "tool\n");
+    project.run(&["--reuse"]).proves();
+    project.proofrun(&["verify", ".proofrun/proof"]).exits(0);
+
     // A cram file sees all of the source.
     let after = |path: &str, more: &str| run_again(project.write(path, project.read(path) + more).run(&["--reuse"]));
     assert_eq!(after("scenarios/say-2.toml", "stderr.equals = ''\n"), ["say-2", "session"]);

@@ -20,6 +20,10 @@ const RETRIES: u32 = 2;
 const POLL: Duration = Duration::from_millis(500);
 /// For a pod to be placed and to pull its image.
 const PATIENCE: Duration = Duration::from_secs(600);
+/// An image need not set PATH.
+const SHELL: &str = "/bin/sh";
+/// Some troubles show only in events, so a pod that takes this long is mentioned anyway.
+const SLOW: Duration = Duration::from_secs(20);
 const DONE: &str = "/tmp/done";
 const HOPELESS: [&str; 3] = ["ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError"];
 
@@ -69,7 +73,7 @@ impl Job<'_> {
         let mut container = json!({
             "name": "share",
             "image": cluster.image,
-            "command": ["sh", "-c", format!("trap 'exit 1' TERM; until [ -e {DONE} ]; do sleep 0.2; done")],
+            "command": [SHELL, "-c", format!("trap 'exit 1' TERM; until [ -e {DONE} ]; do sleep 0.2; done")],
             "env": [{ "name": "HOME", "value": "/tmp" }],
             "resources": { "requests": resources, "limits": resources },
             "volumeMounts": [{ "name": "tmp", "mountPath": "/tmp" }],
@@ -158,7 +162,7 @@ impl Job<'_> {
                     "--container=share",
                     &pod,
                     "--",
-                    "sh",
+                    SHELL,
                     "-c",
                     &session.script()?,
                 ]),
@@ -173,8 +177,8 @@ impl Job<'_> {
                 }
                 settled => {
                     // This frees its room for a pod that is still waiting.
-                    let _ =
-                        self.kubectl(&["exec", "--container=share", &pod, "--", "sh", "-c", &format!(": >{DONE}")], "");
+                    let _ = self
+                        .kubectl(&["exec", "--container=share", &pod, "--", SHELL, "-c", &format!(": >{DONE}")], "");
                     return Ok(settled?);
                 }
             }
@@ -209,6 +213,8 @@ impl Job<'_> {
                     output: why.into(),
                 });
             }
+            let why =
+                if why.is_empty() && since.elapsed() > SLOW { "see `kubectl get events` for why".into() } else { why };
             if !why.is_empty() && why != has_told {
                 context.note(&format!("pod-{index} waits: {why}"));
                 has_told = why;
