@@ -216,7 +216,7 @@ pub struct History {
     /// A pair's id
     pub pair: Option<String>,
     /// How many to print, the newest first
-    #[arg(short = 'n', long, value_name = "N", default_value = "20")]
+    #[arg(short = 'n', long, value_name = "N", default_value = "20", value_parser = clap::value_parser!(u32).range(1..))]
     pub limit: u32,
     /// Print one JSON document
     #[arg(long)]

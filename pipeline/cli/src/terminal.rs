@@ -9,6 +9,11 @@ use proofrun_model::text::printable;
 use proofrun_scan::Gate;
 
 static OUTPUT_LOST: AtomicBool = AtomicBool::new(false);
+static READER_GONE: AtomicBool = AtomicBool::new(false);
+
+pub fn has_lost_reader() -> bool {
+    READER_GONE.load(Ordering::Relaxed)
+}
 
 pub fn has_lost_output() -> bool {
     OUTPUT_LOST.load(Ordering::Relaxed)
@@ -39,8 +44,9 @@ impl Terminal<'_> {
 
     /// For text that is safe already. A reader that has gone away is no reason to stop a run.
     pub fn write(&self, safe: &str) {
-        if writeln!(io::stdout(), "{safe}").is_err_and(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-            OUTPUT_LOST.store(true, Ordering::Relaxed);
+        if let Err(error) = writeln!(io::stdout(), "{safe}") {
+            (if error.kind() == io::ErrorKind::BrokenPipe { &READER_GONE } else { &OUTPUT_LOST })
+                .store(true, Ordering::Relaxed);
         }
     }
 

@@ -111,7 +111,9 @@ impl Machines {
     }
 
     /// One pair for each target. An image stands in only for the default one.
-    pub(crate) fn multiply(&self, pairs: Vec<Pair>, project: &Project) -> Vec<Pair> {
+    ///
+    /// One snapshot serves them all, so `--update` runs the pair as it is written, and leaves its targets out.
+    pub(crate) fn multiply(&self, pairs: Vec<Pair>, project: &Project, is_updating: bool) -> Vec<Pair> {
         let each = |names: &[String]| {
             names.iter().cloned().map(Some).chain(names.is_empty().then_some(None)).collect::<Vec<_>>()
         };
@@ -119,6 +121,9 @@ impl Machines {
         let mut all = Vec::new();
         for pair in pairs {
             let is_default = Some(&pair.scenario.image) == project.image.as_ref();
+            let has_targets = !self.target_hosts.is_empty() || is_default && !self.target_images.is_empty();
+            let left_out = (is_updating && has_targets).then_some(LeftOut::NotSelected);
+            all.extend(left_out.map(|_| pair.clone()));
             for image in each(if is_default { &self.target_images } else { &[] }) {
                 let scenario = image.clone().map_or(pair.scenario.clone(), |image| {
                     let in_image = || Arc::new(Scenario { image: image.clone(), ..(*pair.scenario).clone() });
@@ -131,6 +136,7 @@ impl Machines {
                         scenario: scenario.clone(),
                         target,
                         host,
+                        left_out,
                         ..pair.clone()
                     });
                 }

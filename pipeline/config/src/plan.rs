@@ -119,10 +119,7 @@ impl Plan {
         let shared = Shared::new(&frozen, &places);
         let root = frozen.repository.as_ref().map(|repository| &*repository.root);
         let mut pairs = suite::pairs(&project, &places, &scenarios, &fixtures, &shared, root)?;
-        // One snapshot serves every target, so it is recorded once, here.
-        if !overrides.update {
-            pairs = project.machines.multiply(pairs, &project);
-        }
+        pairs = project.machines.multiply(pairs, &project, overrides.update);
         suite::refuse_shared_folders(&pairs)?;
         let shared = shared.into_used();
         let suite_trees = [project_file, pins, scenarios, snapshots.clone()]
@@ -131,7 +128,13 @@ impl Plan {
             .collect();
         shared.values().for_each(|file| _ = digest.field(*file));
         let inputs: Vec<&Path> = suite_places.into_iter().chain(shared.keys().map(PathBuf::as_path)).collect();
-        let dirty = frozen.commit.as_ref().map(|_| !frozen.differing(&inputs).is_empty());
+        // A cram file sees the whole working tree, also where the subject comes from a commit.
+        let is_of_a_commit = overrides.rev.is_some() || overrides.from.is_some();
+        let sees_source = is_of_a_commit && pairs.iter().any(|pair| pair.scenario.cram.is_some());
+        let dirty = frozen
+            .commit
+            .as_ref()
+            .map(|_| !frozen.differing(if sees_source { &all_places } else { &inputs }).is_empty());
         let suite = InputRecord { commit: frozen.commit.clone(), dirty, digest: Some(digest.finish()) };
         let host_variables = match &handover {
             Some(handover) => {

@@ -24,6 +24,24 @@ use crate::{Error, Result};
 
 const SCRATCH_PREFIX: &str = "proofrun-";
 pub(crate) const SCRATCHES: &str = "tmp";
+/// The folders of entries. `programs` holds copies of proofrun that other machines have sent.
+pub(crate) const KINDS: [&str; 15] = [
+    "blobs/sha256",
+    "builds",
+    "caches",
+    "closures",
+    "fetches",
+    "fittings",
+    "fixtures",
+    "images",
+    "loads",
+    "moved",
+    "programs",
+    "pulls",
+    "results",
+    "rootfs",
+    "subjects",
+];
 const BUFFER: usize = 256 << 10;
 
 #[derive(Clone)]
@@ -36,6 +54,7 @@ pub struct Key(PathBuf);
 
 impl Key {
     pub fn new(kind: &str, digest: Digest) -> Key {
+        debug_assert!(KINDS.contains(&kind), "`gc` would never remove {kind}");
         Key(Path::new(kind).join(digest.hex()))
     }
 

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 use proofrun_model::{Doing, IoFailure};
 
-use crate::store::SCRATCHES;
+use crate::store::{KINDS, SCRATCHES};
 use crate::{Scratch, Store};
 
 const MARKS: &str = "used";
@@ -58,7 +58,8 @@ pub struct Collected {
 
 /// Removes entries until the cache is no larger than `target`. Only what is named by a digest is ever touched.
 pub fn collect_garbage(root: &Path, target: u64, dry_run: bool) -> Result<Collected, IoFailure> {
-    if !root.exists() {
+    // Any run makes this, so without it the folder is not proofrun's cache.
+    if !root.join(SCRATCHES).exists() {
         return Ok(Collected::default());
     }
     let (store, marks) = (Store::at(root), root.join(MARKS));
@@ -66,7 +67,7 @@ pub fn collect_garbage(root: &Path, target: u64, dry_run: bool) -> Result<Collec
     let bin = store.scratch()?;
     store.prepared(marks.join("any"))?;
     let mut entries: BTreeMap<String, (Vec<PathBuf>, u64)> = BTreeMap::new();
-    let kinds = inside(root).chain([root.join("blobs/sha256")]).filter(|kind| !kind.is_symlink());
+    let kinds = KINDS.iter().chain([&MARKS]).map(|kind| root.join(kind));
     for path in kinds.flat_map(|kind| inside(&kind)) {
         if let Some(name) = digest_in_name(&path) {
             let (paths, size) = entries.entry(name.into()).or_default();
@@ -104,7 +105,11 @@ fn inside(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 fn digest_in_name(path: &Path) -> Option<&str> {
-    let stem = path.file_name()?.to_str()?.split('.').next()?;
+    let name = path.file_name()?.to_str()?;
+    let stem = [".json", ".lock", ".sqlite", ".sqlite-journal"]
+        .iter()
+        .find_map(|ending| name.strip_suffix(ending))
+        .unwrap_or(name);
     (stem.len() == 64 && stem.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(stem)
 }
 

@@ -130,20 +130,24 @@ impl<'a> History<'a> {
         self.query(sql, [&*source.to_string(), &*suite.to_string()], past_run)
     }
 
+    /// The pairs that failed in this run, and have not passed since.
+    pub fn still_failing(&self, run: &PastRun) -> Result<Vec<String>, String> {
+        let sql = "SELECT pair FROM results JOIN latest USING (pair) WHERE run = ? AND results.status = 'fail' AND latest.status = 'fail'";
+        self.query(sql, [run.number], |row| row.get(0))
+    }
+
     pub(crate) fn latest(&self) -> Result<HashMap<String, Latest>, String> {
         let read = |row: &Row| Ok((row.get(0)?, Latest { has_passed: row.get(1)?, duration_ms: row.get(2)? }));
         self.query("SELECT pair, status IN ('pass', 'skip'), duration_ms FROM latest", (), read).map(HashMap::from_iter)
     }
 
     /// The manifest has passed the gate.
-    pub(crate) fn add(&self, Manifest { run, verdict, counts, evidence_digest, .. }: &Manifest) -> Result<(), String> {
+    pub fn add(&self, Manifest { run, verdict, counts, evidence_digest, .. }: &Manifest) -> Result<(), String> {
         proofrun_evidence::make_state_folder(self.file.parent().expect("a file has a folder"))
             .map_err(|failure| failure.to_string())?;
         let asked = &run.overrides;
-        let as_declared = !asked.candidate
-            && asked.images.is_empty()
-            && asked.expect.is_none()
-            && run.suite.commit == run.source.commit;
+        let is_of_these_files = run.suite.commit == run.source.commit;
+        let as_declared = is_of_these_files && !asked.candidate && asked.images.is_empty() && asked.expect.is_none();
         let [pass, fail, skip, blocked] =
             [counts.pass, counts.fail, counts.skip, counts.blocked].map(|count| count as i64);
         let [source, suite] = [&run.source, &run.suite].map(|input| input.digest.map(String::from));
@@ -166,7 +170,9 @@ impl<'a> History<'a> {
             for pair in run.pairs.iter().filter(has_run) {
                 let status = pair.status.to_string();
                 result.execute(params![id, pair.id, status, pair.reason.map(|reason| reason.to_string()), pair.duration_ms])?;
-                latest.execute(params![pair.id, status, pair.duration_ms])?;
+                if is_of_these_files {
+latest.execute(params![pair.id, status, pair.duration_ms])?;
+}
             }
             connection.execute("DELETE FROM results WHERE run <= ?", [id - DETAILED]).map(drop)
         })

@@ -93,8 +93,12 @@ impl Run {
             .flat_map(|pair| pair.scenario.all_secrets())
             .filter_map(|name| plan.host_variables.get(name))
         {
-            // A program may well print one line of a key, or trim its ends.
-            let parts = value.lines().map(str::trim).filter(|line| line.len() >= 32).chain([value.trim()]);
+            // A program may well print one line of a key, or trim its ends. Short lines of several words are only its frame.
+            let parts = value
+                .lines()
+                .map(str::trim)
+                .filter(|line| line.len() >= 32 || !line.contains(' '))
+                .chain([value.trim()]);
             passwords.extend(parts.filter(|part| part.len() >= pair::prerequisites::SHORTEST_SECRET).map(String::from));
         }
         passwords.sort();
@@ -250,11 +254,13 @@ impl Run {
 }
 
 fn select_failed(plan: &mut Plan) -> Result<()> {
-    let latest = History::of(&plan.places, &|_| {}).latest().map_err(Error::Refused)?;
+    let damage = std::cell::OnceCell::new();
+    let latest = History::of(&plan.places, &|note| _ = damage.set(note.to_owned())).latest().map_err(Error::Refused)?;
     for pair in &mut plan.pairs {
         pair.keep_if(latest.get(&pair.id).is_some_and(|latest| !latest.has_passed), LeftOut::NotSelected);
     }
-    let none = || Error::Refused("--failed: no selected pair failed or was blocked when it last ran here".into());
+    let usual = "no selected pair failed or was blocked when it last ran here; a live one also needs --live";
+    let none = || Error::Refused(format!("--failed: {}", damage.get().map_or(usual, String::as_str)));
     plan.selected().next().map(drop).ok_or_else(none)
 }
 

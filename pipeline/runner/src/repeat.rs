@@ -23,6 +23,8 @@ struct Attempt {
 /// At most two runs of a pair are kept at a time.
 #[derive(Default)]
 struct Tally {
+    /// Also those that never started.
+    attempts: u32,
     repeats: Repeats,
     passing: Option<Attempt>,
     worst: Option<Attempt>,
@@ -48,7 +50,7 @@ pub(crate) fn run_all(
         let mut tallies = tallies.lock().expect("counting does not panic");
         let tally = tallies.entry(pair.id.clone()).or_default();
         tally.add(Attempt { draft, outcome });
-        if tally.repeats.runs == times {
+        if tally.attempts == times {
             let outcome = std::mem::take(tally).conclude(context)?;
             outcomes.lock().expect("pushing does not panic").push(outcome);
         }
@@ -76,7 +78,8 @@ impl Attempt {
 impl Tally {
     fn add(&mut self, attempt: Attempt) {
         let status = attempt.outcome.entry.status;
-        self.repeats.runs += 1;
+        self.attempts += 1;
+        self.repeats.runs += u32::from(attempt.outcome.entry.path.is_some());
         self.repeats.passed += u32::from(status == Status::Pass);
         self.repeats.failed += u32::from(status == Status::Fail);
         let slot = if status == Status::Pass { &mut self.passing } else { &mut self.worst };

@@ -69,19 +69,25 @@ struct Standing {
     /// The newest that was proven or failed.
     decisive: Option<PastRun>,
     earlier_failures: usize,
+    /// Pairs that failed in an earlier run, and that later ones left out.
+    still_failing: Vec<String>,
 }
 
 impl Standing {
-    fn of(runs: Vec<PastRun>) -> Standing {
-        let mut decisive = runs.into_iter().filter(|run| run.verdict != Verdict::Unproven);
-        Standing {
-            decisive: decisive.next(),
-            earlier_failures: decisive.filter(|run| run.verdict == Verdict::Failed).count(),
-        }
+    fn of(history: &History, runs: Result<Vec<PastRun>, String>) -> Result<Standing, Failure> {
+        let mut runs = runs.map_err(unreadable)?.into_iter().filter(|run| run.verdict != Verdict::Unproven);
+        let decisive = runs.next();
+        let failed: Vec<PastRun> = runs.filter(|run| run.verdict == Verdict::Failed).collect();
+        let is_proven = decisive.as_ref().is_some_and(|run| run.verdict == Verdict::Proven);
+        let pairs: Result<Vec<_>, _> =
+            failed.iter().filter(|_| is_proven).map(|run| history.still_failing(run)).collect();
+        let still_failing = pairs.map_err(unreadable)?.into_iter().find(|pairs| !pairs.is_empty()).unwrap_or_default();
+        Ok(Standing { decisive, earlier_failures: failed.len(), still_failing })
     }
 
     fn verdict(&self) -> Verdict {
-        self.decisive.as_ref().map_or(Verdict::Unproven, |run| run.verdict)
+        let newest = self.decisive.as_ref().map_or(Verdict::Unproven, |run| run.verdict);
+        if self.still_failing.is_empty() { newest } else { Verdict::Failed }
     }
 
     fn line(&self, what: &str) -> String {
@@ -94,6 +100,8 @@ impl Standing {
                 run.counts
             )
         });
+        let why =
+            self.still_failing.first().map_or(why, |pair| format!("`{pair}` failed on it, and has not passed since"));
         let is_shaky = self.verdict() == Verdict::Proven && self.earlier_failures > 0;
         let doubt = is_shaky.then(|| {
             format!(
@@ -110,20 +118,12 @@ pub fn status(start: Option<PathBuf>, arguments::Status { json }: arguments::Sta
     let (terminal, plan) = (Terminal::new(&gate), Plan::new(Request { start, ..Request::default() })?);
     let note = |message: &str| terminal.error(message);
     let (history, source) = (History::of(&plan.places, &note), &plan.working_tree);
-    let commit = source
-        .commit
-        .as_ref()
-        .map(|commit| history.of_commit(commit).map(Standing::of))
-        .transpose()
-        .map_err(unreadable)?;
+    let commit = source.commit.as_ref().map(|commit| Standing::of(&history, history.of_commit(commit))).transpose()?;
     let files = plan
         .suite
         .digest
         .filter(|_| source.commit.is_none() || !source.changed.is_empty() || plan.suite.dirty == Some(true));
-    let files = files
-        .map(|suite| history.of_files(source.tree.digest(), suite).map(Standing::of))
-        .transpose()
-        .map_err(unreadable)?;
+    let files = files.map(|suite| Standing::of(&history, history.of_files(source.tree.digest(), suite))).transpose()?;
 
     let verdicts: Vec<Verdict> = commit.iter().chain(&files).map(Standing::verdict).collect();
     let (verdict, exit) = [(Verdict::Failed, Exit::Failed), (Verdict::Unproven, Exit::Blocked)]
@@ -131,7 +131,7 @@ pub fn status(start: Option<PathBuf>, arguments::Status { json }: arguments::Sta
         .find(|(verdict, _)| verdicts.contains(verdict))
         .unwrap_or((Verdict::Proven, Exit::Passed));
     if json {
-        let shown = |standing: &Standing| json!({ "verdict": standing.verdict(), "run": standing.decisive, "earlier_failures": standing.earlier_failures });
+        let shown = |standing: &Standing| json!({ "verdict": standing.verdict(), "run": standing.decisive, "earlier_failures": standing.earlier_failures, "still_failing": standing.still_failing });
         terminal.json(json!({ "verdict": verdict, "commit": source.commit, "committed": commit.as_ref().map(shown), "uncommitted": files.as_ref().map(shown) }));
     } else {
         commit

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use proofrun_config::{Plan, Request};
 use proofrun_evidence::{Staging, allow_as_recorded};
 use proofrun_model::{Event, Exit};
+use proofrun_runner::History;
 use proofrun_scan::Gate;
 
 use crate::arguments::Merge;
@@ -29,6 +31,13 @@ pub fn merge(start: Option<PathBuf>, Merge { bundles, out }: Merge) -> Result<Ex
     allow_as_recorded(&mut policy, &run);
     let gate = Gate::new(&policy, &host, &[]);
     let (manifest, conclusion) = staging.seal(&gate, run)?;
+    // So that `status` knows of it, where the shards are of the project around here.
+    let plan = Plan::new(Request { start, ..Request::default() })
+        .ok()
+        .filter(|plan| plan.suite.digest == manifest.run.suite.digest);
+    let note = |message: &str| Terminal::new(&gate).line(&format!("note     {message}"));
+    plan.map_or(Ok(()), |plan| History::of(&plan.places, &note).add(&manifest))
+        .unwrap_or_else(|problem| note(&problem));
     Reporter::without_pairs(Terminal::new(&gate)).show(&Event::finished(
         &manifest,
         &conclusion,

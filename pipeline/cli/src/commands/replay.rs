@@ -14,6 +14,8 @@ use crate::terminal::{Terminal, gate_near};
 const MAX_LISTED: usize = 30;
 
 pub fn replay(start: Option<PathBuf>, Replay { bundle, engine, jobs, out }: Replay) -> Result<Exit, Failure> {
+    let is_signed = super::signatures::holds_statements(&bundle);
+    let bundle = if is_signed { bundle.join(proofrun_attest::PACKED) } else { bundle };
     let whole = Demands { integrity_only: true, ..Demands::default() };
     let was = verify(&bundle, &whole)?.manifest;
     let commit = replayable(&was.run)

@@ -73,10 +73,7 @@ pub fn shell(start: Option<PathBuf>, Shell { pair, before, live, engine }: Shell
         Some(_) => Ok(Exit::Failed),
         None => {
             let exit = if exit == Exit::Passed { Exit::Blocked } else { exit };
-            Err(Failure::new(
-                exit,
-                "the pair did not get that far; mend what is shown above, or name an earlier step with --before",
-            ))
+            Err(Failure::new(exit, "the pair did not get as far as the shell, for the reason above"))
         }
     }
 }
@@ -106,6 +103,9 @@ impl Visitor for Person<'_> {
         }
         if !output.is_empty() {
             self.terminal.line(String::from_utf8_lossy(&output).trim_end_matches('\n'));
+        }
+        if output.len() >= MAX_HELD {
+            self.terminal.error("the shell printed more than 64 MiB, and was stopped");
         }
         self.exit.get_or_init(|| exit.unwrap_or(1));
         Ok(())

@@ -1,6 +1,7 @@
 //! `proofrun run --watch`.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -11,7 +12,7 @@ use proofrun_source::Stamp;
 
 use super::run::{catch_interrupts, command_to_repeat, execute_plan};
 use crate::failure::Failure;
-use crate::terminal::Terminal;
+use crate::terminal::{Terminal, has_lost_reader, shown};
 
 const TICK: Duration = Duration::from_millis(100);
 /// A file in a folder that held no input, or a commit, changes nothing that is watched. So the plan is also made anew this often.
@@ -20,13 +21,20 @@ const REPLAN: Duration = Duration::from_secs(2);
 /// File times only say when to look. Whether to run is decided by the inputs' digests.
 pub(super) fn watch(request: Request, json: bool) -> Result<Exit, Failure> {
     let (interrupt, mut watched, mut last) = (catch_interrupts()?, BTreeSet::new(), None);
-    while !interrupt.load(Ordering::Relaxed) {
+    while !interrupt.load(Ordering::Relaxed) && !has_lost_reader() {
         let (started, stamp) = (Instant::now(), Stamp::of(watched.iter().cloned()));
         let plan = match Plan::new(request.clone()) {
             Err(error) if last.is_none() => return Err(error.into()),
             plan => plan,
         };
         let cost = started.elapsed();
+        if let Some(log) = plan.as_ref().ok().filter(|_| last.is_none()).and_then(own_log_among_inputs) {
+            let problem = format!(
+                "--watch: its own output, {}, is an input, so it would never rest; have git ignore that file",
+                shown(&log)
+            );
+            return Err(Failure::new(Exit::Usage, problem));
+        }
         let state = plan
             .as_ref()
             .map(|plan| (plan.working_tree.tree.digest(), plan.suite.digest, plan.suite.commit.clone()))
@@ -59,4 +67,13 @@ pub(super) fn watch(request: Request, json: bool) -> Result<Exit, Failure> {
         }
     }
     Ok(Exit::Interrupted)
+}
+
+fn own_log_among_inputs(plan: &Plan) -> Option<PathBuf> {
+    let identity = |file: rustix::fs::Stat| (file.st_dev, file.st_ino);
+    let streams = [rustix::fs::fstat(std::io::stdout()), rustix::fs::fstat(std::io::stderr())]
+        .map(|file| file.ok().map(identity));
+    plan.input_paths()
+        .into_iter()
+        .find(|path| rustix::fs::lstat(path).is_ok_and(|file| streams.contains(&Some(identity(file)))))
 }

@@ -156,7 +156,7 @@ fn gc_spares_what_a_run_uses_and_what_is_not_its_own() {
     let count = |kind: &str| {
         fs::read_dir(cache.join(kind)).unwrap().filter(|entry| entry.as_ref().unwrap().path().is_dir()).count()
     };
-    project.configure(SCRIPT_SUBJECT).write("../cache/notes/mine.txt", "mine");
+    project.configure(SCRIPT_SUBJECT).write(&format!("../cache/images/{}.jpg", "a".repeat(64)), "mine");
     for version in ["old", "new"] {
         project.write("tool.sh", format!("#!/bin/sh\necho {version}\n"));
         call(&["run"]).proves();
@@ -174,7 +174,7 @@ fn gc_spares_what_a_run_uses_and_what_is_not_its_own() {
     assert!(project.wait_for(running).proves().first_stdout().starts_with("new\ngit version"));
 
     call(&["gc", "--max-size", "0"]).exits(0).says("leaves 0 B");
-    assert_eq!(files_in(&cache), [cache.join("notes/mine.txt")]);
+    assert_eq!(files_in(&cache), [cache.join(format!("images/{}.jpg", "a".repeat(64)))]);
     project.scenario("case", &step("tool", ""));
     call(&["run"]).proves();
 }

@@ -157,3 +157,27 @@ fn a_label_is_held_by_one_pair_on_the_machine_until_it_ends_or_its_run_dies() {
     holder.wait().unwrap();
     waiting.wait_for(waiter).proves();
 }
+
+#[test]
+fn one_line_of_a_secret_is_a_leak_and_no_secret_is_kept() {
+    let password = secret("line");
+    let project = Project::with(
+        &Lane::native(),
+        &format!("{}secrets = ['LOGIN']\n{}", live("line"), step("echo \"$LOGIN\" | tail -n 1 | tee a", "")),
+    );
+    run_with(&project, &["--live", "--keep"], &[("LOGIN", &format!("me\n{password}"))])
+        .fails_for("leak")
+        .never_shows(&password);
+    project.scenario("case", &format!("{}network = true\n{}", live("line"), step("echo $https_proxy > a; false", "")));
+    run_with(&project, &["--live", "--keep"], &[("https_proxy", &format!("http://me:{password}@127.0.0.1:9"))])
+        .says("not kept");
+    assert!(!project.path(".proofrun/kept").exists());
+}
+
+#[test]
+fn a_run_that_skips_a_failed_live_pair_does_not_mend_the_status() {
+    let project = Project::with(&Lane::native(), &format!("{}{}", live("status"), step("false", "")));
+    project.scenario("plain", &step("true", "")).run(&["--live"]).exits(1);
+    project.run(&[]).proves();
+    project.proofrun(&["status"]).exits(1).says("`case` failed on it");
+}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Lane, Outcome, Project, step};
+use crate::support::{Lane, Outcome, Project, SCRIPT_SUBJECT, step};
 
 const BUNDLE: &str = ".proofrun/proof";
 
@@ -145,4 +145,15 @@ fn strict_refuses_the_watchdog() {
     project.proofrun(&["lock"]).exits(0);
     project.commit();
     project.run(&["--strict"]).blocks_on("a watchdog holds the caps");
+}
+
+#[test]
+fn what_a_cram_file_sees_of_the_working_tree_makes_a_run_of_a_commit_dirty() {
+    let project = Project::new(&Lane::native());
+    project.configure(SCRIPT_SUBJECT).write("tool.sh", "#!/bin/sh\necho good\n").write("wanted", "bad\n");
+    project.write("scenarios/case.t", "  $ tool | cmp - $TESTDIR/../wanted\n").proofrun(&["lock"]).exits(0);
+    project.commit();
+    project.write("wanted", "good\n").run(&["--rev", "HEAD", "--strict"]).blocks_on("changed since commit");
+    project.run(&["--rev", "HEAD"]).exits(0);
+    project.proofrun(&["verify", ".proofrun/proof", "--commit", "HEAD"]).exits(1);
 }

@@ -52,6 +52,8 @@ fn a_live_pair_and_one_that_has_failed_since_it_passed_are_never_reused() {
 #[test]
 fn watch_runs_what_an_edit_affects_and_outlives_a_mistake() {
     let project = Project::with(&Lane::native(), &step("true", ""));
+    let inside = fs::File::create(project.path("log")).unwrap();
+    project.wait_for(project.run_command(&["--watch"]).stdout(inside).spawn().unwrap()).exits(2);
     let log = fs::File::create(project.beside("log")).unwrap();
     let child = project.run_command(&["--watch"]).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
     let round = |number: usize| {

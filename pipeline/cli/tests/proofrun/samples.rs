@@ -36,7 +36,7 @@ fn is_proven_alike_on_both_engines(name: &str, pairs: usize) -> Option<Project> 
     Some(project)
 }
 
-fn can_make_debian() -> bool {
+pub fn can_make_debian() -> bool {
     is_installed("mmdebstrap") && rustix::process::geteuid().is_root()
 }
 

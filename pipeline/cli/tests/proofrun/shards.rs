@@ -43,6 +43,8 @@ fn three_shards_of_one_built_subject_merge_to_the_digest_of_one_run() {
     assert_eq!((&merged["evidence_digest"], &merged["shards"]), (&whole["evidence_digest"], &3.into()));
     project.proofrun(&["verify", ".proofrun/proof", "--commit", "HEAD"]).exits(0);
 
+    assert!(project.proofrun(&["history", "-n", "1"]).stdout.contains(" proven "));
+
     project
         .write("tool.sh", "#!/bin/sh\n")
         .run(&["--built", "../subject.tar"])
@@ -90,5 +92,6 @@ fn every_target_image_must_pass() {
     project.configure("[image.bare]\ntools = []\n[targets]\nimages = ['host', 'bare']\n");
     project.run(&[]).exits(1).says("FAIL     case#bare").says("PASS     case#host");
     project.run(&["case#host"]).exits(0).has_verdict("unproven");
+    project.run(&["--update"]).exits(0).has_verdict("unproven").says("2 pairs did not run");
     project.scenario("case", &step("true", "")).run(&[]).proves();
 }

@@ -48,6 +48,11 @@ impl Files {
         let paths = self.0.entries().iter().map(|entry| &*entry.path);
         let mut paths: Vec<&Path> = paths
             .filter(|path| path.file_name().and_then(|name| name.to_str()).is_some_and(&wanted))
+            .filter(|path| {
+                !path
+                    .iter()
+                    .any(|part| part.as_encoded_bytes().starts_with(b"_") || part.as_encoded_bytes().starts_with(b"."))
+            })
             .filter(|path| !path.iter().any(|part| aside.iter().any(|name| part == *name)))
             .collect();
         paths.sort_by_key(|path| path.iter().count());
@@ -84,20 +89,25 @@ fn cargo(files: &Files) -> Option<Recipe> {
         .table("rust-toolchain.toml")
         .and_then(|table| Some(at(&table, "toolchain.channel")?.as_str()?.to_owned()));
     let version = channel.filter(|channel| channel.starts_with("1.")).unwrap_or("1".into());
+    // rustup cannot add to a read-only image what a toolchain file asks for.
+    let toolchain = (!files.present(&["rust-toolchain.toml", "rust-toolchain"]).is_empty())
+        .then(|| "export RUSTUP_TOOLCHAIN=$(ls \"$RUSTUP_HOME/toolchains\" 2>/dev/null) # the image's own".to_owned());
+    let with_toolchain = |command: String| toolchain.iter().cloned().chain([command]).collect();
     let locked = if files.has("Cargo.lock") { " --locked" } else { "" };
     Some(Recipe {
         kind: "Cargo",
         image_name: "rust",
         image: format!("rust:{version}"),
         env: &[("CARGO_HOME", "/deps/cargo")],
-        fetch: Some(format!("cargo fetch{locked}")),
+        fetch: with_toolchain(format!("cargo fetch{locked}")),
         fetch_inputs: files.present(&["Cargo.lock"]),
-        build: vec![format!(
+        build: with_toolchain(format!(
             "cargo install --offline --locked --no-track --path {} --root $PREFIX --target-dir target",
             as_argument(&folder)
-        )],
+        )),
         cache: Some("target"),
         program: Some(program),
+        ..Recipe::default()
     })
 }
 
@@ -115,20 +125,26 @@ fn go(files: &Files) -> Option<Recipe> {
     let own_name = module.rsplit('/').find(|part| !is_version(part))?;
     let sources = files.named(|name| name.ends_with(".go") && !name.ends_with("_test.go"));
     let folders: Vec<&Path> = sources.into_iter().filter(is_main).filter_map(Path::parent).collect();
-    let folder = folders.iter().find(|folder| folder.ends_with(own_name)).or(folders.first())?;
+    let folder = folders
+        .iter()
+        .min_by_key(|folder| (!folder.ends_with(own_name) && folder.parent().is_some(), !folder.starts_with("cmd")))?;
+    let is_vendored = !files.0.below("vendor".as_ref()).is_empty();
     let program = folder.file_name().and_then(|name| name.to_str()).unwrap_or(own_name);
     Some(Recipe {
         kind: "Go",
         image_name: "go",
         image: "golang:1".into(),
-        env: &[("GOPATH", "/deps/go"), ("GOFLAGS", "-modcacherw"), ("GOCACHE", "/tmp/go-build")],
-        fetch: files.0.below("vendor".as_ref()).is_empty().then(|| "go mod download".into()),
-        fetch_inputs: if files.0.below("vendor".as_ref()).is_empty() {
-            files.present(&["go.mod", "go.sum"])
-        } else {
-            Vec::new()
-        },
-        build: vec![format!("go build -o $PREFIX/bin/{} {}", shell_words(&[program]), as_argument(folder))],
+        env: &[("GOPATH", "/deps/go"), ("GOFLAGS", "-modcacherw")],
+        fetch: Vec::from_iter((!is_vendored).then(|| "go mod download".into())),
+        fetch_inputs: files.present(if is_vendored { &[] } else { &["go.mod", "go.sum"] }),
+        build: vec![format!(
+            "GOCACHE=$PWD/.go-cache go build{} -o $PREFIX/bin/{} {}",
+            if is_vendored { " -mod=vendor" } else { "" },
+            shell_words(&[program]),
+            as_argument(folder)
+        )],
+        cache: Some(".go-cache"),
+        usage_exit: 1,
         program: Some(program.into()),
         ..Recipe::default()
     })
@@ -152,7 +168,7 @@ fn npm(files: &Files) -> Option<Recipe> {
         image_name: "node",
         image: "node:lts".into(),
         env: &[("npm_config_update_notifier", "false"), ("npm_config_audit", "false"), ("npm_config_fund", "false")],
-        fetch: Some(install),
+        fetch: vec![install],
         build: vec![
             "npm run build --if-present".into(),
             "# From the package, so that a file which it leaves out is missed here too.".into(),
@@ -169,6 +185,8 @@ fn npm(files: &Files) -> Option<Recipe> {
     })
 }
 
+const MORE_REQUIREMENTS: &str = r#"import build; print(*build.ProjectBuilder("copy").get_requires_for_build("wheel"), sep=chr(10), file=open("more.txt", "w"))"#;
+
 fn python(files: &Files) -> Option<Recipe> {
     let table = files.table("pyproject.toml");
     let declared = ["project.scripts", "tool.poetry.scripts"]
@@ -181,21 +199,25 @@ fn python(files: &Files) -> Option<Recipe> {
     };
     let program = declared.or_else(in_setup)?;
     let requires = table.as_ref().and_then(|table| at(table, "build-system.requires")?.as_array());
-    let requires = requires.map_or(vec!["setuptools"], |all| all.iter().filter_map(toml::Value::as_str).collect());
+    let requires =
+        shell_words(&requires.map_or(vec!["setuptools"], |all| all.iter().filter_map(toml::Value::as_str).collect()));
     Some(Recipe {
         kind: "Python",
         image_name: "python",
         image: "python:3".into(),
         env: &[("PIP_DISABLE_PIP_VERSION_CHECK", "1")],
-        // From a copy, so that only the build makes the program itself.
-        fetch: Some(format!(
-            "cp -R . /tmp/copy && python3 -m pip wheel --wheel-dir /deps/wheels wheel {} /tmp/copy",
-            shell_words(&requires)
-        )),
+        fetch: vec![
+            "cp -R . /tmp/copy && cd /tmp".into(),
+            format!("python3 -m pip install --target backend build {requires}"),
+            "# What else the backend needs in order to build without a network.".into(),
+            format!("PYTHONPATH=backend python3 -c '{MORE_REQUIREMENTS}'"),
+            format!("python3 -m pip wheel --wheel-dir /deps/wheels wheel {requires} --requirement more.txt ./copy"),
+        ],
         fetch_inputs: files.present(&["pyproject.toml", "setup.cfg", "setup.py", "requirements.txt"]),
         build: vec![
-            "python3 -m venv --without-pip $PREFIX".into(),
-            "python3 -m pip --python $PREFIX/bin/python install --no-index --find-links /deps/wheels .".into(),
+            "python=$(command -v python3)".into(),
+            "$python -m venv --without-pip $PREFIX".into(),
+            "$python -m pip --python $PREFIX/bin/python install --no-index --find-links /deps/wheels .".into(),
         ],
         program: Some(program),
         ..Recipe::default()
@@ -203,12 +225,16 @@ fn python(files: &Files) -> Option<Recipe> {
 }
 
 fn make(files: &Files) -> Option<Recipe> {
-    let rules = ["GNUmakefile", "makefile", "Makefile"].iter().find_map(|name| files.text(name))?;
-    let build = match rules
-        .lines()
-        .any(|line| line.strip_prefix("install").is_some_and(|rest| rest.trim_start().starts_with(':')))
-    {
-        true => vec!["make", "make install PREFIX=$PREFIX prefix=$PREFIX"],
+    let rules = ["GNUmakefile", "makefile", "Makefile"].iter().find_map(|name| files.text(name));
+    let configure = files.text("configure").filter(|_| rules.is_none());
+    let configure = configure
+        .map(|script| if script.contains("--prefix") { "./configure --prefix=$PREFIX" } else { "./configure" });
+    let is_install = |line: &str| line.strip_prefix("install").is_some_and(|rest| rest.trim_start().starts_with(':'));
+    let build = match configure.is_some() || rules?.lines().any(is_install) {
+        true => configure
+            .into_iter()
+            .chain(["make PREFIX=$PREFIX prefix=$PREFIX", "make install PREFIX=$PREFIX prefix=$PREFIX"])
+            .collect(),
         false => vec![
             "touch /tmp/before",
             "make",
@@ -219,6 +245,7 @@ fn make(files: &Files) -> Option<Recipe> {
         kind: "Make",
         image_name: "gcc",
         image: "gcc:14".into(),
+        usage_exit: 2,
         build: build.into_iter().map(String::from).collect(),
         ..Recipe::default()
     })

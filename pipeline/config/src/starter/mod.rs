@@ -24,16 +24,22 @@ struct Recipe {
     image_name: &'static str,
     image: String,
     env: &'static [(&'static str, &'static str)],
-    fetch: Option<String>,
+    fetch: Vec<String>,
     fetch_inputs: Vec<String>,
     build: Vec<String>,
     cache: Option<&'static str>,
     /// What it installs, where that can be told without building.
     program: Option<String>,
+    /// Such programs often end their usage with a code up to this one, which a crash does not give.
+    usage_exit: u8,
 }
 
 fn quoted(text: &str) -> String {
     toml::Value::from(text).to_string()
+}
+
+fn script(lines: &[String]) -> String {
+    quoted(&(lines.join("\n") + if lines.len() > 1 { "\n" } else { "" }))
 }
 
 impl Starter {
@@ -78,15 +84,14 @@ impl Recipe {
                     list(self.env.iter().map(|(name, value)| format!("{name} = {}", quoted(value))).collect())
                 )
             }),
-            self.fetch
-                .as_ref()
-                .map(|fetch| format!("# The one command that has a network.\nfetch = {}", quoted(fetch))),
+            (!self.fetch.is_empty())
+                .then(|| format!("# The one command that has a network.\nfetch = {}", script(&self.fetch))),
             (!self.fetch_inputs.is_empty()).then(|| {
                 format!("fetch_inputs = [{}]", list(self.fetch_inputs.iter().map(|path| quoted(path)).collect()))
             }),
             Some(format!(
                 "# What it installs into $PREFIX/bin is on each scenario's PATH.\nbuild = {}",
-                quoted(&(self.build.join("\n") + if self.build.len() > 1 { "\n" } else { "" }))
+                script(&self.build)
             )),
             self.cache.map(|folder| format!("cache = [{}]", quoted(folder))),
         ];
@@ -94,13 +99,21 @@ impl Recipe {
     }
 
     fn scenario(&self) -> String {
-        let ask = |program: &str| ["--help", "--version", "-h"].map(|flag| format!("{program} {flag}")).join(" || ");
+        let ask = |program: &str| {
+            let usage = (self.usage_exit > 0).then(|| format!("[ $? -le {} ]", self.usage_exit));
+            ["--help", "--version", "-h"]
+                .map(|flag| format!("{program} {flag}"))
+                .into_iter()
+                .chain(usage)
+                .collect::<Vec<_>>()
+                .join(" || ")
+        };
         let run = match &self.program {
             Some(name) => ask(&shell_words(&[name])),
             None => format!("for program in /opt/subject/bin/*; do\n    {}\ndone\n", ask("\"$program\"")),
         };
         format!(
-            "description = \"the program starts, and answers a request for help\"\n\n[[step]]\nrun = {}\n\
+            "description = \"the program starts, and does not crash when it is asked for help\"\n\n[[step]]\nrun = {}\n\
              # Check more with `stdout.contains = \"...\"`, or with `snapshot = true` and `proofrun run --update`.\n",
             quoted(&run)
         )

@@ -11,6 +11,7 @@ use proofrun_sandbox::{Process, Sandbox};
 use super::{PairRun, terminal};
 use crate::Halt;
 use crate::export::each_entry;
+use crate::network::with_logins;
 
 /// The person who asked for a shell.
 pub trait Visitor: Sync {
@@ -54,7 +55,7 @@ impl PairRun<'_> {
     /// Outside the bundle and private, because it does not pass the gate.
     pub(super) fn keep_workspace(&self, sandbox: &mut dyn Sandbox) -> Result<(), Halt> {
         let (places, scenario) = (&self.context.plan.places, &self.pair.scenario);
-        if scenario.all_secrets().next().is_some() {
+        if scenario.all_secrets().next().is_some() || with_logins(&self.network).next().is_some() {
             self.context.note(&format!("the files of {} are not kept, because it had secrets", self.pair.id));
             return Ok(());
         }
