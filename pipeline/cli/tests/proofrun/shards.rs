@@ -89,7 +89,7 @@ fn a_failed_shard_fails_the_whole_and_an_empty_one_does_no_harm() {
 #[test]
 fn every_target_image_must_pass() {
     let project = Project::with(&Lane::native(), &step("git --version", ""));
-    project.configure("[image.bare]\ntools = []\n[targets]\nimages = ['host', 'bare']\n");
+    project.configure("[image.bare]\ntools = []\n[run]\nimage = 'host'\n[targets]\nimages = ['host', 'bare']\n");
     project.run(&[]).exits(1).says("FAIL     case#bare").says("PASS     case#host");
     project.run(&["case#host"]).exits(0).has_verdict("unproven");
     project.run(&["--update"]).exits(0).has_verdict("unproven").says("2 pairs did not run");

@@ -97,13 +97,13 @@ fn nothing_is_overwritten_and_the_workflow_can_be_added_later() {
 #[test]
 fn a_python_package_is_proven_and_fails_when_it_cannot_be_imported() {
     require!(crate::samples::can_make_debian(), "mmdebstrap and root");
-    let package = "[project]\nname = 'tool'\nversion = '1'\nscripts = { tool = 'tool:main' }\n";
-    let project = project_of(&[("pyproject.toml", package), ("tool.py", "def main(): pass\n")]);
+    let package = "[project]\nname = 'tool'\nversion = '1'\nscripts = { tool = 'greet:main' }\n";
+    let project = project_of(&[("pyproject.toml", package), ("greet.py", "def main(): pass\n")]);
     project.proofrun(&["init"]).exits(0);
     let image = format!("script = ['{}/../../images/debian.sh', 'python3-pip']", env!("CARGO_MANIFEST_DIR"));
     project
         .write("proofrun.toml", project.read("proofrun.toml").replace("ref = \"python:3\"", &image))
         .run(&[])
         .proves();
-    project.write("tool.py", "import absent\n").run(&[]).fails_for("exit");
+    project.write("greet.py", "import absent\n").run(&[]).fails_for("exit");
 }

@@ -146,7 +146,6 @@ fn go(files: &Files) -> Option<Recipe> {
         cache: Some(".go-cache"),
         usage_exit: 1,
         program: Some(program.into()),
-        ..Recipe::default()
     })
 }
 
