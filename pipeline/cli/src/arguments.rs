@@ -93,17 +93,23 @@ pub struct Compare {
     pub common: Common,
 }
 
-/// What `run` and `compare` share.
 #[derive(Args)]
-pub struct Common {
-    #[command(flatten)]
-    pub selection: Selection,
+pub struct Workers {
     /// What makes the sandboxes [default: auto]
     #[arg(long, value_parser = engine())]
     pub engine: Option<EngineChoice>,
     /// How many pairs run at once [default: one for each CPU]
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
+}
+
+/// What `run` and `compare` share.
+#[derive(Args)]
+pub struct Common {
+    #[command(flatten)]
+    pub selection: Selection,
+    #[command(flatten)]
+    pub workers: Workers,
     /// The bundle's folder [default: .proofrun/proof]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -336,12 +342,8 @@ pub struct Attest {
 pub struct Replay {
     /// A bundle's folder, .tar or .tar.gz
     pub bundle: PathBuf,
-    /// What makes the sandboxes [default: auto]
-    #[arg(long, value_parser = engine())]
-    pub engine: Option<EngineChoice>,
-    /// How many pairs run at once [default: one for each CPU]
-    #[arg(short, long, value_name = "N")]
-    pub jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub workers: Workers,
     /// The new bundle's folder [default: .proofrun/replay]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,

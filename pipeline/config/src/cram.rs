@@ -38,6 +38,12 @@ pub(crate) fn read(
         }
         offset += line.len() + 1;
     }
+    // A file with no commands is skipped, which must not happen to one whose commands were only not recognised.
+    if commands.is_empty() && document.text().split(['\n', '\r']).any(|line| line.trim_start().starts_with("$ ")) {
+        return Err(document.whole_error(
+            "it has no command; one starts with exactly two spaces and `$ `, and lines end in LF or CRLF",
+        ));
+    }
     let ambiguous = || document.whole_error("there are several images; set `image = \"NAME\"` under [run]");
     Ok(Scenario {
         name,

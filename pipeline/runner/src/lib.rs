@@ -4,6 +4,7 @@ mod build;
 mod captured;
 mod checkup;
 mod compare;
+mod context;
 mod database;
 mod doctor;
 mod environment;
@@ -22,10 +23,10 @@ mod remote;
 mod repeat;
 mod reuse;
 mod schedule;
+mod secrets;
 mod stages;
 mod stash;
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
@@ -34,15 +35,15 @@ use proofrun_evidence::Staging;
 use proofrun_image::Store;
 
 use proofrun_model::{
-    Allowed, CANARY, Environment, Event, Exit, InputRecord, LeftOut, PASSED_SECRET, PairEntry, RunRecord, ScanRecord,
-    Status, SubjectMode, SubjectRecord, milliseconds,
+    Allowed, Environment, Event, Exit, InputRecord, PairEntry, RunRecord, ScanRecord, Status, SubjectMode,
+    SubjectRecord, milliseconds,
 };
 use proofrun_scan::Gate;
 
 pub use self::checkup::{Check, Level};
+use self::context::Context;
 pub use self::doctor::doctor;
 use self::halt::Halt;
-use self::history::Latest;
 pub use self::history::{History, PastResult, PastRun};
 pub use self::lock::{Pinned, lock};
 pub use self::pair::Visitor;
@@ -60,54 +61,13 @@ pub struct Run {
     canaries: Environment,
 }
 
-/// What every stage works with.
-#[derive(Clone)]
-struct Context<'a> {
-    /// Of this subject: the plan's own, or the base of a comparison.
-    origin: &'a Origin,
-    plan: &'a Plan,
-    gate: &'a Gate,
-    canaries: &'a Environment,
-    store: Store,
-    staging: &'a Staging,
-    emit: &'a (dyn Fn(&Event) + Sync),
-    interrupt: &'a AtomicBool,
-    latest: &'a HashMap<String, Latest>,
-    reusable: &'a Reusable,
-    visitor: Option<&'a dyn Visitor>,
-}
-
 impl Run {
     /// Starts nothing.
     pub fn new(mut plan: Plan) -> Result<Run> {
         if plan.overrides.failed {
-            select_failed(&mut plan)?;
+            history::select_failed(&mut plan)?;
         }
-        let mut canaries = Environment::new();
-        for name in plan.selected().flat_map(|pair| &pair.scenario.canaries) {
-            canaries.entry(name.clone()).or_insert_with(new_canary);
-        }
-        let mut passwords = network::proxy_passwords(&plan);
-        for value in plan
-            .selected()
-            .flat_map(|pair| pair.scenario.all_secrets())
-            .filter_map(|name| plan.host_variables.get(name))
-        {
-            // A program may well print one line of a key, or trim its ends. Short lines of several words are only its frame.
-            let parts = value
-                .lines()
-                .map(str::trim)
-                .filter(|line| line.len() >= 32 || !line.contains(' '))
-                .chain([value.trim()]);
-            passwords.extend(parts.filter(|part| part.len() >= pair::prerequisites::SHORTEST_SECRET).map(String::from));
-        }
-        passwords.sort();
-        passwords.dedup();
-        let known = canaries
-            .values()
-            .flat_map(|value| pieces_of(value).map(|piece| (CANARY, piece)))
-            .chain(passwords.iter().map(|value| (PASSED_SECRET, value.as_str())));
-        let gate = Gate::new(&plan.policy, &proofrun_config::this_host(), &known.collect::<Vec<_>>());
+        let (gate, canaries) = secrets::gate_and_canaries(&plan);
         // An id is also a folder's name and the key to its results, so it cannot be redacted.
         let mut names = plan.pairs.iter().map(|pair| &pair.id).chain(plan.images.keys());
         if let Some(name) = names.find(|name| gate.mask_text(name) != **name) {
@@ -250,71 +210,5 @@ impl Run {
         }
         emit(&Event::finished(&manifest, &conclusion, milliseconds(started.elapsed()), places.out.clone()));
         Ok(conclusion.exit)
-    }
-}
-
-fn select_failed(plan: &mut Plan) -> Result<()> {
-    let damage = std::cell::OnceCell::new();
-    let latest = History::of(&plan.places, &|note| _ = damage.set(note.to_owned())).latest().map_err(Error::Refused)?;
-    for pair in &mut plan.pairs {
-        pair.keep_if(latest.get(&pair.id).is_some_and(|latest| !latest.has_passed), LeftOut::NotSelected);
-    }
-    let usual = "no selected pair failed or was blocked when it last ran here; a live one also needs --live";
-    let none = || Error::Refused(format!("--failed: {}", damage.get().map_or(usual, String::as_str)));
-    plan.selected().next().map(drop).ok_or_else(none)
-}
-
-/// Shaped like a token, so that programs treat it as one.
-fn new_canary() -> String {
-    let mut random = [0; 16];
-    getrandom::fill(&mut random).expect("the system has no source of randomness");
-    format!("canary_{}", hex::encode(random))
-}
-
-/// The canary, and each run of 12 of its digits. So it is found where a program wraps it in a box, or prints only a part.
-fn pieces_of(canary: &str) -> impl Iterator<Item = &str> {
-    const PIECE: usize = 12;
-    (canary.len() - 32..=canary.len() - PIECE).map(|start| &canary[start..start + PIECE]).chain([canary])
-}
-
-impl Context<'_> {
-    fn is_base(&self) -> bool {
-        !std::ptr::eq(self.origin, &self.plan.origin)
-    }
-
-    /// Where this subject's evidence goes in the bundle.
-    fn folder(&self) -> &'static str {
-        if self.is_base() { proofrun_model::BASE_FOLDER } else { "" }
-    }
-
-    fn is_interrupted(&self) -> bool {
-        self.interrupt.load(Ordering::Relaxed)
-    }
-
-    fn note(&self, message: &str) {
-        (self.emit)(&Event::Note { message });
-    }
-
-    fn working(&self, message: &str) {
-        (self.emit)(&Event::Working { message });
-    }
-
-    fn mask(&self, bytes: &[u8]) -> Vec<u8> {
-        self.gate.mask(bytes).into_owned()
-    }
-
-    /// The cause to record for what was blocked, or the error that ends the run.
-    fn cause_of(&self, halt: Halt) -> Result<String> {
-        match halt {
-            Halt::Fatal(error) => Err(error),
-            // Ctrl-C also reaches git and an image's script, whose complaints would only mislead.
-            _ if self.is_interrupted() => Ok(halt::INTERRUPTED.into()),
-            halt => Ok(halt.cause(self.gate)),
-        }
-    }
-
-    /// Something that pairs need, or the cause that blocks them.
-    fn needed<T>(&self, result: Result<T, Halt>) -> Result<Result<T, String>> {
-        result.map_or_else(|halt| self.cause_of(halt).map(Err), |value| Ok(Ok(value)))
     }
 }

@@ -7,13 +7,16 @@ use proofrun_evidence::{Absent, Demands, differing_inputs, differing_pairs, veri
 use proofrun_model::{Doing, Exit, Overrides, RunRecord, SubjectMode};
 use proofrun_source::Repository;
 
-use crate::arguments::Replay;
+use crate::arguments::{Replay, Workers};
 use crate::failure::Failure;
 use crate::terminal::{Terminal, gate_near};
 
 const MAX_LISTED: usize = 30;
 
-pub fn replay(start: Option<PathBuf>, Replay { bundle, engine, jobs, out }: Replay) -> Result<Exit, Failure> {
+pub fn replay(
+    start: Option<PathBuf>,
+    Replay { bundle, workers: Workers { engine, jobs }, out }: Replay,
+) -> Result<Exit, Failure> {
     let is_signed = super::signatures::holds_statements(&bundle);
     let bundle = if is_signed { bundle.join(proofrun_attest::PACKED) } else { bundle };
     let whole = Demands { integrity_only: true, ..Demands::default() };

@@ -164,3 +164,11 @@ fn the_examples_in_the_docs_pass() {
     project.run(&["--update"]).exits(0);
     assert_eq!(project.run(&[]).proves().manifest()["counts"]["pass"], page.matches("\n# scenarios/").count());
 }
+
+#[test]
+fn a_cram_file_whose_commands_are_not_recognised_is_refused_and_not_skipped() {
+    for text in ["A note.\r  $ false\r", "\t$ false\n", "$ false\n"] {
+        let project = Project::with(&Lane::native(), &step("true", ""));
+        project.write("scenarios/session.t", text).run(&[]).exits(2).says("exactly two spaces");
+    }
+}
