@@ -209,7 +209,7 @@ fn python(files: &Files) -> Option<Recipe> {
             "cp -R . /tmp/copy && cd /tmp".into(),
             format!("python3 -m pip install --target backend build {requires}"),
             "# What else the backend needs in order to build without a network.".into(),
-            format!("PYTHONPATH=backend python3 -c '{MORE_REQUIREMENTS}'"),
+            format!("PYTHONPATH=/tmp/backend python3 -c '{MORE_REQUIREMENTS}'"),
             format!("python3 -m pip wheel --wheel-dir /deps/wheels wheel {requires} --requirement more.txt ./copy"),
         ],
         fetch_inputs: files.present(&["pyproject.toml", "setup.cfg", "setup.py", "requirements.txt"]),
