@@ -67,3 +67,9 @@ peak_memory() {
 row() {
     awk -v name="$1" -v time="$2" -v ours="$3" 'BEGIN { printf "| %-44s | %8.3f s | %5.1f |\n", name, time, time / ours }'
 }
+
+# measure NAME ARGUMENT...: a line with the time and peak memory of one call of proofrun.
+measure() {
+    /usr/bin/time --format '%e %M' --output "$work/measured" "$proofrun" "${@:2}" >/dev/null
+    awk -v name="$1" '{ printf "| %-44s | %7.2f s | %4.0f MB |\n", name, $1, $2 / 1024 }' "$work/measured"
+}

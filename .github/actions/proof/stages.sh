@@ -36,7 +36,7 @@ upload() {
 }
 
 prove() {
-    local base command=(run) more name=proof suffix='' code=0
+    local base command=(run) more file=proof suffix='' code=0
     base=$(base)
     read -rd '' -a more <<<"$ARGUMENTS" || :
     if [[ -n $base ]]; then
@@ -54,7 +54,7 @@ prove() {
         ;;
     merge) command=(merge "$own"/parts/shard-*.tar.gz) more=() ;;
     *)
-        name=shard-${PART%/*} suffix=-shard-${PART%/*}
+        file=shard-${PART%/*} suffix=-shard-${PART%/*}
         command+=(--shard "$PART")
         [[ -f $own/parts/subject.tar ]] && command+=(--built "$own/parts/subject.tar")
         ;;
@@ -63,8 +63,8 @@ prove() {
     rm -rf "$own/proof" "$own/proof.tar.gz"
     proofrun -C "$DIRECTORY" "${command[@]}" --out "$own/proof" "${more[@]}" || code=$?
     if [[ -d $own/proof ]]; then
-        proofrun -C "$DIRECTORY" publish "$own/proof" --to "$own/$name.tar.gz"
-        upload "$own/$name.tar.gz" "$suffix"
+        proofrun -C "$DIRECTORY" publish "$own/proof" --to "$own/$file.tar.gz"
+        upload "$own/$file.tar.gz" "$suffix"
     fi
     # A base that cannot be built is no fault of the change.
     if [[ $code == 3 && ${command[0]} == compare ]] && proofrun verify "$own/proof" >/dev/null 2>&1; then

@@ -4,15 +4,11 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Artifact, Caps, OTHER_SHARD, Overrides, PairEntry, RunRecord, Shard, Status};
+use proofrun_model::{Artifact, Caps, Overrides, RunRecord, Shard, Status};
 use proofrun_scan::{Host, Policy};
 use proofrun_source::pour;
 
 use crate::{Absent, Error, Publishable, Result, Staging, differing_inputs};
-
-fn is_elsewhere(pair: &PairEntry) -> bool {
-    pair.status == Status::Skip && pair.path.is_none() && pair.cause.as_deref() == Some(OTHER_SHARD)
-}
 
 impl Staging {
     /// Copies the evidence of `bundle` that lies in these top folders. A file that is here already stays.
@@ -43,12 +39,12 @@ impl Staging {
                 Error::Rejected(problems) => named(problems),
                 other => other,
             })?;
-            let run = bundle.manifest().run.clone();
+            let run = &bundle.manifest().run;
             let shard = run
                 .overrides
                 .shard
                 .ok_or_else(|| named(vec!["it is no shard; make shards with `run --shard I/N`".into()]))?;
-            let differences = whole.as_ref().map(|whole| differences(whole, &run)).unwrap_or_default();
+            let differences = whole.as_ref().map(|whole| differences(whole, run)).unwrap_or_default();
             if !differences.is_empty() {
                 return Err(named(
                     differences
@@ -64,7 +60,7 @@ impl Staging {
             self.adopt(&bundle, &["pairs", "recipes", "build"][..if takes_build { 3 } else { 2 }])?;
             whole = Some(match whole {
                 Some(whole) => joined(whole, run).map_err(|problem| named(vec![problem]))?,
-                None => run,
+                None => run.clone(),
             });
         }
 
@@ -78,7 +74,7 @@ impl Staging {
             whole
                 .pairs
                 .iter()
-                .find(|pair| is_elsewhere(pair) && problems.is_empty())
+                .find(|pair| pair.is_in_another_shard() && problems.is_empty())
                 .map(|pair| format!("no shard has `{}`", pair.id)),
         );
         if problems.is_empty() {
@@ -115,30 +111,30 @@ fn differences(whole: &RunRecord, shard: &RunRecord) -> Vec<String> {
     lines
 }
 
-fn joined(mut whole: RunRecord, shard: RunRecord) -> Result<RunRecord, String> {
-    for (own, other) in whole.pairs.iter_mut().zip(shard.pairs).filter(|(_, other)| !is_elsewhere(other)) {
-        match is_elsewhere(own) {
-            true => *own = other,
+fn joined(mut whole: RunRecord, shard: &RunRecord) -> Result<RunRecord, String> {
+    for (own, other) in whole.pairs.iter_mut().zip(&shard.pairs).filter(|(_, other)| !other.is_in_another_shard()) {
+        match own.is_in_another_shard() {
+            true => *own = other.clone(),
             // What no shard was to run is skipped by them all.
-            false if [&*own, &other].iter().all(|pair| pair.status == Status::Skip && pair.path.is_none()) => {}
+            false if [&*own, other].iter().all(|pair| pair.status == Status::Skip && pair.path.is_none()) => {}
             false => return Err(format!("another shard has `{}` too", own.id)),
         }
     }
     let has_failed =
         |build: &Option<proofrun_model::BuildRecord>| build.as_ref().is_some_and(|build| build.status == Status::Fail);
     if whole.build.is_none() || has_failed(&shard.build) && !has_failed(&whole.build) {
-        whole.build = shard.build;
+        whole.build.clone_from(&shard.build);
     }
-    whole.subject = whole.subject.filter(|subject| subject.digest.is_some()).or(shard.subject);
+    whole.subject = whole.subject.filter(|subject| subject.digest.is_some()).or(shard.subject.clone());
     // The weakest caps are the whole's.
     whole.engine =
-        shard.engine.clone().filter(|engine| engine.caps == Caps::Watchdog).or(whole.engine).or(shard.engine);
-    whole.images.extend(shard.images);
-    whole.hosts.extend(shard.hosts);
+        shard.engine.clone().filter(|engine| engine.caps == Caps::Watchdog).or(whole.engine).or(shard.engine.clone());
+    whole.images.extend(shard.images.clone());
+    whole.hosts.extend(shard.hosts.clone());
     whole.interrupted |= shard.interrupted;
-    whole.snapshots_changed.extend(shard.snapshots_changed);
+    whole.snapshots_changed.extend(shard.snapshots_changed.clone());
     whole.started_at = whole.started_at.min(shard.started_at);
     whole.duration_ms = whole.duration_ms.max(shard.duration_ms);
-    whole.scan.absorb(shard.scan);
+    whole.scan.absorb(shard.scan.clone());
     Ok(whole)
 }

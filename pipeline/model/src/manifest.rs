@@ -249,6 +249,10 @@ impl PairEntry {
         }
     }
 
+    pub fn is_in_another_shard(&self) -> bool {
+        self.status == Status::Skip && self.path.is_none() && self.cause.as_deref() == Some(crate::OTHER_SHARD)
+    }
+
     pub fn of(summary: &crate::PairSummary, path: String) -> PairEntry {
         PairEntry {
             id: summary.id.clone(),

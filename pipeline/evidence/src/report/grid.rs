@@ -32,7 +32,7 @@ pub(super) fn grids<'a>(story: &Story<'a>, max_columns: usize) -> Vec<Grid<'a>> 
         scenarios.entry(scenario).or_default().insert(fixture, pair);
     }
     let fixtures: BTreeSet<&str> = scenarios.values().flat_map(|row| row.keys().copied()).collect();
-    let is_sparse = scenarios.len() * fixtures.len() - story.run.pairs.len() > MAX_EMPTY;
+    let is_sparse = scenarios.len() * fixtures.len() - story.pairs().count() > MAX_EMPTY;
     let mut groups: BTreeMap<Vec<&str>, Vec<Scenario>> = BTreeMap::new();
     for (name, row) in scenarios {
         let columns = if is_sparse { row.keys().copied().collect() } else { Vec::new() };

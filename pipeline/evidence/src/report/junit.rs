@@ -23,7 +23,7 @@ pub(crate) fn junit(story: &Story) -> String {
         suite.add_test_case(TestCase::new("(scan)", failed));
     }
 
-    for pair in &run.pairs {
+    for pair in story.pairs().map(|row| row.entry) {
         let summary = (pair.status != Status::Pass).then(|| story.summary(pair)).flatten();
         let (steps, findings) = summary.as_ref().map(|pair| (&pair.steps[..], &pair.findings[..])).unwrap_or_default();
         let mut case =

@@ -55,11 +55,16 @@ impl<'a> Story<'a> {
         Story { run, conclusion: conclude(run), compared: run.compared(), folder, gate, illustrated }
     }
 
-    /// In order of id.
+    /// In order of id, without those that another shard reports.
     pub(super) fn pairs(&self) -> impl Iterator<Item = Row<'a>> {
         let base = self.run.base.as_ref();
         let before = move |index: usize| base.and_then(|base| base.pairs.get(index));
-        self.run.pairs.iter().enumerate().map(move |(index, entry)| Row { entry, before: before(index) })
+        self.run
+            .pairs
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| !entry.is_in_another_shard())
+            .map(move |(index, entry)| Row { entry, before: before(index) })
     }
 
     /// Those that started, as a reviewer needs them: what broke, other failures, what was fixed, blocks, pictures.

@@ -123,7 +123,7 @@ fn filter(story: &Story) -> Markup {
     html! {
         form #filter role="search" {
             input type="search" name="text" placeholder="Filter pairs" aria-label="Filter pairs by id" autocomplete="off";
-            label { input type="radio" name="kind" value="" checked; "all " b { (story.run.pairs.len()) } }
+            label { input type="radio" name="kind" value="" checked; "all " b { (story.pairs().count()) } }
             @for (word, count) in kinds {
                 @if count > 0 { label class=(word) { input type="radio" name="kind" value=(word); (word) " " b { (count) } } }
             }
