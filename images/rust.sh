@@ -30,6 +30,7 @@ ln -s usr/bin bin
 ln -sf ../../../lib/libgcc_s.so.1 ../../../lib/libz.so.1 "usr/$system/lib64"
 ln -sf ../../../libLLVM.so.22.1-rust-1.95.0-stable usr/lib/rustlib/x86_64-unknown-linux-gnu/lib
 ln -s bash usr/bin/sh
+ln -s x86_64-conda-linux-gnu-ar usr/bin/ar
 ln -s "../$system/usr/bin/ldd" usr/bin/ldd
 mkdir -p usr/lib/locale
 cp -R "usr/$system/usr/lib/locale/C.utf8" usr/lib/locale

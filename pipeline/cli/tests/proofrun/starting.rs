@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Lane, Project, is_installed};
+use crate::support::{Lane, Project, files_in, is_installed};
 
 fn project_of(files: &[(&str, &str)]) -> Project {
     let project = Project::new(&Lane::native());
@@ -68,7 +68,9 @@ fn the_programs_name_is_found_where_each_language_keeps_it() {
     for (files, name) in cases {
         let project = project_of(files);
         project.proofrun(&["init"]).exits(0);
-        assert!(project.read("scenarios/starts.toml").contains(&format!("run = \"{name} --help")), "{name}");
+        let scenario =
+            files_in(&project.path("")).into_iter().find(|file| file.ends_with("scenarios/starts.toml")).unwrap();
+        assert!(fs::read_to_string(scenario).unwrap().contains(&format!("run = \"{name} --help")), "{name}");
         assert_eq!(project.proofrun(&["list"]).exits(0).stdout, "starts\n");
     }
 }

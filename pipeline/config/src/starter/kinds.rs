@@ -145,6 +145,7 @@ fn go(files: &Files) -> Option<Recipe> {
         )],
         cache: Some(".go-cache"),
         usage_exit: 1,
+        suite: None,
         program: Some(program.into()),
     })
 }
@@ -204,6 +205,8 @@ fn python(files: &Files) -> Option<Recipe> {
         kind: "Python",
         image_name: "python",
         image: "python:3".into(),
+        // setuptools would take a folder named `scenarios` for a package.
+        suite: Some("tests/e2e"),
         env: &[("PIP_DISABLE_PIP_VERSION_CHECK", "1")],
         fetch: vec![
             "cp -R . /tmp/copy && cd /tmp".into(),

@@ -32,6 +32,8 @@ struct Recipe {
     program: Option<String>,
     /// Such programs often end their usage with a code up to this one, which a crash does not give.
     usage_exit: u8,
+    /// Where the suite goes, if new folders at the top would disturb the build.
+    suite: Option<&'static str>,
 }
 
 fn quoted(text: &str) -> String {
@@ -50,7 +52,7 @@ impl Starter {
         proofrun_model::digest_in(&recipe.image).map_err(|problem| Error::Invalid(format!("--image: {problem}")))?;
         let files = vec![
             (folder.join(PROJECT_FILE), recipe.project()),
-            (folder.join("scenarios/starts.toml"), recipe.scenario()),
+            (folder.join(recipe.suite.unwrap_or_default()).join("scenarios/starts.toml"), recipe.scenario()),
         ];
         Ok(Starter { kind: recipe.kind, files })
     }
@@ -94,6 +96,11 @@ impl Recipe {
                 script(&self.build)
             )),
             self.cache.map(|folder| format!("cache = [{}]", quoted(folder))),
+            self.suite.map(|suite| {
+                ["scenarios", "fixtures", "snapshots"]
+                    .iter()
+                    .fold("\n[paths]".into(), |table, key| format!("{table}\n{key} = \"{suite}/{key}\""))
+            }),
         ];
         lines.into_iter().flatten().map(|line| line + "\n").collect()
     }

@@ -67,7 +67,7 @@ contract! {
     }
 
     fn a_canary_that_stays_inside_passes(lane) {
-        let scenario = format!("canaries = ['TOKEN']\n{}", step("test ${#TOKEN} -ge 30; echo PASSWORD=7$(echo $TOKEN | sha256sum) | cut -c -25 > other-secret; head -c 9 /dev/zero | gzip | head -c 15 > cut.gz", ""));
+        let scenario = format!("canaries = ['TOKEN']\n{}", step("test ${#TOKEN} -ge 30; hash=$(echo $TOKEN | sha256sum); echo PASSWORD=7${hash} | cut -c -25 > other-secret; head -c 9 /dev/zero | gzip | head -c 15 > cut.gz", ""));
         Project::with(lane, &scenario).run(&[]).proves();
     }
 

@@ -135,6 +135,8 @@ contract! {
     fn an_interrupt_leaves_no_process_and_no_proof(lane) {
         let (project, sleeper) = (Project::with(lane, &step("true", "")), Sleeper::new());
         project.run(&[]).proves();
+        // Without a history, pairs start in order of id.
+        std::fs::remove_file(project.path(".proofrun/history.sqlite")).unwrap();
         project.scenario("slow", &step(&format!("echo begun; {}", sleeper.command()), "timeout = '2m'")).scenario("waiting", &step("true", ""));
         let child = project.start(&["--jobs", "1"]);
         wait_until("the step runs", || sleeper.is_alive());
