@@ -23,7 +23,7 @@ fn checked(result: impl Into<i64>) -> io::Result<i64> {
 pub(crate) struct SingleThreaded(());
 
 impl SingleThreaded {
-    /// Nothing in this crate starts a thread, so the answer holds from here on.
+    /// Only the relay starts a thread, and it never asks this. So the answer holds from here on.
     pub fn check() -> io::Result<SingleThreaded> {
         match std::fs::read_dir("/proc/self/task")?.count() {
             1 => Ok(SingleThreaded(())),
