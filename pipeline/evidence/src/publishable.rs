@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Artifact, Digest, Digesting, Doing, Manifest, RunRecord};
+use proofrun_model::{Artifact, Digest, Digesting, Doing, Manifest, PairEntry, PairSummary, RunRecord};
 use proofrun_scan::{Allow, Gate, Host, Policy};
 use proofrun_source::Tee;
 use tempfile::TempDir;
@@ -68,6 +68,12 @@ impl Publishable {
         let sorted = &self.manifest().artifacts;
         let quickly = sorted.binary_search_by(|file| file.path.as_str().cmp(path)).ok().map(|index| &sorted[index]);
         quickly.or_else(|| self.files().find(|file| file.path == path)).map(|file| self.read(file)).transpose()
+    }
+
+    /// `None` for a pair that never started.
+    pub fn summary_of(&self, pair: &PairEntry) -> Result<Option<PairSummary>> {
+        let file = pair.path.as_ref().map(|folder| self.read_at(&format!("{folder}/summary.json"))).transpose()?;
+        Ok(file.flatten().and_then(|file| serde_json::from_slice(&file).ok()))
     }
 
     /// Hands a file of any size to `copy`, and fails afterwards unless it was what was checked. So `copy` must only stage it.

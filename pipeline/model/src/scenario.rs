@@ -1,6 +1,7 @@
 //! Scenarios and pairs, resolved: every default is applied and every pattern compiled.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use regex::bytes::Regex;
@@ -68,8 +69,12 @@ impl Pair {
         self.stem() + &self.target
     }
 
-    /// `SCENARIO/FIXTURE`: its place among the snapshots, which all targets share.
-    pub fn stem(&self) -> String {
+    /// Within the snapshot folder. All targets share it.
+    pub fn snapshot_file(&self) -> PathBuf {
+        format!("{}.snap", self.stem()).into()
+    }
+
+    fn stem(&self) -> String {
         format!("{}/{}", self.scenario.name, self.fixture.as_deref().unwrap_or(NO_FIXTURE))
     }
 }

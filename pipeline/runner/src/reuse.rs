@@ -139,7 +139,7 @@ fn digests_of_inputs(
             let tree = pair.fixture.as_ref().map(|name| Tree::digest_of(plan.fixtures.below(name.as_ref())));
             Digest::of(format!("{tree:?} {:?}", pair.recipe))
         }));
-        digest.field(plan.snapshots.get(format!("{}.snap", pair.stem())).map_or(Digest::ZERO, |file| file.digest));
+        digest.field(plan.snapshots.get(pair.snapshot_file()).map_or(Digest::ZERO, |file| file.digest));
         digest.field(if scenario.cram.is_some() { *source } else { Digest::ZERO });
         let has_receipt = pair
             .recipe

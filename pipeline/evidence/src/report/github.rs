@@ -1,7 +1,7 @@
 //! A sealed bundle as GitHub shows it.
 
+use proofrun_model::Status;
 use proofrun_model::text::{one_line, printable};
-use proofrun_model::{PairSummary, Status};
 use pulldown_cmark::{Event, Parser, Tag};
 
 use super::explain;
@@ -43,8 +43,7 @@ pub fn annotations(bundle: &Publishable) -> Result<Vec<String>> {
     // What blocks one pair mostly blocks them all.
     let blocked = run.pairs.iter().find(|pair| pair.status == Status::Blocked && commands.is_empty());
     for pair in failed.chain(blocked).take(MAX_ANNOTATIONS - commands.len()) {
-        let file = pair.path.as_ref().map(|folder| bundle.read_at(&format!("{folder}/summary.json"))).transpose()?;
-        let summary = file.flatten().and_then(|file| serde_json::from_slice::<PairSummary>(&file).ok());
+        let summary = bundle.summary_of(pair)?;
         let blocks = summary.iter().flat_map(|summary| explain(&summary.steps, &summary.findings));
         let story: String = blocks.map(|block| format!("\n\n{}:\n{}", block.label, block.text)).collect();
         let (title, cause) = (format!("{} {}", pair.status, pair.id), pair.cause.clone().unwrap_or_default());

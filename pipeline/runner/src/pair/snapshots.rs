@@ -20,13 +20,9 @@ pub(super) struct Snapshots<'a> {
     seen: Vec<(usize, Section)>,
 }
 
-fn name_of(pair: &Pair) -> PathBuf {
-    format!("{}.snap", pair.stem()).into()
-}
-
 impl<'a> Snapshots<'a> {
     pub fn new(context: &'a Context<'a>, pair: &Pair) -> Snapshots<'a> {
-        Snapshots { context, name: name_of(pair), stored: None, seen: Vec::new() }
+        Snapshots { context, name: pair.snapshot_file(), stored: None, seen: Vec::new() }
     }
 
     fn shown(&self) -> String {
@@ -96,7 +92,8 @@ impl<'a> Snapshots<'a> {
 /// Reports snapshots that no pair of the suite would read. `--update` removes them, once every pair has passed.
 pub(crate) fn prune_snapshots(context: &Context, all_passed: bool) -> Vec<String> {
     let plan = context.plan;
-    let live: HashSet<PathBuf> = plan.pairs.iter().filter(|pair| pair.scenario.has_snapshot()).map(name_of).collect();
+    let live: HashSet<PathBuf> =
+        plan.pairs.iter().filter(|pair| pair.scenario.has_snapshot()).map(Pair::snapshot_file).collect();
     // Another tool's .snap files may share the folder.
     let is_ours = |entry: &&_| plan.snapshots.read(entry).is_ok_and(|file| snapshot::is_snapshot(&file));
     let entries = plan.snapshots.entries().iter();

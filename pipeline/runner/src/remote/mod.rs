@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::process::Command;
 
 use proofrun_evidence::Publishable;
-use proofrun_model::{Event, HostRecord, Pair, PairEntry, PairSummary, ScanRecord, SshHost, shell_words};
+use proofrun_model::{Event, HostRecord, Pair, PairEntry, ScanRecord, SshHost, shell_words};
 
 use self::kit::Kit;
 pub use self::serve::serve;
@@ -109,13 +109,7 @@ impl Session<'_> {
                 share.outcomes.push(blocked(context, pair, "its host has no such pair"));
                 continue;
             };
-            let file = entry
-                .path
-                .as_ref()
-                .map(|folder| bundle.read_at(&format!("{folder}/summary.json")))
-                .transpose()?
-                .flatten();
-            let summary = file.and_then(|file| serde_json::from_slice::<PairSummary>(&file).ok());
+            let summary = bundle.summary_of(&entry)?;
             (context.emit)(&Event::Pair { entry: &entry, summary: summary.as_ref() });
             share.outcomes.push(Outcome::of(entry));
         }

@@ -40,9 +40,9 @@ pub(super) struct Session<'a> {
 fn program() -> io::Result<&'static (Vec<u8>, Digest)> {
     static PROGRAM: OnceLock<io::Result<(Vec<u8>, Digest)>> = OnceLock::new();
     let read = || {
-        std::fs::read(std::env::current_exe()?)
-            .map(|bytes| (Digest::of(&bytes), bytes))
-            .map(|(digest, bytes)| (bytes, digest))
+        let bytes = std::fs::read(std::env::current_exe()?)?;
+        let digest = Digest::of(&bytes);
+        Ok((bytes, digest))
     };
     PROGRAM.get_or_init(read).as_ref().map_err(|error| io::Error::new(error.kind(), error.to_string()))
 }
