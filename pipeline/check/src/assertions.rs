@@ -1,9 +1,7 @@
 //! The checks that a person writes.
 
 use proofrun_model::text::{boundary, quoted};
-use proofrun_model::{
-    CheckRecord, ExpectedExit, FileChecks, Found, LinePattern, Noise, ReceiptFields, TextCheck, format_size,
-};
+use proofrun_model::{CheckRecord, FileChecks, Found, LinePattern, Noise, ReceiptFields, TextCheck, format_size};
 
 use regex::bytes::Regex;
 
@@ -19,20 +17,6 @@ pub fn record(
     seen: impl Into<String>,
 ) -> CheckRecord {
     CheckRecord { check: check.into(), passed, expected: expected.into(), seen: seen.into(), diff: None }
-}
-
-pub fn check_exit(expected: ExpectedExit, code: i32) -> CheckRecord {
-    let seen = match code {
-        126 => "126 (the command could not be started)".to_owned(),
-        127 => "127 (the command was not found)".to_owned(),
-        _ => code.to_string(),
-    };
-    match expected {
-        ExpectedExit::Code(expected) => record("exit", code == i32::from(expected), expected.to_string(), seen),
-        ExpectedExit::Nonzero => {
-            record("exit", !matches!(code, 0 | 126 | 127), "nonzero, from a command that ran", seen)
-        }
-    }
 }
 
 /// `subject` names what is checked: `stdout`, or `file."PATH"`.
@@ -178,12 +162,6 @@ pub fn check_receipt(
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn nonzero_does_not_accept_a_command_that_never_ran() {
-        let passes = |code| check_exit(ExpectedExit::Nonzero, code).passed;
-        assert_eq!([0, 1, 126, 127, 143].map(passes), [false, true, false, false, true]);
-    }
 
     #[test]
     fn a_receipt_matches_whole_lines_and_the_source_commit() {

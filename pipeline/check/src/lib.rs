@@ -5,12 +5,14 @@
 mod assertions;
 pub mod cram;
 mod diff;
+mod exit;
 mod json;
 mod normalize;
 pub mod snapshot;
 
-pub use assertions::{check_exit, check_file, check_receipt, check_text, holds, record};
+pub use assertions::{check_file, check_receipt, check_text, holds, record};
 pub use diff::short_diff;
+pub use exit::{check_exit, check_script_exit};
 pub use json::{capture, check_rows, sorted_json};
 pub use normalize::Placeholders;
 

@@ -74,7 +74,7 @@ fn is_made_from(image: &ImageSource, project: &Path, path: &Path) -> bool {
         ImageSource::Archive(archive) => is(archive),
         ImageSource::Script { command, inputs } => {
             let is_named = |word: &str| without_dots(&project.join(word)) == path;
-            command.argv().iter().flat_map(|argument| argument.split_whitespace()).any(is_named) || is_input(inputs)
+            command.words().iter().flat_map(|argument| argument.split_whitespace()).any(is_named) || is_input(inputs)
         }
     }
 }

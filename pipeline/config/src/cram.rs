@@ -50,6 +50,7 @@ pub(crate) fn read(
         image: project.image_named(document, None)?.ok_or_else(ambiguous)?,
         limits: project.limits,
         userns: project.userns,
+        shell: project.shell.clone(),
         env: project.env.clone(),
         cram: Some(Cram { path, place, lines, commands }),
         ..Scenario::default()

@@ -15,6 +15,7 @@ mod requirements;
 mod scan;
 mod scenario;
 mod schema;
+mod script;
 mod selection;
 mod setup;
 mod shared;

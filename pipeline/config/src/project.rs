@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Command, Environment, ImageSource, Limits, Receipt, Subject};
+use proofrun_model::{Command, Environment, ImageSource, Limits, Receipt, Shell, Subject};
 use proofrun_scan::Policy;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,7 +14,9 @@ use crate::document::{Document, Spanned, suggest};
 use crate::machines::{HostTable, KubernetesTable, Machines, TargetsTable};
 use crate::requirements::{DoctorTable, Requirements};
 use crate::scan::ScanTable;
-use crate::values::{InnerPaths, Patterns, Reference, Run, Variables, WholeLine, Word, Words, table_with_caps};
+use crate::values::{
+    InnerPaths, Interpreter, Patterns, Reference, ShRun, Variables, WholeLine, Word, Words, table_with_caps,
+};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -58,16 +60,16 @@ struct ImageTable {
     tools: Option<Words>,
     paths: Option<Words>,
     archive: Option<Word>,
-    script: Option<Run>,
+    script: Option<ShRun>,
     inputs: Option<Patterns>,
 }
 
 table_with_caps!(SubjectTable {
     image: Option<Spanned<String>>,
     env: Option<Variables>,
-    fetch: Option<Run>,
+    fetch: Option<ShRun>,
     fetch_inputs: Option<Patterns>,
-    build: Option<Run>,
+    build: Option<ShRun>,
     nix: Option<Word>,
     cache: Option<InnerPaths>,
     receipt: Option<ReceiptTable>,
@@ -78,11 +80,12 @@ table_with_caps!(SubjectTable {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `run` and `pattern`")]
 struct ReceiptTable {
-    run: Run,
+    run: ShRun,
     pattern: WholeLine,
 }
 
 table_with_caps!(RunTable {
+    shell: Option<Interpreter>,
     image: Option<Spanned<String>>,
     env: Option<Variables>,
     #[serde(default)]
@@ -102,6 +105,7 @@ pub(crate) struct Project {
     pub limits: Limits,
     pub env: Environment,
     pub userns: bool,
+    pub shell: Shell,
 }
 
 impl Project {
@@ -129,6 +133,7 @@ impl Project {
             limits: Limits::PAIR,
             env: Environment::new(),
             userns: false,
+            shell: Shell::default(),
             requirements: Requirements::read(document, file.doctor)?,
             policy: file.scan.into_policy(document)?,
         };
@@ -142,6 +147,7 @@ impl Project {
             project.limits = run.limits_over(Limits::PAIR);
             project.image = project.image_named(document, run.image)?;
             project.userns = run.userns;
+            project.shell = run.shell.map(|shell| shell.0).unwrap_or_default();
             project.env = run.env.map(|env| env.0).unwrap_or_default();
         }
         Ok(project)

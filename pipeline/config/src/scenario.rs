@@ -8,6 +8,7 @@ use proofrun_model::{Prerequisites, Scenario};
 use crate::Result;
 use crate::document::{Document, Spanned, suggest};
 use crate::project::Project;
+use crate::script::with_shell;
 use crate::shared::Shared;
 use crate::step::{self, StepTable};
 use crate::values::*;
@@ -21,6 +22,7 @@ table_with_caps!(ScenarioFile {
     image: Option<Spanned<String>>,
     env: Option<Variables>,
     userns: Option<bool>,
+    shell: Option<Interpreter>,
     tags: Option<Words>,
     stub: Option<Spanned<Stubs>>,
     normalize: Option<Normalizers>,
@@ -39,10 +41,11 @@ struct RequiresTable {
     #[serde(default)]
     tools: BTreeMap<String, Version>,
     variables: Option<VariableNames>,
-    probe: Option<Run>,
+    probe: Option<Spanned<Run>>,
 }
 
 table_with_caps!(RecipeFile {
+    shell: Option<Interpreter>,
     description: Option<String>,
     env: Option<Variables>,
     #[serde(default)]
@@ -56,6 +59,7 @@ pub(crate) fn read_recipe(name: String, document: &Document, project: &Project, 
         name,
         limits: file.limits_over(project.limits),
         description: file.description,
+        shell: file.shell.map_or(project.shell.clone(), |shell| shell.0),
         userns: project.userns,
         env: project.env.clone(),
         ..Scenario::default()
@@ -105,15 +109,22 @@ pub(crate) fn read(
         return Err(document.error(artifacts.span(), "an artifact pattern cannot hold `..`; use an absolute path"));
     }
     let RequiresTable { tools, variables, probe } = file.requires.unwrap_or_default();
+    let shell = file.shell.map_or(project.shell.clone(), |shell| shell.0);
+    let probe = probe
+        .map(|probe| {
+            with_shell(probe.get_ref().0.clone(), &shell).map_err(|problem| document.error(probe.span(), problem))
+        })
+        .transpose()?;
     let mut scenario = Scenario {
         name,
+        shell,
         live: file.live.map(|label| label.0),
         network: file.network.unwrap_or(false),
         secrets: file.secrets.map(|names| names.0).unwrap_or_default(),
         requires: Prerequisites {
             tools: tools.into_iter().map(|(name, version)| (name, version.0)).collect(),
             variables: variables.map(|names| names.0).unwrap_or_default(),
-            probe: probe.map(|probe| probe.0),
+            probe,
         },
         optional: file.optional.unwrap_or(false),
         file: String::new(),

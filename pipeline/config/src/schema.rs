@@ -70,13 +70,13 @@ fn table_of(value: Value) -> Value {
 
 shapes! {
     Word, WholeLine, Reference, Version, InnerPath, Name, OneRegex, Explanation, Timeout => text();
-    Words, Needles, VariableNames, InnerPaths, Patterns, Regexes, Run, Visuals, Screenshots => one_or_more(text());
+    Words, Needles, VariableNames, InnerPaths, Patterns, Regexes, Run, ShRun, Interpreter, Visuals, Screenshots => one_or_more(text());
     Size, MemoryCap, DiskCap, OutputCap => json!({ "type": ["string", "integer"], "examples": ["512MiB"] });
     Variables, Files, Captures => table_of(text());
     Cpus => json!({ "type": "number", "exclusiveMinimum": 0 });
     Pids => json!({ "type": "integer", "minimum": 1 });
     Exit => json!({ "anyOf": [{ "type": "integer", "minimum": 0, "maximum": 255 }, { "const": "nonzero" }] });
-    Signal => json!({ "enum": SIGNALS });
+    Signal => json!({ "enum": proofrun_model::SIGNALS.map(|(name, _)| name) });
     Snapshot => json!({ "enum": [true, false, "json", "tree"] });
     Rows => json!({ "type": "array", "items": { "type": "array" } });
     Stubs => table_of(json!({ "anyOf": [text(), { "const": false }] }));

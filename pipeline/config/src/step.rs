@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use proofrun_model::{
-    Action, Environment, ExpectedExit, FileChecks, Input, Query, Scenario, SnapshotKind, Step, Terminal, UNNAMED_STEP,
+    Action, Command, Environment, ExpectedExit, FileChecks, Input, Query, Scenario, SnapshotKind, Step, Terminal,
+    UNNAMED_STEP,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Result;
 use crate::document::{Document, Spanned, suggest};
+use crate::script::with_shell;
 use crate::shared::Shared;
 use crate::values::*;
 
@@ -23,8 +25,10 @@ const MAX_NESTING: usize = 20;
 pub(crate) struct StepTable {
     /// For reports and file names.
     name: Option<Word>,
-    /// A string goes to `sh -ec`. An array is a program and its arguments.
-    run: Option<Run>,
+    /// A string is a script for the shell, and fails where any of its commands does. An array is a program and its arguments.
+    run: Option<Spanned<Run>>,
+    /// What runs a string `run`: a name such as "bash", or an array such as ["pwsh", "-Command"].
+    shell: Option<Interpreter>,
     /// A file of steps, relative to proofrun.toml, that stand in place of this one.
     include: Option<InnerPath>,
     /// With `run`, it goes on in the background under this name. With `signal`, the one to signal.
@@ -159,10 +163,19 @@ impl Reader<'_> {
 
     fn step(&self, document: &Document, span: Range<usize>, table: StepTable) -> Result<Step> {
         let refuse = |problem: &str| document.error(span.clone(), problem);
-        let action = match (table.run, table.service, table.signal) {
-            (Some(run), None, None) if table.wait.is_none() => Action::Run(run.0),
+        let is_script = table.run.as_ref().is_some_and(|run| matches!(run.get_ref().0, Command::Script(_)));
+        if table.shell.is_some() && !is_script {
+            return Err(refuse("`shell` needs a `run` that is a string"));
+        }
+        let shell = table.shell.as_ref().map_or(&self.scenario.shell, |shell| &shell.0);
+        let run = table.run.map(|run| {
+            let span = run.span();
+            with_shell(run.into_inner().0, shell).map_err(|problem| document.error(span, problem))
+        });
+        let action = match (run.transpose()?, table.service, table.signal) {
+            (Some(run), None, None) if table.wait.is_none() => Action::Run(run),
             (Some(_), Some(_), None) if table.stdin.is_some() => return Err(refuse("a service takes no `stdin`")),
-            (Some(run), Some(service), None) => Action::Start { service: service.0, command: run.0 },
+            (Some(run), Some(service), None) => Action::Start { service: service.0, command: run },
             (None, Some(service), Some(signal)) => Action::Signal { service: service.0, signal: signal.0 },
             (None, None, None) => return Err(refuse("missing key `run`")),
             _ => return Err(refuse("`service` goes with either `run` or `signal`, and `wait` and `signal` need it")),
@@ -274,6 +287,7 @@ impl StepTable {
             StepTable {
                 name: None,
                 run: None,
+                shell: None,
                 include: None,
                 service: None,
                 signal: None,

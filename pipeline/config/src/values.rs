@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use proofrun_model::{Command, Environment, ExpectedExit, LinePattern, PathPattern};
+use proofrun_model::{Command, Environment, ExpectedExit, LinePattern, PathPattern, Script, Shell};
 use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 use toml::Value;
@@ -32,6 +32,8 @@ mod terminal;
 
 pub(crate) use self::checks::*;
 pub(crate) use self::terminal::*;
+
+const POSIX_SHELLS: [&str; 7] = ["sh", "ash", "bash", "dash", "ksh", "mksh", "zsh"];
 
 fn string(value: Value) -> Result<String, String> {
     match value {
@@ -169,8 +171,30 @@ value!(
         },
         _ => match word(value)? {
             script if script.trim().is_empty() => Err("the command is empty".into()),
-            script => Ok(Command::Shell(script)),
+            script => Ok(Command::sh(script)),
         },
+    }
+);
+
+value!(
+    /// A command that `sh` runs, if it is a string.
+    ShRun(Command) = |value| crate::script::with_shell(Run::try_from(value)?.0, &Shell::default())
+);
+
+value!(
+    Interpreter(Shell) = |value| match Run::try_from(value)?.0 {
+        Command::Argv(argv) => Ok(Shell::Other(argv)),
+        Command::Script(Script { text: program, .. }) if program.contains(char::is_whitespace) => {
+            Err("give a program's name, or an array such as [\"pwsh\", \"-Command\"]".into())
+        }
+        Command::Script(Script { text: program, .. }) => {
+            let name = program.rsplit('/').next().unwrap_or_default();
+            Ok(if POSIX_SHELLS.contains(&name) {
+                Shell::Posix(program)
+            } else {
+                Shell::Other(vec![program, "-c".into()])
+            })
+        }
     }
 );
 

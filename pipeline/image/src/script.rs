@@ -6,9 +6,9 @@ use proofrun_source::{Stamp, Tree};
 use crate::{Error, Image, Result, Workshop, archive, on_host};
 
 pub(crate) fn image(workshop: &Workshop, command: &Command, inputs: &[PathPattern]) -> Result<Image> {
-    let argv = command.argv();
+    let words = command.words();
     let mut key = Digester::new("script");
-    key.field(argv.join("\0"));
+    key.field(words.join("\0"));
     for pattern in inputs {
         let tree = Tree::matching(workshop.project, pattern)?;
         if tree.entries().is_empty() {
@@ -18,7 +18,7 @@ pub(crate) fn image(workshop: &Workshop, command: &Command, inputs: &[PathPatter
     }
     // `./image.sh` is one thing here and another in the next project, and counts even where `inputs` forgets it.
     key.field(workshop.project.as_os_str().as_encoded_bytes());
-    for word in argv.iter().flat_map(|argument| argument.split_whitespace()) {
+    for word in words.iter().flat_map(|argument| argument.split_whitespace()) {
         if let Some(file) =
             workshop.project.join(word).canonicalize().ok().filter(|file| file.is_file() && !word.starts_with('/'))
         {
@@ -28,6 +28,7 @@ pub(crate) fn image(workshop: &Workshop, command: &Command, inputs: &[PathPatter
 
     workshop.remembered(key.finish(), || {
         let scratch = workshop.store.scratch()?;
+        let argv = command.argv(&scratch.path().join("notes").to_string_lossy());
         let (out, mut command) = (scratch.path().join("image.tar"), std::process::Command::new(&argv[0]));
         command.args(&argv[1..]).current_dir(workshop.project).env("OUT", &out);
         let std::process::Output { status, stdout, stderr } =

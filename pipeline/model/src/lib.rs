@@ -1,8 +1,10 @@
 //! The values that proofrun's stages hand to one another, and the formats that a bundle stores. No I/O happens here.
 
+mod command;
 mod comparison;
 mod digest;
 mod event;
+mod exit_code;
 mod failure;
 pub mod inside;
 mod limits;
@@ -19,9 +21,11 @@ pub mod text;
 mod variables;
 mod verdict;
 
+pub use command::*;
 pub use comparison::*;
 pub use digest::{Digest, Digester, Digesting};
 pub use event::Event;
+pub use exit_code::*;
 pub use failure::{Doing, IoFailure, root_cause};
 pub use limits::{Limits, format_duration, format_size, milliseconds};
 pub use machines::*;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use regex::bytes::Regex;
 
-use crate::{Command, Limits, PathPattern, Step};
+use crate::{Command, Limits, PathPattern, Shell, Step};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -88,6 +88,8 @@ pub struct Scenario {
     pub image: String,
     pub limits: Limits,
     pub userns: bool,
+    /// What runs a string `run`, unless the step names another.
+    pub shell: Shell,
     /// The label of its lane. Only with one may it have a network, or variables of the host.
     pub live: Option<String>,
     pub network: bool,

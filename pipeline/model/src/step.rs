@@ -1,14 +1,14 @@
 //! One step of a scenario, and its checks.
 
 use std::collections::BTreeMap;
-use std::fmt;
+
 use std::time::Duration;
 
 use regex::bytes::Regex;
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
-use crate::{Environment, Input, LinePattern, Terminal, Visual};
+use crate::{Command, Environment, Input, LinePattern, Signal, Terminal, Visual};
 
 pub const UNNAMED_STEP: &str = "step";
 
@@ -55,7 +55,7 @@ impl Step {
 pub enum Action {
     Run(Command),
     Start { service: String, command: Command },
-    Signal { service: String, signal: String },
+    Signal { service: String, signal: Signal },
 }
 
 impl Action {
@@ -63,7 +63,7 @@ impl Action {
     pub fn command(&self) -> Command {
         match self {
             Action::Run(command) | Action::Start { command, .. } => command.clone(),
-            Action::Signal { service, signal } => Command::Shell(format!("kill -{signal} %{service}")),
+            Action::Signal { service, signal } => Command::sh(format!("kill -{} %{service}", signal.name)),
         }
     }
 }
@@ -118,40 +118,10 @@ pub struct Noise {
     pub reason: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Command {
-    Shell(String),
-    Argv(Vec<String>),
-}
-
-impl Command {
-    pub fn argv(&self) -> Vec<String> {
-        match self {
-            Command::Shell(script) => vec!["sh".into(), "-ec".into(), script.clone()],
-            Command::Argv(argv) => argv.clone(),
-        }
-    }
-}
-
-impl fmt::Display for Command {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Command::Shell(script) => f.write_str(script.trim_end()),
-            Command::Argv(argv) => f.write_str(&shell_words(argv)),
-        }
-    }
-}
-
-/// Words as a POSIX shell would need them typed.
-pub fn shell_words(words: &[impl AsRef<str>]) -> String {
-    // Only a NUL cannot be quoted, and no command line holds one.
-    shlex::Quoter::new().allow_nul(true).join(words.iter().map(AsRef::as_ref)).unwrap_or_default()
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ExpectedExit {
     Code(u8),
-    /// Any failure but 126 and 127, which mean that the program never started.
+    /// Any failure but a crash, or a program that never started.
     Nonzero,
 }
 

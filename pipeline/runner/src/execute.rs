@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use proofrun_check::{check_exit, check_script_exit};
 use proofrun_model::{
-    Found, Limits, Reason, ScreenSize, VisualRecord, format_duration, format_size, inside, milliseconds,
+    CheckRecord, Command, ExpectedExit, Found, Limits, Reason, ScreenSize, VisualRecord, format_duration, format_size,
+    inside, milliseconds,
 };
 use proofrun_sandbox::{Process, Sandbox, Stream};
 
@@ -14,6 +16,8 @@ use crate::{Context, Halt};
 const TICK: Duration = Duration::from_millis(25);
 /// How long to wait for the margin that the gate reads past the output cap.
 const MARGIN_WAIT: Duration = Duration::from_millis(250);
+
+const MAX_SHELL_NOTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub(crate) struct Ran {
@@ -127,6 +131,23 @@ pub(crate) fn converse(
         interrupted,
         shown: Shown::default(),
     })
+}
+
+/// Checks the exit code of `command`, and says which part of a script is to blame. `notes` is what it was started with.
+pub(crate) fn judge_exit(
+    sandbox: &mut dyn Sandbox,
+    command: &Command,
+    notes: &str,
+    expected: ExpectedExit,
+    code: i32,
+) -> Result<CheckRecord, Halt> {
+    if code != 0
+        && !command.guarded_sites().is_empty()
+        && let Found::File { content: Some(notes), .. } = sandbox.read(notes, MAX_SHELL_NOTES)?
+    {
+        return Ok(check_script_exit(expected, code, command.guarded_sites(), &String::from_utf8_lossy(&notes)));
+    }
+    Ok(check_exit(expected, code))
 }
 
 /// Exit code 127 is the step's own failure, unless there was no shell to run it.

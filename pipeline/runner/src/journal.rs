@@ -88,7 +88,8 @@ impl<'a> Journal<'a> {
         for check in step.checks.iter().filter(|check| !check.passed) {
             match check.check.as_str() {
                 "exit" => {
-                    self.fail(Reason::Exit, format!("{title} exited with {}, not {}", check.seen, check.expected))
+                    let code = check.seen.lines().next().unwrap_or_default();
+                    self.fail(Reason::Exit, format!("{title} exited with {code}, not {}", check.expected))
                 }
                 "snapshot" => self.fail(Reason::Snapshot, format!("{title} does not match its snapshot")),
                 "stub" => self.fail(Reason::Stub, format!("{title} made a call that no stub allows")),

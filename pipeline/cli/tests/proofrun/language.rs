@@ -122,6 +122,8 @@ fn mistakes_are_plan_errors_with_their_place() {
         ("run = 'true'\nstdout.json = { '$..a' = 1 }", "case.toml:3:", "expect a list"),
         ("run = 'true'\ncapture.A = '('", "case.toml:3:", "invalid regex"),
         ("run = 'true'\ncalls.gh.equals = ''", "case.toml:1:", "`gh` is no stub"),
+        ("run = 'if true | cat'", "case.toml:2:", "not a valid shell script"),
+        ("run = ['true']\nshell = 'bash'", "case.toml:1:", "needs a `run` that is a string"),
         ("run = 'true'\nwait.port = 80", "case.toml:1:", "need it"),
         ("service = 'api'\nsignal = 'TERM'", "case.toml:1:", "no earlier step starts `api`"),
         ("include = 'steps/a.toml'", "a.toml:2:", "cycle"),

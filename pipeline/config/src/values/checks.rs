@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use proofrun_model::{Capture, Noise, Normalizer, Selector, SnapshotKind, TextCheck, Wait};
+use proofrun_model::{Capture, Noise, Normalizer, SIGNALS, Selector, SnapshotKind, TextCheck, Wait};
 use regex::bytes::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,8 +10,6 @@ use toml::Value;
 
 use super::{Needles, Regexes, inner_path, items, regex, string, table, word};
 use crate::document::suggest;
-
-pub(crate) const SIGNALS: [&str; 7] = ["TERM", "INT", "HUP", "KILL", "QUIT", "USR1", "USR2"];
 
 /// Times and durations are not numbered, because whether two are equal is chance.
 pub(crate) const NORMALIZERS: [(&str, &str, bool); 4] = [
@@ -70,12 +68,14 @@ value!(
 );
 
 value!(
-    Signal(String) = |value| {
-        let name = string(value)?;
-        if SIGNALS.contains(&&*name) {
-            Ok(name)
-        } else {
-            Err(format!("unknown signal `{name}`; {}", suggest(&name, SIGNALS, "signals")))
+    Signal(proofrun_model::Signal) = |value| {
+        let wanted = string(value)?;
+        match SIGNALS.into_iter().find(|(name, _)| *name == wanted) {
+            Some((name, number)) => Ok(proofrun_model::Signal { name, number }),
+            None => Err(format!(
+                "unknown signal `{wanted}`; {}",
+                suggest(&wanted, SIGNALS.map(|(name, _)| name), "signals")
+            )),
         }
     }
 );

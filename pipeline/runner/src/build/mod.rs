@@ -26,7 +26,7 @@ use self::caches::Caches;
 use self::source::Sources;
 pub(crate) use self::subjects::Built;
 use crate::captured::Captured;
-use crate::execute::{Ran, execute};
+use crate::execute::{Ran, execute, judge_exit};
 
 use crate::journal::{Ending, Journal};
 use crate::{Context, Halt, Result, environment};
@@ -192,7 +192,7 @@ impl<'a> Build<'a> {
     fn key(&self, kind: &str, command: Option<&Command>) -> Digester {
         let mut key = Digester::new(kind);
         key.field(env!("CARGO_PKG_VERSION")).field(self.image.digest).field(self.cwd());
-        key.field(command.map(|command| command.argv().join("\0")).unwrap_or_default());
+        key.field(command.map(|command| command.words().join("\0")).unwrap_or_default());
         for (name, value) in &self.subject.env {
             key.field(name).field(value);
         }
@@ -276,7 +276,7 @@ impl<'a> Build<'a> {
             ("SOURCE_DATE_EPOCH".into(), self.epoch.to_string()),
         ]);
         Process {
-            argv: command.argv(),
+            argv: command.argv(inside::SHELL_NOTES),
             secrets: crate::network::with_logins(extra).collect(),
             env: environment::compose(self.image, [&prefix, extra, &self.subject.env]),
             cwd,
@@ -295,12 +295,10 @@ impl<'a> Build<'a> {
         let ran = execute(self.context, sandbox, self.process(command, self.cwd(), extra), self.subject.limits)?;
         sandbox.stop(&mut |_, _| {})?;
         let exit = ran.exit.filter(|_| ran.breach.is_none());
-        self.journal.step(
-            name,
-            command,
-            &ran,
-            exit.map(|exit| check_exit(ExpectedExit::Code(0), exit)).into_iter().collect(),
-        )?;
+        let check = exit
+            .map(|code| judge_exit(sandbox, command, inside::SHELL_NOTES, ExpectedExit::Code(0), code))
+            .transpose()?;
+        self.journal.step(name, command, &ran, Vec::from_iter(check))?;
         if !self.journal.has_failed() {
             // The gate found nothing, so the raw output is the cleared output.
             let keep = |stream: &Captured| {

@@ -44,10 +44,7 @@ impl PairRun<'_> {
         }
         let shell =
             if screen.is_some() { "command -v bash >/dev/null && exec bash --norc; exec sh" } else { "exec sh" };
-        visitor.visit(
-            sandbox,
-            Process { argv: Command::Shell(shell.into()).argv(), env, terminal: screen, ..next.clone() },
-        )?;
+        visitor.visit(sandbox, Process { argv: Command::sh(shell).words(), env, terminal: screen, ..next.clone() })?;
         self.skipped = Some("a shell was opened".into());
         Ok(true)
     }

@@ -36,7 +36,11 @@ impl PairRun<'_> {
     pub(super) fn lacking(&mut self, sandbox: &mut dyn Sandbox, ready: &Ready) -> Result<Option<String>, Halt> {
         let (context, scenario) = (self.context, &self.pair.scenario);
         let mut run = |command: &Command| {
-            let process = Process { argv: command.argv(), cwd: inside::WORK.into(), ..self.environment(ready, None) };
+            let process = Process {
+                argv: command.argv(inside::SHELL_NOTES),
+                cwd: inside::WORK.into(),
+                ..self.environment(ready, None)
+            };
             let ran = execute(context, sandbox, process, scenario.limits)?;
             if ran.interrupted {
                 Err(Halt::Interrupted)

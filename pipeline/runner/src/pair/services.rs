@@ -74,7 +74,7 @@ impl Service<'_> {
                 ));
             }
             let earlier = self.log(sandbox)?.map_or(0, |log| log.len());
-            (shell(sandbox, SIGNAL, &[self.file(""), signal.clone()])?, earlier)
+            (shell(sandbox, SIGNAL, &[self.file(""), signal.name.into()])?, earlier)
         } else {
             sandbox.put_files(&[(&self.file(".log"), b"")])?;
             (shell(sandbox, START, &[&[self.file("")], &process.argv[..]].concat())?, 0)

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use proofrun_check::cram;
-use proofrun_model::{Command, Cram, Environment, inside};
+use proofrun_model::{Command, Cram, Environment, Shell, inside, shell_words};
 use proofrun_sandbox::{Process, Sandbox};
 
 use super::PairRun;
@@ -20,6 +20,11 @@ impl PairRun<'_> {
         let (folder, name) = file.place.rsplit_once('/').unwrap_or_default();
         let [cwd, tmp] = [name, "tmp"].map(|folder| inside::join(inside::CRAM, folder));
         sandbox.put_with(&mut |tar| [&cwd, &tmp].iter().try_for_each(|folder| tar.folder(Path::new(folder))))?;
+        let (shell, shell_name) = match &scenario.shell {
+            Shell::Posix(program) if program != "sh" => (program.as_str(), program.as_str()),
+            // A cram file is written in the shell's language, whatever `[run]` names for TOML scenarios.
+            _ => ("/bin/sh", "sh"),
+        };
         let variables = [
             (&["TMPDIR", "TEMP", "TMP"][..], &*tmp),
             (&["LANG", "LC_ALL", "LANGUAGE"], "C"),
@@ -29,7 +34,7 @@ impl PairRun<'_> {
             (&["COLUMNS"], "80"),
             (&["TESTDIR"], folder),
             (&["TESTFILE"], name),
-            (&["TESTSHELL"], "/bin/sh"),
+            (&["TESTSHELL"], shell),
         ];
         let variables: Environment = variables
             .iter()
@@ -37,7 +42,7 @@ impl PairRun<'_> {
             .collect();
         let mark = format!("PROOFRUN{:016x}", getrandom::u64().expect("the system has random numbers"));
         let process = Process {
-            argv: Command::Shell("exec /bin/sh - 2>&1".into()).argv(),
+            argv: Command::sh(format!("exec {} - 2>&1", shell_words(&[shell]))).words(),
             env: environment::compose(&ready.image, [&variables, &scenario.env]),
             cwd,
             stdin: cram::script(file, &mark),
@@ -61,7 +66,7 @@ impl PairRun<'_> {
             }
             ran.stdout = Captured::whole(replies.iter().flat_map(|reply| reply.output).copied().collect());
         }
-        self.journal.step("cram", &Command::Shell(format!("sh < {}", file.path)), &ran, checks)?;
+        self.journal.step("cram", &Command::sh(format!("{shell_name} < {}", file.path)), &ran, checks)?;
         if !patch.is_empty() {
             self.journal.shelf.store_report("update.patch", &patch).map_err(crate::Error::from)?;
             context.note(&format!(

@@ -1,9 +1,7 @@
 //! A scenario's steps, one after another, each with its checks.
 
 use proofrun_check::snapshot::Section;
-use proofrun_check::{
-    Placeholders, capture, check_exit, check_file, check_receipt, check_rows, check_text, sorted_json,
-};
+use proofrun_check::{Placeholders, capture, check_file, check_receipt, check_rows, check_text, sorted_json};
 use proofrun_model::{Action, CheckRecord, Doing, Input, Limits, SnapshotKind, Step, TextCheck, expand, inside};
 use proofrun_sandbox::{Process, Sandbox};
 
@@ -12,7 +10,7 @@ use super::services::Service;
 use super::tree::Listing;
 use super::{PairRun, database, stubs, terminal};
 use crate::captured::Hold;
-use crate::execute::{Ran, converse};
+use crate::execute::{Ran, converse, judge_exit};
 use crate::network::{lend_network_settings, with_logins};
 use crate::stages::Ready;
 use crate::{Error, Halt, environment};
@@ -39,8 +37,9 @@ impl PairRun<'_> {
             let mut step = step.expanded(&self.variables).expect("the plan has checked the names");
             step.cwd = inside::join(inside::WORK, &step.cwd);
 
+            let shell_notes = format!("{}-{number}.log", inside::SHELL_NOTES);
             let process = Process {
-                argv: step.action.command().argv(),
+                argv: step.action.command().argv(&shell_notes),
                 cwd: step.cwd.clone(),
                 stdin: step.stdin.clone(),
                 terminal: step.terminal.as_ref().map(|terminal| terminal.size),
@@ -76,7 +75,7 @@ impl PairRun<'_> {
             (ran.shown, pictures) = self.show(sandbox, (&step, &command.to_string()), &ran, talk.as_ref())?;
             // Output that was cut or stopped is not what the program meant to say, so nothing is checked on it.
             if let Some(exit) = ran.exit.filter(|_| ran.breach.is_none()) {
-                checks.push(check_exit(step.exit, exit));
+                checks.push(judge_exit(sandbox, &command, &shell_notes, step.exit, exit)?);
                 checks.extend(self.checks(sandbox, ready, &step, &ran)?);
                 let screens = talk.map(|talk| self.screens(&step, talk, &mut checks)).unwrap_or_default();
                 checks.extend(self.snapshot(sandbox, &step, (exit, &ran), before, screens)?);

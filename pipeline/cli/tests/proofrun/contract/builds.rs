@@ -47,6 +47,7 @@ contract! {
 
     fn a_build_is_capped_gated_and_must_install_something(lane) {
         build_failed(with_subject(lane, "true", "").run(&[]), "installed nothing");
+        build_failed(with_subject(lane, &format!("false | tee log\n{INSTALL}"), "").run(&[]), "pipeline on line 1");
         build_failed(with_subject(lane, "sleep 30", "timeout = '300ms'").run(&[]), "still running");
         let token = made_up_token();
         let leaking = with_subject(lane, &format!("cat notes; {INSTALL}"), "");

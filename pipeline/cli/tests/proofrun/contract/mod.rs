@@ -30,5 +30,6 @@ mod isolation;
 mod language;
 mod leaks;
 mod processes;
+mod shell;
 mod snapshots;
 mod terminals;

@@ -1,0 +1,53 @@
+# shellcheck shell=sh
+# The functions that a guarded script calls. They are joined into its first line, so that its own lines keep their
+# numbers. They use only what is built into every POSIX shell. `$__proofrun` is set before them.
+# shellcheck disable=SC2154
+
+# bash and BusyBox turn `set -e` off within `$( )`. This is called before one, so that it can be turned on again.
+__proofrun_remember() {
+    __proofrun_status=$? __proofrun_options=$-;
+    return "$__proofrun_status";
+};
+
+# A member of a pipeline runs in a subshell of its own, so that its end can be seen. This is called before that subshell.
+__proofrun_before() {
+    __proofrun_status=$? __proofrun_options=$-;
+    set +e;
+};
+
+# This is called first in either subshell, and gives it the options and the `$?` that it would have had.
+__proofrun_within() {
+    case $__proofrun_options in *e*) set -e ;; esac;
+    return "$__proofrun_status";
+};
+
+# __proofrun_note CODE SITE LIST: tells proofrun of a failure, and the check at the end of that list of commands.
+__proofrun_note() {
+    echo "$2 $1" >>"$__proofrun";
+    echo "$1" >>"$__proofrun-$3";
+};
+
+# __proofrun_member CODE SITE LIST: a member that SIGPIPE ends was only stopped by a reader that had enough.
+__proofrun_member() {
+    case $1/$__proofrun_options in 0/* | 141/*) ;; */*e*) __proofrun_note "$@" ;; esac;
+    return "$1";
+};
+
+# __proofrun_negated CODE SITE LIST
+__proofrun_negated() {
+    case $1/$- in CRASHES) __proofrun_note "$@" ;; esac;
+    return "$1";
+};
+
+# __proofrun_check CODE LIST [SITE]: fails as a plain command does, so `set -e` decides whether that ends the script.
+# Where it does not, as in a function that `if` calls, the list keeps its own exit code.
+__proofrun_check() {
+    if [ -s "$__proofrun-$2" ]; then
+        IFS= read -r __proofrun_status <"$__proofrun-$2";
+        : >|"$__proofrun-$2";
+        (exit "$__proofrun_status");
+    elif [ "$1" != 0 ] && [ "$#" = 3 ]; then
+        case $- in *e*) echo "$3 $1" >>"$__proofrun" ;; esac;
+    fi;
+    return "$1";
+};

@@ -1,0 +1,69 @@
+//! Makes a shell script fail wherever one of its commands does.
+//!
+//! `sh -e` lets three kinds of failure pass: `a` in `a && b`, any `! a`, and every member of a pipeline but the last.
+//! dash has no `pipefail`, and no shell has an option for the other two. So the script is parsed, and calls of the
+//! functions in `guard.sh` are inserted. Nothing of the user's text is changed or moved to another line.
+
+mod guard;
+mod spans;
+
+use brush_parser::ast::Program;
+use brush_parser::{ParserOptions, Token};
+use proofrun_model::{Command, GuardedScript, Script, Shell};
+
+/// Far above what people write, and low enough for the parser's recursion.
+const MAX_NESTING: usize = 50;
+
+/// `command`, to be run by `shell` if it is a script. `Err` says why the script cannot be read.
+pub(crate) fn with_shell(command: Command, shell: &Shell) -> Result<Command, String> {
+    let Command::Script(Script { text, .. }) = command else { return Ok(command) };
+    let guarded = match shell {
+        Shell::Posix(_) => guarded(&text)?,
+        Shell::Other(_) => None,
+    };
+    Ok(Command::Script(Script { text, shell: shell.clone(), guarded }))
+}
+
+fn guarded(text: &str) -> Result<Option<GuardedScript>, String> {
+    if !["|", "!", "&&", "=$(", "=\"$("].iter().any(|sign| text.contains(sign)) {
+        return Ok(None);
+    }
+    let (tokens, program) = parse(text).map_err(|problem| {
+        format!(
+            "this is not a valid shell script: {problem}. To run it unchecked, give it as an array, such as [\"sh\", \"-ec\", \"...\"]"
+        )
+    })?;
+    Ok(guard::guard(text, &tokens, &program))
+}
+
+fn parse(text: &str) -> Result<(Vec<Token>, Program), String> {
+    let too_deep = || format!("it nests more than {MAX_NESTING} deep");
+    if deepest(text.matches(['(', ')']), &["("], &[")"]) > MAX_NESTING {
+        return Err(too_deep());
+    }
+    let options = ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() };
+    let tokens =
+        brush_parser::uncached_tokenize_str(text, &options.tokenizer_options()).map_err(|error| error.to_string())?;
+    let words = tokens.iter().map(Token::to_str);
+    if deepest(words, &["{", "then", "do", "case"], &["}", "fi", "elif", "done", "esac"]) > MAX_NESTING {
+        return Err(too_deep());
+    }
+    let program = brush_parser::parse_tokens(&tokens, &options).map_err(|error| error.to_string())?;
+    Ok((tokens, program))
+}
+
+fn deepest<'a>(words: impl Iterator<Item = &'a str>, opening: &[&str], closing: &[&str]) -> usize {
+    let (mut depth, mut deepest) = (0usize, 0);
+    for word in words {
+        if opening.contains(&word) {
+            depth += 1;
+            deepest = deepest.max(depth);
+        } else if closing.contains(&word) {
+            depth = depth.saturating_sub(1);
+        }
+    }
+    deepest
+}
+
+#[cfg(test)]
+mod tests;

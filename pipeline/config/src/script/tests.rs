@@ -1,0 +1,164 @@
+//! Guarded scripts under the real shells of this machine.
+
+use proofrun_model::{Command, Shell};
+use proptest::prelude::*;
+
+use super::with_shell;
+
+/// `sh` is always there. CI has all three.
+fn shells() -> Vec<Vec<&'static str>> {
+    let is_there =
+        |shell: &Vec<&str>| std::process::Command::new(shell[0]).args(&shell[1..]).args(["-c", ":"]).status().is_ok();
+    let found: Vec<_> = [vec!["sh"], vec!["bash"], vec!["busybox", "sh"]].into_iter().filter(is_there).collect();
+    assert!(found.len() == 3 || std::env::var_os("CI").is_none(), "these tests need bash and busybox");
+    found
+}
+
+/// The exit code, stdout and stderr.
+fn run(shell: &[&str], command: &Command) -> (i32, String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let argv = command.argv(folder.path().join(".notes").to_str().unwrap());
+    let mut process = std::process::Command::new(shell[0]);
+    let output = process.args(&shell[1..]).args(&argv[1..]).current_dir(&folder).output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    (output.status.code().unwrap(), stdout, stderr)
+}
+
+fn guarded(script: &str) -> Command {
+    with_shell(Command::sh(script), &Shell::default()).unwrap()
+}
+
+#[test]
+fn a_failure_that_nothing_handles_ends_the_script() {
+    for (script, code) in [
+        ("false && echo built", 1),
+        ("true && (exit 3) && true", 3),
+        ("false || false && true", 1),
+        ("! true", 1),
+        ("! echo é | grep -q é", 1),
+        ("! no-such-tool | grep ERROR", 127),
+        ("! sh -c 'kill -SEGV $$'", 139),
+        ("(exit 4) | cat", 4),
+        ("echo a | (cat; exit 5) | cat", 5),
+        ("no-such-tool --list | sort", 127),
+        ("exec false | cat", 1),
+        ("{ false; echo hidden; } | cat", 1),
+        ("false | cat && true", 1),
+        ("</dev/null 2>&1 false >/dev/null | cat", 1),
+        ("false <<END | cat\ntext | && !\nEND", 1),
+        ("false |\n  # a comment\n  cat # another", 1),
+        ("false \\\n  | cat", 1),
+        ("for name in a b; do false | cat; echo next; done", 1),
+        ("if true; then ! true; echo next; fi", 1),
+        ("case a in a | b) false && true; echo next ;; esac", 1),
+        ("check() { ! true; echo next; }; check", 1),
+        ("(false && true; echo next)", 1),
+        ("echo a | while read -r line; do false | cat; done", 1),
+        ("lines=$(false | wc -l)", 1),
+        ("lines=\"$(echo 'é' | (exit 6) | wc -l)\"", 6),
+        ("name=$(false; echo hidden)", 1),
+        ("set -Cu; IFS=1; false | cat", 1),
+    ] {
+        for shell in shells() {
+            let (seen, stdout, stderr) = run(&shell, &guarded(&format!("{script}\necho reached\n")));
+            assert!(seen == code && !stdout.contains("reached"), "{shell:?}: {script}: {seen} {stdout} {stderr}");
+            assert_eq!(run(&shell, &guarded(script)).0, code, "{shell:?}, on the last line: {script}");
+        }
+    }
+}
+
+#[test]
+fn a_script_whose_failures_are_handled_does_what_it_would_do_unguarded() {
+    for script in [
+        "false && echo a || echo b",
+        "false | cat || echo handled",
+        "if false | cat; then echo yes; else echo no; fi",
+        "while false && true; do :; done; until ! false; do :; done",
+        "! false; ! command -v no-such-tool",
+        "yes | head -n 1",
+        "false | cat &\nwait",
+        "set +e; false | cat; echo $?; false && true; echo $?; ! true; echo $?",
+        "set +e; (exit 7); echo $? | cat",
+        "quiet() { false | cat; }; if quiet; then echo yes; fi; quiet || echo no",
+        "for n in 1 2 3; do [ $n = 2 ] && continue; echo $n; done",
+        "for n in 1 2 3; do expr $n = 2 && { echo found; break; }; done",
+        "cat <<END | tr a b\na | $((1 | 2)) && ! b\nEND\ncat <<-'A' <<B && echo c\n\ta\n\tA\nb\nB",
+        "set -- 'a b' c; echo \"$1\" $# | cat; echo \"$@\"",
+        "echo 'é | ü' \"a && b\" \\| a\\  | cat",
+        "if true; then (true) && (echo a) fi",
+        "n=$(( (1 | 2) + 1 )); m=$(echo a | cat)-$(echo b | cat); echo $n $m",
+        "! name=value other=$(false); echo $name",
+        "set +e; name=$(false | cat; false; echo a); echo $name",
+        "true | true\nno-such-tool || true",
+        "a=1 b=2 env | grep -c '^[ab]='; env | grep -c proofrun_ || true",
+    ] {
+        let script = format!("{script}\necho reached\n");
+        for shell in shells() {
+            assert_eq!(run(&shell, &guarded(&script)), run(&shell, &Command::sh(&script)), "{shell:?}: {script}");
+        }
+    }
+}
+
+#[test]
+fn a_trace_shows_nothing_of_the_guard() {
+    for shell in shells() {
+        let (code, _, trace) = run(&shell, &guarded("set -x\necho a | cat\n! false\ntrue && true\n:"));
+        assert!(code == 0 && trace.contains("cat") && !trace.contains("proofrun"), "{shell:?}: {trace}");
+    }
+}
+
+#[test]
+fn bash_keeps_its_own_syntax() {
+    let script = "a=(x y); [[ $a == x && -n $a ]] && cat <(echo ${a[1]}) |& cat; cat <<<z | cat &>/dev/stdout; b=(1 2) && (( b | 0 ))\n";
+    assert_eq!(
+        run(&["bash"], &guarded(&format!("{script}false |& cat\necho reached"))),
+        (1, "y\nz\n".into(), "".into())
+    );
+}
+
+#[test]
+fn a_script_that_cannot_be_parsed_or_nests_without_end_is_refused() {
+    for script in
+        ["if true | cat".to_owned(), "echo 'a | b".into(), "(".repeat(5000) + "a | b", "{ ".repeat(5000) + "a | b"]
+    {
+        assert!(with_shell(Command::sh(script), &Shell::default()).unwrap_err().contains("not a valid shell script"));
+    }
+}
+
+/// A command, and whether it must end the script.
+fn command() -> impl Strategy<Value = (String, bool)> {
+    let simple =
+        prop::sample::select(vec![("true", false), ("2>&1 : 'é'", false), ("false", true), ("false <&-", true)]);
+    let pipeline = prop::collection::vec(simple, 1..4).prop_map(|members| {
+        (members.iter().map(|member| member.0).collect::<Vec<_>>().join(" | "), members.iter().any(|member| member.1))
+    });
+    let line = prop::collection::vec(pipeline, 1..3).prop_map(|parts| {
+        (parts.iter().map(|part| &*part.0).collect::<Vec<_>>().join(" && "), parts.iter().any(|part| part.1))
+    });
+    line.prop_recursive(3, 8, 2, |inner| {
+        let shapes = [
+            ("{ @; }", true),
+            ("( @ )", true),
+            ("for n in 1; do\n@\ndone", true),
+            ("if true; then @; fi", true),
+            ("{ @; } | cat", true),
+            ("value=$( @ )", true),
+            ("{ @; } || true", false),
+            ("if @; then :; fi", false),
+        ];
+        (inner.clone(), inner, prop::sample::select(shapes.to_vec())).prop_map(|(first, second, (shape, passes_on))| {
+            (shape.replace('@', &format!("{}\n{}", first.0, second.0)), passes_on && (first.1 || second.1))
+        })
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 150, ..ProptestConfig::default() })]
+    #[test]
+    fn a_script_fails_exactly_where_an_unhandled_command_does((script, fails) in command()) {
+        for shell in shells() {
+            let (code, _, stderr) = run(&shell, &guarded(&format!("{script}\ntrue")));
+            prop_assert_eq!((code, &*stderr), (i32::from(fails), ""), "{:?}", shell);
+        }
+    }
+}
