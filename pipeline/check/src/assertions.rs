@@ -6,6 +6,7 @@ use proofrun_model::{CheckRecord, FileChecks, Found, LinePattern, Noise, Receipt
 use regex::bytes::Regex;
 
 use crate::diff::short_diff;
+use crate::search::{find, line_at, matches_any_reading};
 use crate::{Mask, json};
 
 pub(crate) const EXCERPT: usize = 200;
@@ -41,7 +42,7 @@ pub fn check_text(subject: &str, check: &TextCheck, bytes: &[u8], mask: Mask) ->
     };
     let passed = position.is_some() != matches!(check, TextCheck::Excludes(_));
     let seen = match position {
-        Some(at) => format!("on line {}", 1 + memchr::memchr_iter(b'\n', &bytes[..at]).count()),
+        Some(line) => format!("on line {line}"),
         None if passed => "absent".to_owned(),
         None => format!("no match in {}", quoted(&mask(bytes), EXCERPT)),
     };
@@ -53,10 +54,13 @@ pub fn holds(check: &TextCheck, bytes: &[u8]) -> bool {
     position_of(check, bytes).is_some()
 }
 
+/// The line on which the text or the regex is first found.
 fn position_of(check: &TextCheck, bytes: &[u8]) -> Option<usize> {
     match check {
-        TextCheck::Contains(text) | TextCheck::Excludes(text) => memchr::memmem::find(bytes, text.as_bytes()),
-        TextCheck::Matches(regex) => regex.find(bytes).map(|found| found.start()),
+        TextCheck::Contains(text) | TextCheck::Excludes(text) => {
+            memchr::memmem::find(bytes, text.as_bytes()).map(|offset| line_at(bytes, offset))
+        }
+        TextCheck::Matches(regex) => find(regex, bytes),
         _ => None,
     }
 }
@@ -64,9 +68,9 @@ fn position_of(check: &TextCheck, bytes: &[u8]) -> Option<usize> {
 /// Says which line is the first that no noise accounts for, and how many each kind of noise does.
 fn lines_beside_noise(regex: &Regex, noise: &[Noise], bytes: &[u8], mask: Mask) -> (bool, String) {
     let (mut counts, mut first) = (vec![0; noise.len()], None);
-    let lines = bytes.split_inclusive(|byte| *byte == b'\n').map(<[u8]>::trim_ascii_end).zip(1..);
-    for (line, number) in lines.filter(|(line, _)| regex.is_match(line)) {
-        match noise.iter().position(|noise| noise.pattern.is_match(line)) {
+    let lines = bytes.split_inclusive(|byte| *byte == b'\n').zip(1..);
+    for (line, number) in lines.filter(|(line, _)| matches_any_reading(regex, line)) {
+        match noise.iter().position(|noise| matches_any_reading(&noise.pattern, line)) {
             Some(index) => counts[index] += 1,
             None => first = first.or(Some(number)),
         }
@@ -94,14 +98,16 @@ pub fn check_file(checks: &FileChecks, found: &Found, mask: Mask) -> Vec<CheckRe
     let subject = format!("file.\"{}\"", checks.path);
     let seen = match found {
         Found::Nothing => "nothing at that path".to_owned(),
+        Found::BrokenLink => "a link that leads nowhere".to_owned(),
         Found::Folder => "a folder".to_owned(),
         Found::Special => "a FIFO, socket or device".to_owned(),
         Found::File { size, .. } => format!("a file of {}", format_size(*size)),
     };
-    let exists = *found != Found::Nothing;
+    // A broken link is neither: it is there, and nothing can be read through it.
+    let holds = if checks.exists { found.exists() } else { *found == Found::Nothing };
     let expected = if checks.exists { "something at that path" } else { "nothing at that path" };
-    let mut records = vec![record(format!("{subject}.exists"), exists == checks.exists, expected, &seen)];
-    if !exists {
+    let mut records = vec![record(format!("{subject}.exists"), holds, expected, &seen)];
+    if !found.exists() {
         return records;
     }
     if let Some(least) = checks.min_size {

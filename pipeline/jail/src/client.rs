@@ -121,6 +121,24 @@ impl Cell {
         self.request(&Request::Start(command))
     }
 
+    /// Starts a process beside the steps, and gives the number by which [`Self::poll`] names it.
+    pub fn spawn(&mut self, command: Command, log: &str) -> Result<usize> {
+        self.request(&Request::Spawn { command, log: log.into() })?;
+        match self.reply()? {
+            Reply::Spawned(process) => Ok(process),
+            other => Err(unexpected(other)),
+        }
+    }
+
+    /// Between steps: the exit code of a spawned process, or else sends it `signal`, unless that is 0.
+    pub fn poll(&mut self, process: usize, signal: u8) -> Result<(Option<i32>, Ended)> {
+        self.request(&Request::Poll { process, signal })?;
+        match self.reply()? {
+            Reply::Polled { exit, sampled } => Ok((exit, sampled)),
+            other => Err(unexpected(other)),
+        }
+    }
+
     pub fn type_in(&mut self, text: &str) -> Result<()> {
         self.request(&Request::Type(text.into()))
     }

@@ -127,6 +127,13 @@ pub(crate) fn kill_all_others() {
     unsafe { libc::kill(-1, libc::SIGKILL) };
 }
 
+/// The signal 0 does nothing. One to a process that has just ended is no error.
+pub(crate) fn send_signal(pid: i32, signal: u8) {
+    assert!(pid > 0);
+    // SAFETY: `kill` takes no pointer.
+    unsafe { libc::kill(pid, signal.into()) };
+}
+
 pub(crate) struct Reaped {
     pub pid: i32,
     /// Death by signal n is 128 + n.

@@ -77,6 +77,10 @@ pub(crate) enum Request {
     Put,
     /// Answered by output frames, then `Ended`.
     Start(Command),
+    /// Starts a process beside the steps, with both streams going to the file `log`. Answered by `Spawned`.
+    Spawn { command: Command, log: String },
+    /// Sends a signal, unless it is 0, to a spawned process that is still there. Answered by `Polled`.
+    Poll { process: usize, signal: u8 },
     /// For the running step's terminal. Not answered.
     Type(String),
     /// Kills every process. Answered by `Stopped`, after the running step's `Ended`.
@@ -92,7 +96,16 @@ pub(crate) enum Reply {
     Done,
     Failed(String),
     Ended(Ended),
-    Stopped { killed: u32 },
+    Stopped {
+        killed: u32,
+    },
+    /// With the number by which `Poll` names it.
+    Spawned(usize),
+    /// Its exit code, if it had ended; and what pid 1's own samples show.
+    Polled {
+        exit: Option<i32>,
+        sampled: Ended,
+    },
     Probed(Probed),
 }
 
@@ -110,9 +123,13 @@ pub struct Ended {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Probed {
     Nothing,
+    /// A link that leads nowhere.
+    BrokenLink,
     Folder,
     Special,
-    File { size: u64 },
+    File {
+        size: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

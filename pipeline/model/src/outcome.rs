@@ -121,6 +121,9 @@ pub struct StepRecord {
     pub cast: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub visuals: Vec<VisualRecord>,
+    /// For a step that failed: by name, the last lines of each service's log.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub service_logs: BTreeMap<String, String>,
 }
 
 /// Both paths are relative to the pair's folder.

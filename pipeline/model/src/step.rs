@@ -59,6 +59,14 @@ pub enum Action {
 }
 
 impl Action {
+    /// The service that it starts or signals.
+    pub fn service(&self) -> Option<&String> {
+        match self {
+            Action::Run(_) => None,
+            Action::Start { service, .. } | Action::Signal { service, .. } => Some(service),
+        }
+    }
+
     /// What reports show.
     pub fn command(&self) -> Command {
         match self {
@@ -149,6 +157,8 @@ pub struct FileChecks {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Found {
     Nothing,
+    /// A link that leads nowhere.
+    BrokenLink,
     Folder,
     /// A FIFO, socket or device, which is never opened.
     Special,
@@ -157,4 +167,11 @@ pub enum Found {
         size: u64,
         content: Option<Vec<u8>>,
     },
+}
+
+impl Found {
+    /// Whether the path leads to something.
+    pub fn exists(&self) -> bool {
+        !matches!(self, Found::Nothing | Found::BrokenLink)
+    }
 }

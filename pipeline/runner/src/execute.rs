@@ -1,5 +1,6 @@
 //! Runs one process in a sandbox, under its time and output caps.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use proofrun_check::{check_exit, check_script_exit};
@@ -7,7 +8,7 @@ use proofrun_model::{
     CheckRecord, Command, ExpectedExit, Found, Limits, Reason, ScreenSize, VisualRecord, format_duration, format_size,
     inside, milliseconds,
 };
-use proofrun_sandbox::{Process, Sandbox, Stream};
+use proofrun_sandbox::{Counters, Process, Sandbox, Stream};
 
 use crate::captured::{Captured, Hold};
 use crate::{Context, Halt};
@@ -31,6 +32,8 @@ pub(crate) struct Ran {
     pub breach: Option<(Reason, String)>,
     pub interrupted: bool,
     pub shown: Shown,
+    /// By name, the end of the log of each of the pair's services. They have passed the gate.
+    pub service_logs: BTreeMap<String, String>,
 }
 
 /// What was made of a step's output for people to look at. It has passed the gate.
@@ -103,24 +106,17 @@ pub(crate) fn converse(
     streams.iter_mut().for_each(|stream| stream.unfinished = exit.is_none());
     let [stdout, stderr] = streams;
 
-    let breach = match () {
-        () if counters.out_of_memory => {
-            Some((Reason::Memory, format!("ran out of memory at {}", format_size(limits.memory))))
-        }
-        () if counters.out_of_pids => {
-            Some((Reason::Pids, format!("wanted more than {} processes and threads", limits.pids)))
-        }
-        () if counters.out_of_disk => Some((Reason::Disk, format!("filled the disk of {}", format_size(limits.disk)))),
-        () if stdout.is_cut() || stderr.is_cut() => {
-            Some((Reason::Output, format!("printed more than {}", format_size(limits.output))))
-        }
-        () if exit.is_none() && !interrupted => Some((
+    let own_breach = if stdout.is_cut() || stderr.is_cut() {
+        Some(breach(Reason::Output, format!("printed more than {}", format_size(limits.output))))
+    } else if exit.is_none() && !interrupted {
+        Some(breach(
             Reason::Timeout,
             format!("was still running after {}", format_duration(milliseconds(limits.timeout))),
-        )),
-        () => None,
+        ))
+    } else {
+        None
     };
-    let breach = breach.map(|(reason, what)| (reason, format!("{what}; if it needs more, raise `{reason}`")));
+    let breach = reached_cap(counters, limits).or(own_breach);
     Ok(Ran {
         exit,
         duration_ms,
@@ -129,8 +125,25 @@ pub(crate) fn converse(
         stderr,
         breach,
         interrupted,
-        shown: Shown::default(),
+        ..Ran::default()
     })
+}
+
+/// The cap that the sandbox's counters show to have been reached, with a sentence about it.
+pub(crate) fn reached_cap(counters: Counters, limits: Limits) -> Option<(Reason, String)> {
+    if counters.out_of_memory {
+        Some(breach(Reason::Memory, format!("ran out of memory at {}", format_size(limits.memory))))
+    } else if counters.out_of_pids {
+        Some(breach(Reason::Pids, format!("wanted more than {} processes and threads", limits.pids)))
+    } else if counters.out_of_disk {
+        Some(breach(Reason::Disk, format!("filled the disk of {}", format_size(limits.disk))))
+    } else {
+        None
+    }
+}
+
+fn breach(reason: Reason, what: String) -> (Reason, String) {
+    (reason, format!("{what}; if it needs more, raise `{reason}`"))
 }
 
 /// Checks the exit code of `command`, and says which part of a script is to blame. `notes` is what it was started with.
@@ -153,7 +166,7 @@ pub(crate) fn judge_exit(
 /// Exit code 127 is the step's own failure, unless there was no shell to run it.
 fn refuse_missing_shell(sandbox: &mut dyn Sandbox, path: &str) -> Result<(), Halt> {
     for folder in path.rsplit(':') {
-        if sandbox.read(&inside::join(folder, "sh"), 0)? != Found::Nothing {
+        if sandbox.read(&inside::join(folder, "sh"), 0)?.exists() {
             return Ok(());
         }
     }

@@ -71,6 +71,7 @@ impl<'a> Journal<'a> {
             tty: shown.tty,
             cast: shown.cast.clone(),
             visuals: shown.visuals.clone(),
+            service_logs: ran.service_logs.clone(),
         };
 
         let title = step.title(number);
@@ -93,6 +94,8 @@ impl<'a> Journal<'a> {
                 }
                 "snapshot" => self.fail(Reason::Snapshot, format!("{title} does not match its snapshot")),
                 "stub" => self.fail(Reason::Stub, format!("{title} made a call that no stub allows")),
+                service if let Some(name) = service.strip_prefix("service.") => self
+                    .fail(Reason::Exit, format!("the service `{name}` failed by the end of {title}: {}", check.seen)),
                 picture if picture.starts_with("visual.") || picture.starts_with("screenshot.") => {
                     self.fail(Reason::Artifact, format!("{title} gave no usable picture for {picture}"))
                 }

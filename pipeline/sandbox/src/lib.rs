@@ -12,7 +12,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use proofrun_image::{Image, Store};
-use proofrun_model::{EngineChoice, EngineRecord, Environment, Found, Limits, ScreenSize, inside};
+use proofrun_model::{EngineChoice, EngineRecord, Environment, Found, Limits, ScreenSize, Signal, inside};
 use proofrun_source::TarWriter;
 
 pub use self::docker::DockerBuilder;
@@ -84,6 +84,10 @@ pub struct Process {
     pub terminal: Option<ScreenSize>,
 }
 
+/// Names a spawned process within its sandbox.
+#[derive(Clone, Copy, Debug)]
+pub struct Handle(usize);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stream {
     Stdout,
@@ -126,6 +130,16 @@ pub trait Sandbox {
     /// Waits up to `patience` for output or the exit. The exit code comes after all output that the process wrote,
     /// and at once, whoever still holds its pipes. Death by signal n is 128 + n.
     fn wait(&mut self, patience: Duration, output: OutputSink) -> Result<Option<i32>>;
+
+    /// Between processes: starts one that runs beside later ones, with no input, and with both of its streams going
+    /// to the end of the existing file `log`. One that cannot be started ends as under [`Self::start`].
+    fn spawn(&mut self, process: Process, log: &str) -> Result<Handle>;
+
+    /// Between processes: the exit code of a spawned process, or `None` while it runs.
+    fn exit_of(&mut self, handle: Handle) -> Result<Option<i32>>;
+
+    /// Between processes: sends a signal to a spawned process. It is no error if that has ended.
+    fn signal(&mut self, handle: Handle, signal: Signal) -> Result<()>;
 
     /// Types into the running process's terminal. What it never reads is no error.
     fn type_in(&mut self, text: &str) -> Result<()>;

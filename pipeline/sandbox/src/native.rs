@@ -10,9 +10,9 @@ use proofrun_image::{Image, Store, host_platform, root_file_system};
 use proofrun_jail::{
     Cell, CellSpec, Cgroup, CgroupLimits, Cgroups, Command, Ended, Output, Probed, Template, TemplateSpec, Watch,
 };
-use proofrun_model::{Caps, EngineRecord, Found, Limits, inside};
+use proofrun_model::{Caps, EngineRecord, Found, Limits, Signal, inside};
 
-use crate::{Counters, Engine, Error, OutputSink, Prepared, Process, Result, Sandbox, Spec, Stream, Subject};
+use crate::{Counters, Engine, Error, Handle, OutputSink, Prepared, Process, Result, Sandbox, Spec, Stream, Subject};
 
 pub(crate) struct Native {
     store: Store,
@@ -212,6 +212,11 @@ impl NativeSandbox {
     }
 }
 
+fn command_of(Process { argv, env, cwd, stdin, terminal, .. }: Process) -> Command {
+    let terminal = terminal.map(|size| (size.columns, size.rows));
+    Command { argv, env: env.into_iter().collect(), cwd, stdin, terminal }
+}
+
 fn hand_on(event: Output, output: OutputSink, sampled: &mut Ended) -> Option<i32> {
     match event {
         Output::Stdout(bytes) => output(Stream::Stdout, bytes),
@@ -229,9 +234,22 @@ impl Sandbox for NativeSandbox {
         Ok(self.cell.put(write)?)
     }
 
-    fn start(&mut self, Process { argv, env, cwd, stdin, terminal, .. }: Process) -> Result<()> {
-        let terminal = terminal.map(|size| (size.columns, size.rows));
-        Ok(self.cell.start(Command { argv, env: env.into_iter().collect(), cwd, stdin, terminal })?)
+    fn start(&mut self, process: Process) -> Result<()> {
+        Ok(self.cell.start(command_of(process))?)
+    }
+
+    fn spawn(&mut self, process: Process, log: &str) -> Result<Handle> {
+        Ok(Handle(self.cell.spawn(command_of(process), log)?))
+    }
+
+    fn exit_of(&mut self, Handle(process): Handle) -> Result<Option<i32>> {
+        let exit;
+        (exit, self.sampled) = self.cell.poll(process, 0)?;
+        Ok(exit)
+    }
+
+    fn signal(&mut self, Handle(process): Handle, signal: Signal) -> Result<()> {
+        Ok(self.cell.poll(process, signal.number).map(drop)?)
     }
 
     fn type_in(&mut self, text: &str) -> Result<()> {
@@ -260,6 +278,7 @@ impl Sandbox for NativeSandbox {
     fn read(&mut self, path: &str, limit: u64) -> Result<Found> {
         Ok(match self.cell.read(path, limit)? {
             (Probed::Nothing, _) => Found::Nothing,
+            (Probed::BrokenLink, _) => Found::BrokenLink,
             (Probed::Folder, _) => Found::Folder,
             (Probed::Special, _) => Found::Special,
             (Probed::File { size }, content) => Found::File { size, content },

@@ -72,6 +72,9 @@ pub fn explain(steps: &[StepRecord], findings: &[Finding]) -> Vec<Block> {
         {
             stream.tail.iter().filter(|tail| !tail.is_empty()).for_each(|tail| add(name, tail, Kind::Transcript));
         }
+        for (name, log) in &step.service_logs {
+            add(&format!("log of the service `{name}`"), log, Kind::Text);
+        }
     }
     if !findings.is_empty() {
         add("secrets", &findings.iter().take(20).map(|finding| format!("{finding}\n")).collect::<String>(), Kind::Text);

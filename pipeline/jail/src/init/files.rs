@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufRead, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, symlink};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
@@ -84,6 +84,7 @@ pub(super) fn send_file(control: &UnixStream, path: &str, limit: u64) -> Result<
     let send = || {
         let metadata = open(Path::new(path), OFlags::PATH)?.map(|file| file.metadata()).transpose()?;
         let probed = match metadata {
+            None if open(Path::new(path), OFlags::PATH | OFlags::NOFOLLOW)?.is_some() => Probed::BrokenLink,
             None => Probed::Nothing,
             Some(metadata) if metadata.is_dir() => Probed::Folder,
             Some(metadata) if metadata.is_file() => Probed::File { size: metadata.len() },
@@ -117,7 +118,7 @@ pub(super) fn pack(body: &mut dyn Write, path: &str, limit: u64) -> io::Result<(
     while let Some((path, name)) = pending.pop() {
         let metadata = fs::symlink_metadata(&path)?;
         let mut header = Header::new_gnu();
-        header.set_mode(metadata.mode() & 0o777);
+        header.set_mode(metadata.mode() & 0o7777);
         header.set_mtime(metadata.mtime().max(0) as u64);
         header.set_uid(metadata.uid().into());
         header.set_gid(metadata.gid().into());
@@ -137,6 +138,8 @@ pub(super) fn pack(body: &mut dyn Write, path: &str, limit: u64) -> io::Result<(
                 Ok(()) => archive.append_data(&mut header, &name, io::empty())?,
                 Err(_) => archive.append_link(&mut header, &name, target)?,
             }
+        } else if metadata.file_type().is_socket() {
+            // A tar cannot hold one, and Docker leaves it out too.
         } else if !metadata.is_file() {
             header.set_entry_type(EntryType::Fifo);
             archive.append_data(&mut header, &name, io::empty())?;

@@ -42,6 +42,7 @@ pub(crate) fn run(
         spawner: Spawner { single, fork, cgroup },
         watchdog: Watchdog::new(&fork.cell, kills),
         step: None,
+        spawned: Vec::new(),
         pipes: Vec::new(),
         buffer: Vec::new(),
     };
@@ -55,6 +56,7 @@ struct Init<'a> {
     spawner: Spawner<'a>,
     watchdog: Watchdog<'a>,
     step: Option<Step>,
+    spawned: Vec<Spawned>,
     pipes: Vec<Pipe>,
     buffer: Vec<u8>,
 }
@@ -66,6 +68,12 @@ struct Step {
     unwritten: VecDeque<u8>,
     /// A terminal stays open for more, where a pipe is closed.
     has_terminal: bool,
+}
+
+/// A process that runs beside the steps.
+struct Spawned {
+    pid: i32,
+    exit: Option<i32>,
 }
 
 struct Pipe {
@@ -122,6 +130,21 @@ impl Init<'_> {
         match request {
             Request::Put => self.reply(&done(wire::receive_body(self.control, files::unpack).to("receive files")?)),
             Request::Start(command) => self.start(command),
+            Request::Spawn { command, log } => {
+                let spawned = self.spawn(&command, &log);
+                self.reply(&spawned.map_or_else(|error| Reply::Failed(error.to_string()), Reply::Spawned))
+            }
+            Request::Poll { process, signal } => {
+                self.reap(false)?;
+                let Spawned { pid, exit } =
+                    *self.spawned.get(process).ok_or_else(wire::out_of_step).to("find a service")?;
+                // Its id cannot have gone to another process, because it has not been reaped.
+                if exit.is_none() {
+                    sys::send_signal(pid, signal);
+                }
+                let sampled = self.watchdog.report();
+                self.reply(&Reply::Polled { exit, sampled })
+            }
             Request::Type(text) => {
                 self.step.iter_mut().for_each(|step| step.unwritten.extend(text.bytes()));
                 Ok(())
@@ -146,6 +169,12 @@ impl Init<'_> {
         let (unwritten, has_terminal) = (command.stdin.into_bytes().into(), command.terminal.is_some());
         self.step = Some(Step { pid, input: streams.input, unwritten, has_terminal });
         Ok(())
+    }
+
+    fn spawn(&mut self, command: &Command, log: &str) -> Result<usize> {
+        let streams = Streams::to_file(log).to(format_args!("write {log}"))?;
+        self.spawned.push(Spawned { pid: self.spawner.spawn(command, &streams)?, exit: None });
+        Ok(self.spawned.len() - 1)
     }
 
     fn feed_stdin(&mut self) {
@@ -182,6 +211,9 @@ impl Init<'_> {
         let mut others = 0;
         while let Some(child) = sys::reap(until_none_is_left) {
             self.watchdog.note_resident(child.peak_resident);
+            if let Some(spawned) = self.spawned.iter_mut().find(|own| own.pid == child.pid && own.exit.is_none()) {
+                spawned.exit = Some(child.code);
+            }
             match self.step.take_if(|step| step.pid == child.pid) {
                 Some(step) => self.end_step(child.code, step.has_terminal)?,
                 None => others += 1,

@@ -1,9 +1,10 @@
-//! A step's three streams: pipes, or one terminal.
+//! The three streams of a process: pipes, one terminal, or a log file.
 
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 
+use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, Winsize};
 
@@ -23,6 +24,18 @@ impl Streams {
         let mut ours = streams.input.iter().chain(streams.outputs.iter().map(|(_, output)| output));
         ours.try_for_each(|end| rustix::io::ioctl_fionbio(end, true))?;
         Ok(streams)
+    }
+
+    /// No input, and both outputs at the end of an existing file.
+    pub fn to_file(path: &str) -> io::Result<Streams> {
+        // A step could have put a link or a FIFO there.
+        let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = rustix::fs::open(path, flags, Mode::empty())?;
+        Ok(Streams {
+            theirs: [File::open("/dev/null")?.into(), file.try_clone()?, file],
+            input: None,
+            outputs: Vec::new(),
+        })
     }
 
     fn pipes(has_input: bool) -> io::Result<Streams> {

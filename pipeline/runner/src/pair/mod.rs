@@ -18,7 +18,6 @@ mod terminal;
 mod tree;
 mod visuals;
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use proofrun_check::Placeholders;
@@ -32,7 +31,7 @@ use proofrun_sandbox::{Sandbox, Spec};
 
 pub(crate) use self::fixtures::Fixtures;
 pub use self::inspect::Visitor;
-use self::services::Service;
+use self::services::Services;
 use self::snapshots::Snapshots;
 pub(crate) use self::snapshots::prune_snapshots;
 use self::stubs::Calls;
@@ -73,7 +72,7 @@ struct PairRun<'a> {
     variables: Environment,
     placeholders: Placeholders,
     calls: Calls,
-    services: BTreeSet<String>,
+    services: Services,
     /// What it is lent of the host, if it has a network.
     network: Environment,
     /// Why it does not apply here.
@@ -114,7 +113,7 @@ impl<'a> PairRun<'a> {
             variables: Environment::new(),
             placeholders: Placeholders::default(),
             calls: Calls::default(),
-            services: BTreeSet::new(),
+            services: Services::default(),
             network: Environment::new(),
             skipped: None,
             duration: Duration::ZERO,
@@ -176,8 +175,8 @@ impl<'a> PairRun<'a> {
             }
             self.journal.shelf.store("calls.txt", self.calls.transcript.as_bytes(), usize::MAX).map_err(Error::from)?;
         }
-        for name in &self.services {
-            match (Service { name, limits: scenario.limits }).log(sandbox)? {
+        for name in self.services.names() {
+            match services::log_of(sandbox, name, scenario.limits)? {
                 Some(log) => {
                     _ = self
                         .journal

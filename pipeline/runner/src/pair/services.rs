@@ -1,124 +1,252 @@
-//! Processes that outlive their step. Each has a log, a process id and, once it has ended, an exit code, all in files.
+//! Services: processes that outlive their step. One that ends with a failure that no step expected fails the pair.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use proofrun_check::record;
 use proofrun_model::inside::{self, OWN};
-use proofrun_model::{Action, CheckRecord, Found, Limits, Reason, Step, Wait, format_duration, milliseconds};
-use proofrun_sandbox::{Process, Sandbox};
+use proofrun_model::text::tail;
+use proofrun_model::{
+    CheckRecord, Environment, Found, Limits, Reason, Signal, Wait, describe_exit, format_duration, milliseconds,
+};
+use proofrun_sandbox::{Handle, Process, Sandbox};
 
 use crate::captured::Captured;
-use crate::execute::{Ran, execute};
+use crate::execute::{Ran, execute, reached_cap};
 use crate::{Context, Halt};
 
 const POLL: Duration = Duration::from_millis(10);
+/// How long services may stay busy after the last step before they count as running.
+const LONGEST_SETTLING: Duration = Duration::from_secs(2);
 
-/// A shell makes what it runs in the background deaf to INT and QUIT, and only GNU `env` can undo that.
-const START: &str = r#"own=$1; shift
-env --default-signal=INT true 2>/dev/null && set -- env --default-signal=INT,QUIT "$@"
-( "$@" >>"$own.log" 2>&1 & echo $! >"$own.pid"; wait $!; echo $? >"$own.exit" ) </dev/null >/dev/null 2>&1 &
-until [ -s "$own.pid" ]; do :; done"#;
-const SIGNAL: &str = r#"read -r pid <"$1.pid" && kill -s "$2" "$pid""#;
+/// A step's own timeout may be too short for a helper on a busy machine.
+const HELPER_TIMEOUT: Duration = Duration::from_secs(30);
+
 /// In the kernel's tables, 0A is the state of a socket that listens.
 const LISTENS: &str = r#"for table in /proc/net/tcp /proc/net/tcp6; do
-[ -r $table ] && while read -r _ near _ state _; do case $near/$state in *:"$1"/0A) exit 0 ;; esac; done <$table
+    [ -r $table ] && while read -r _ near _ state _; do case $near/$state in *:"$1"/0A) exit 0 ;; esac; done <$table
 done; exit 1"#;
+/// Succeeds where no thread but the shell's own and pid 1 is running or waiting for a disk, on two looks in a row.
+const ALL_ASLEEP: &str = r#"for look in 1 2; do for file in /proc/[0-9]*/task/*/stat; do
+    case $file in /proc/1/* | /proc/$$/*) continue ;; esac
+    read -r row <"$file" || exit 1
+    case ${row##*) } in [RD]*) exit 1 ;; esac
+done; done"#;
 
-pub(super) struct Service<'a> {
+/// The services of one pair, by name.
+#[derive(Default)]
+pub(super) struct Services(BTreeMap<String, Service>);
+
+struct Service {
+    handle: Handle,
+    /// A step has had its exit code, and has checked it.
+    is_judged: bool,
+    /// The exit codes that the signals which it was sent would give.
+    expected_exits: Vec<i32>,
+}
+
+/// What a step that starts or signals a service works with.
+pub(super) struct ServiceStep<'a> {
+    pub context: &'a Context<'a>,
     pub name: &'a str,
+    pub wait: Option<&'a Wait>,
+    pub process: Process,
     pub limits: Limits,
 }
 
-impl Service<'_> {
-    fn file(&self, extension: &str) -> String {
-        format!("{OWN}/services/{}{extension}", self.name)
+fn log_file(name: &str) -> String {
+    format!("{OWN}/services/{name}.log")
+}
+
+/// `None` where the log is gone, or past the output cap.
+pub(super) fn log_of(sandbox: &mut dyn Sandbox, name: &str, limits: Limits) -> Result<Option<Vec<u8>>, Halt> {
+    Ok(match sandbox.read(&log_file(name), limits.output)? {
+        Found::File { content, .. } => content,
+        _ => None,
+    })
+}
+
+impl Services {
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
     }
 
-    /// `None` where it is gone, or past the output cap.
-    pub fn log(&self, sandbox: &mut dyn Sandbox) -> Result<Option<Vec<u8>>, Halt> {
-        Ok(match sandbox.read(&self.file(".log"), self.limits.output)? {
-            Found::File { content, .. } => content,
-            _ => None,
-        })
+    /// The step's output is the service's whole log, and its exit code is the service's if that has ended meanwhile.
+    pub fn start(&mut self, sandbox: &mut dyn Sandbox, step: &ServiceStep) -> Result<(Ran, Option<CheckRecord>), Halt> {
+        let started = Instant::now();
+        sandbox.put_files(&[(&log_file(step.name), b"")])?;
+        let handle = sandbox.spawn(step.process.clone(), &log_file(step.name))?;
+        let new = Service { handle, is_judged: false, expected_exits: Vec::new() };
+        let service = self.0.entry(step.name.into()).or_insert(new);
+        let (ran, check) = match step.wait {
+            Some(_) => service.wait_for(sandbox, step, 0)?,
+            None => (Ran { exit: Some(0), ..Ran::default() }, None),
+        };
+        Ok((step.completed(sandbox, ran, started)?, check))
     }
 
-    fn exit(&self, sandbox: &mut dyn Sandbox) -> Result<Option<i32>, Halt> {
-        Ok(match sandbox.read(&self.file(".exit"), 8)? {
-            Found::File { content: Some(code), .. } => String::from_utf8_lossy(&code).trim().parse().ok(),
-            _ => None,
-        })
+    pub fn signal(
+        &mut self,
+        sandbox: &mut dyn Sandbox,
+        step: &ServiceStep,
+        signal: Signal,
+    ) -> Result<(Ran, Option<CheckRecord>), Halt> {
+        let started = Instant::now();
+        let service = self.0.get_mut(step.name).expect("the plan has checked that an earlier step starts it");
+        let (ran, check) = match sandbox.exit_of(service.handle)? {
+            Some(code) => {
+                service.is_judged = true;
+                let seen = format!("it had ended with {}", describe_exit(code));
+                (Ran { exit: Some(code), ..Ran::default() }, Some(record("signal", false, "a running service", seen)))
+            }
+            None => {
+                let logged = log_of(sandbox, step.name, step.limits)?.map_or(0, |log| log.len());
+                sandbox.signal(service.handle, signal)?;
+                service.expected_exits.push(signal.exit_code());
+                service.wait_for(sandbox, step, logged)?
+            }
+        };
+        Ok((step.completed(sandbox, ran, started)?, check))
     }
 
-    /// Starts or signals it, and waits. The step's output is the whole log, and its exit code the service's once that has ended.
-    pub fn step(
+    /// After the last step: waits until the services have done what they were doing. Otherwise it would be chance
+    /// whether one that is failing to start, or is crashing over the last request, ends before the pair does.
+    pub fn settle(
         &self,
         context: &Context,
         sandbox: &mut dyn Sandbox,
-        step: &Step,
-        process: Process,
-    ) -> Result<(Ran, Option<CheckRecord>), Halt> {
+        env: &Environment,
+        limits: Limits,
+    ) -> Result<(), Halt> {
         let started = Instant::now();
-        let shell = |sandbox: &mut dyn Sandbox, script: &str, arguments: &[String]| {
-            let argv = [&["sh", "-c", script, "sh"].map(String::from), arguments].concat();
-            execute(context, sandbox, Process { argv, ..process.clone() }, self.limits)
-        };
-        let (mut ran, earlier) = if let Action::Signal { signal, .. } = &step.action {
-            if let Some(code) = self.exit(sandbox)? {
-                let ran = Ran {
-                    stdout: Captured::whole(self.log(sandbox)?.unwrap_or_default()),
-                    ..shell(sandbox, ":", &[])?
-                };
-                return Ok((
-                    ran,
-                    Some(record("signal", false, "a running service", format!("it had ended with {code}"))),
+        while self.0.values().any(|service| !service.is_judged) && started.elapsed() < LONGEST_SETTLING {
+            if helper_succeeds(context, sandbox, &[ALL_ASLEEP], env, limits)? {
+                break;
+            }
+            std::thread::sleep(POLL);
+        }
+        Ok(())
+    }
+
+    /// A failed check for each service that has failed without a step to see it.
+    pub fn failures(&mut self, sandbox: &mut dyn Sandbox) -> Result<Vec<CheckRecord>, Halt> {
+        let mut failures = Vec::new();
+        for (name, service) in self.0.iter_mut().filter(|(_, service)| !service.is_judged) {
+            let Some(code) = sandbox.exit_of(service.handle)? else { continue };
+            service.is_judged = true;
+            if code != 0 && !service.expected_exits.contains(&code) {
+                let expected = "it runs until a `signal` step or the pair ends it, or it exits with 0";
+                failures.push(record(
+                    format!("service.{name}"),
+                    false,
+                    expected,
+                    format!("it ended with {}", describe_exit(code)),
                 ));
             }
-            let earlier = self.log(sandbox)?.map_or(0, |log| log.len());
-            (shell(sandbox, SIGNAL, &[self.file(""), signal.name.into()])?, earlier)
-        } else {
-            sandbox.put_files(&[(&self.file(".log"), b"")])?;
-            (shell(sandbox, START, &[&[self.file("")], &process.argv[..]].concat())?, 0)
-        };
-        if ran.exit != Some(0) || ran.breach.is_some() {
-            return Ok((ran, None));
         }
+        Ok(failures)
+    }
 
-        let awaited = match &step.wait {
+    /// The end of each log that is not empty, masked, for a report.
+    pub fn log_tails(
+        &self,
+        context: &Context,
+        sandbox: &mut dyn Sandbox,
+        limits: Limits,
+    ) -> Result<BTreeMap<String, String>, Halt> {
+        let mut tails = BTreeMap::new();
+        for name in self.names() {
+            if let Some(log) = log_of(sandbox, name, limits)?.filter(|log| !log.is_empty()) {
+                tails.insert(name.clone(), tail(&context.mask(&log)));
+            }
+        }
+        Ok(tails)
+    }
+}
+
+impl Service {
+    /// Waits for the step's `wait` or, where it has none, for the service's end. `logged` bytes of the log are old.
+    fn wait_for(
+        &mut self,
+        sandbox: &mut dyn Sandbox,
+        step: &ServiceStep,
+        logged: usize,
+    ) -> Result<(Ran, Option<CheckRecord>), Halt> {
+        let started = Instant::now();
+        let awaited = match step.wait {
             Some(Wait::Port(port)) => format!("a listener on port {port}"),
             Some(Wait::File(path)) => format!("the file {path}"),
             Some(Wait::Line(pattern)) => format!("a line with /{pattern}/"),
             None => "its end".into(),
         };
-        let check = loop {
+        loop {
             // First, so that what it did just before its end still counts.
-            let exit = self.exit(sandbox)?;
-            let is_there = match &step.wait {
-                Some(Wait::Port(port)) => shell(sandbox, LISTENS, &[format!("{port:04X}")])?.exit == Some(0),
-                Some(Wait::File(path)) => sandbox.read(&inside::join(&process.cwd, path), 0)? != Found::Nothing,
-                Some(Wait::Line(pattern)) => {
-                    self.log(sandbox)?.is_some_and(|log| log.get(earlier..).is_some_and(|new| pattern.is_match(new)))
-                }
-                None if matches!(step.action, Action::Start { .. }) => break None,
+            let exit = sandbox.exit_of(self.handle)?;
+            self.is_judged = exit.is_some();
+            let has_come = match step.wait {
+                Some(wait) => step.has_come(sandbox, wait, logged)?,
                 None => exit.is_some(),
             };
-            ran.exit = exit.or(ran.exit);
-            match exit {
-                _ if is_there => break Some(record("wait", true, awaited, "it came")),
-                Some(code) => break Some(record("wait", false, awaited, format!("the service ended with {code}"))),
-                None if context.is_interrupted() => return Err(Halt::Interrupted),
-                None if started.elapsed() >= self.limits.timeout => {
-                    let time = format_duration(milliseconds(self.limits.timeout));
-                    ran.breach = Some((
-                        Reason::Timeout,
-                        format!("was still waiting for {awaited} after {time}; if it needs more, raise `timeout`"),
-                    ));
-                    break None;
-                }
-                None => std::thread::sleep(POLL),
+            let mut ran = Ran { exit: exit.or(Some(0)), ..Ran::default() };
+            if has_come {
+                return Ok((ran, Some(record("wait", true, awaited, "it came"))));
             }
-        };
-        ran.stdout = Captured::whole(self.log(sandbox)?.unwrap_or_default());
-        ran.duration_ms = milliseconds(started.elapsed());
-        Ok((ran, check))
+            if let Some(code) = exit {
+                let seen = format!("the service ended with {}", describe_exit(code));
+                return Ok((ran, Some(record("wait", false, awaited, seen))));
+            }
+            if step.context.is_interrupted() {
+                return Err(Halt::Interrupted);
+            }
+            if started.elapsed() >= step.limits.timeout {
+                let time = format_duration(milliseconds(step.limits.timeout));
+                let cause = format!("was still waiting for {awaited} after {time}; if it needs more, raise `timeout`");
+                ran.breach = Some((Reason::Timeout, cause));
+                return Ok((ran, None));
+            }
+            std::thread::sleep(POLL);
+        }
     }
+}
+
+impl ServiceStep<'_> {
+    fn has_come(&self, sandbox: &mut dyn Sandbox, wait: &Wait, logged: usize) -> Result<bool, Halt> {
+        Ok(match wait {
+            Wait::Port(port) => {
+                let arguments = [LISTENS, "sh", &format!("{port:04X}")];
+                helper_succeeds(self.context, sandbox, &arguments, &self.process.env, self.limits)?
+            }
+            Wait::File(path) => sandbox.read(&inside::join(&self.process.cwd, path), 0)?.exists(),
+            Wait::Line(pattern) => {
+                let log = log_of(sandbox, self.name, self.limits)?.unwrap_or_default();
+                log.get(logged..).is_some_and(|new| proofrun_check::find(pattern, new).is_some())
+            }
+        })
+    }
+
+    fn completed(&self, sandbox: &mut dyn Sandbox, ran: Ran, started: Instant) -> Result<Ran, Halt> {
+        let counters = sandbox.counters()?;
+        Ok(Ran {
+            stdout: Captured::whole(log_of(sandbox, self.name, self.limits)?.unwrap_or_default()),
+            duration_ms: milliseconds(started.elapsed()),
+            peak_memory: counters.peak_memory,
+            breach: reached_cap(counters, self.limits).or(ran.breach),
+            ..ran
+        })
+    }
+}
+
+/// Runs a script of proofrun's own, with its arguments. Of `env`, it gets only the way to the shell.
+fn helper_succeeds(
+    context: &Context,
+    sandbox: &mut dyn Sandbox,
+    script: &[&str],
+    env: &Environment,
+    limits: Limits,
+) -> Result<bool, Halt> {
+    let argv = ["sh", "-c"].iter().chain(script).map(|word| word.to_string()).collect();
+    let path = format!("{}:{}", env.get("PATH").map_or("", String::as_str), inside::DEFAULT_PATH);
+    let process = Process { argv, env: [("PATH".into(), path)].into(), cwd: "/".into(), ..Process::default() };
+    let ran = execute(context, sandbox, process, Limits { timeout: HELPER_TIMEOUT, ..limits })?;
+    if ran.interrupted { Err(Halt::Interrupted) } else { Ok(ran.exit == Some(0)) }
 }

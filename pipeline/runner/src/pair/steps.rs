@@ -1,12 +1,16 @@
 //! A scenario's steps, one after another, each with its checks.
 
 use proofrun_check::snapshot::Section;
-use proofrun_check::{Placeholders, capture, check_file, check_receipt, check_rows, check_text, sorted_json};
-use proofrun_model::{Action, CheckRecord, Doing, Input, Limits, SnapshotKind, Step, TextCheck, expand, inside};
+use proofrun_check::{
+    Placeholders, capture, check_exit, check_file, check_receipt, check_rows, check_text, sorted_json,
+};
+use proofrun_model::{
+    Action, CheckRecord, Doing, ExpectedExit, Input, Limits, SnapshotKind, Step, TextCheck, expand, inside,
+};
 use proofrun_sandbox::{Process, Sandbox};
 
 use super::dialogue::Talk;
-use super::services::Service;
+use super::services::ServiceStep;
 use super::tree::Listing;
 use super::{PairRun, database, stubs, terminal};
 use crate::captured::Hold;
@@ -62,9 +66,13 @@ impl PairRun<'_> {
                     converse(context, sandbox, process, (limits, Hold::for_step(&step)), &mut |_| String::new())?,
                     None,
                 ),
-                (Action::Start { service, .. } | Action::Signal { service, .. }, _) => {
-                    self.services.insert(service.clone());
-                    Service { name: service, limits }.step(context, sandbox, &step, process)?
+                (Action::Start { service, .. }, _) => self.services.start(
+                    sandbox,
+                    &ServiceStep { context, name: service, wait: step.wait.as_ref(), process, limits },
+                )?,
+                (Action::Signal { service, signal }, _) => {
+                    let signalling = ServiceStep { context, name: service, wait: step.wait.as_ref(), process, limits };
+                    self.services.signal(sandbox, &signalling, *signal)?
                 }
             };
             let mut checks = Vec::from_iter(awaited);
@@ -75,11 +83,28 @@ impl PairRun<'_> {
             (ran.shown, pictures) = self.show(sandbox, (&step, &command.to_string()), &ran, talk.as_ref())?;
             // Output that was cut or stopped is not what the program meant to say, so nothing is checked on it.
             if let Some(exit) = ran.exit.filter(|_| ran.breach.is_none()) {
-                checks.push(judge_exit(sandbox, &command, &shell_notes, step.exit, exit)?);
+                checks.push(match (&step.action, step.exit) {
+                    // A service that ends by the signal that it was sent has not crashed.
+                    (Action::Signal { signal, .. }, ExpectedExit::Nonzero) if exit == signal.exit_code() => {
+                        check_exit(ExpectedExit::Code(exit as u8), exit)
+                    }
+                    _ => judge_exit(sandbox, &command, &shell_notes, step.exit, exit)?,
+                });
                 checks.extend(self.checks(sandbox, ready, &step, &ran)?);
                 let screens = talk.map(|talk| self.screens(&step, talk, &mut checks)).unwrap_or_default();
                 checks.extend(self.snapshot(sandbox, &step, (exit, &ran), before, screens)?);
                 checks.extend(pictures);
+                let is_last = number == scenario.steps.len() || checks.iter().any(|check| !check.passed);
+                if is_last {
+                    self.services.settle(context, sandbox, &self.environment(ready, None).env, limits)?;
+                }
+                // First, because a service's death explains whatever else went wrong.
+                checks.splice(0..0, self.services.failures(sandbox)?);
+            }
+            if ran.breach.is_some() || checks.iter().any(|check| !check.passed) {
+                ran.service_logs = self.services.log_tails(context, sandbox, limits)?;
+                // A step of the service's own shows that log as its output.
+                ran.service_logs.retain(|name, _| Some(name) != step.action.service());
             }
             self.journal.step(&step.name, &command, &ran, checks)?;
             if self.journal.has_failed() {

@@ -84,3 +84,30 @@ on_terminal() {
     (launch "$@")
     report "$marker" $? 4>/dev/null
 }
+
+# serve MARKER FOLDER '' SECRETS VARIABLE=VALUE... PROGRAM ARGUMENT...: answers with the process id, and then waits for
+# the end. The line before it has set $log. A call of `ended` is read, and so answered, only after that end.
+serve() {
+    marker=$1 folder=$2 secrets=$4
+    shift 4
+    (
+        read -r pid _ </proc/self/stat
+        facts=";pid $pid"
+        tell "$marker"
+        # shellcheck disable=SC2154
+        exec 3>>"$log" 4>&3
+        launch "$@"
+    ) </dev/null
+    code=$?
+}
+
+ended() {
+    facts=";exit $code"
+    tell "$1"
+}
+
+# send MARKER PID SIGNAL: answers whether that process was there.
+send() {
+    if kill -s "$3" "$2"; then facts=";there 1"; else facts=; fi
+    tell "$1"
+}

@@ -45,7 +45,7 @@ pub(super) struct Container<'a> {
     pub daemon: &'a Daemon,
     pub id: String,
     pub warnings: Vec<String>,
-    volumes: Vec<String>,
+    pub volumes: Vec<String>,
 }
 
 impl<'a> Container<'a> {
@@ -154,7 +154,18 @@ impl<'a> Container<'a> {
         Ok(names)
     }
 
-    pub fn create(&mut self, body: ContainerCreateBody) -> Result<()> {
+    /// Creates a container that is never started, and only lets the daemon copy to and from a volume at `folder`.
+    pub fn create_idle(&mut self, image: &str, volume: &str, folder: &str) -> Result<()> {
+        let mounts = Some(vec![mount(volume, folder, false)]);
+        self.create(ContainerCreateBody {
+            image: Some(image.into()),
+            entrypoint: Some(vec!["none".into()]),
+            host_config: Some(HostConfig { mounts, network_mode: Some("none".into()), ..HostConfig::default() }),
+            ..ContainerCreateBody::default()
+        })
+    }
+
+    fn create(&mut self, body: ContainerCreateBody) -> Result<()> {
         let body = ContainerCreateBody { labels: Some(leftovers::labels()), ..body };
         let created = self.daemon.call("create a container", self.daemon.api.create_container(None, body))?;
         (self.id, self.warnings) = (created.id, created.warnings);
@@ -208,7 +219,7 @@ impl Drop for Container<'_> {
     }
 }
 
-pub(super) fn mount(volume: &str, folder: &str, read_only: bool) -> Mount {
+fn mount(volume: &str, folder: &str, read_only: bool) -> Mount {
     Mount {
         typ: Some(MountType::VOLUME),
         source: Some(volume.into()),

@@ -85,8 +85,11 @@ impl Container<'_> {
             .try_call(self.daemon.api.get_container_archive_info(&self.id, Some(options)))
             .map(|link| link.link_target);
         match target {
-            Ok(target) => Ok(self.read_unless_link(&target, limit)?.unwrap_or(Found::Nothing)),
-            Err(ApiError::DockerResponseServerError { .. }) => Ok(Found::Nothing),
+            Ok(target) => match self.read_unless_link(&target, limit)? {
+                None | Some(Found::Nothing) => Ok(Found::BrokenLink),
+                Some(found) => Ok(found),
+            },
+            Err(ApiError::DockerResponseServerError { .. }) => Ok(Found::BrokenLink),
             Err(error) => Err(self.daemon.failure(&format!("read {path}"), &error)),
         }
     }

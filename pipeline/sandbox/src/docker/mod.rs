@@ -11,11 +11,11 @@ mod nested;
 mod sandbox;
 mod seccomp;
 mod shell;
+mod spawned;
 
 use std::collections::HashMap;
 use std::io::BufWriter;
 
-use bollard::models::{ContainerCreateBody, HostConfig};
 use proofrun_image::{Image, Loadable, Scratch, Store};
 use proofrun_model::{Caps, Doing, EngineRecord, Limits, inside};
 
@@ -94,14 +94,7 @@ impl Docker {
     fn volume_of(&self, subject: Subject, tag: &str) -> Result<(String, Container<'_>)> {
         let mut holder = Container::empty(&self.daemon);
         let volume = holder.create_volumes(vec![HashMap::new()])?.remove(0);
-        let mounts = Some(vec![container::mount(&volume, inside::SUBJECT, false)]);
-        holder.create(ContainerCreateBody {
-            image: Some(tag.into()),
-            // It is never started.
-            entrypoint: Some(vec!["none".into()]),
-            host_config: Some(HostConfig { mounts, network_mode: Some("none".into()), ..HostConfig::default() }),
-            ..ContainerCreateBody::default()
-        })?;
+        holder.create_idle(tag, &volume, inside::SUBJECT)?;
         // Docker refuses a link that climbs out of the folder that it unpacks in. Podman fills a volume only from within.
         let (within, name) = if self.daemon.is_podman { (inside::SUBJECT, "") } else { ("/", &inside::SUBJECT[1..]) };
         let pack = || {

@@ -9,13 +9,13 @@ use bollard::container::{AttachContainerResults, LogOutput};
 use futures_util::StreamExt;
 use proofrun_image::{Image, Loadable, Store, runner_image};
 use proofrun_jail::{Relay, Watch};
-use proofrun_model::{EngineRecord, Found, Limits, inside};
+use proofrun_model::{EngineRecord, Found, Limits, Signal, inside};
 use tokio::io::AsyncWriteExt;
 
 use super::container::{Container, OWN_PROCESSES, Role};
 use super::{Docker, DockerImage};
 use crate::native::{NativeSandbox, cell_spec, template_spec};
-use crate::{Counters, Engine, Error, OutputSink, Prepared, Process, Result, Sandbox, Spec, Subject};
+use crate::{Counters, Engine, Error, Handle, OutputSink, Prepared, Process, Result, Sandbox, Spec, Subject};
 
 /// Where the container has the pairs' image.
 const ROOT: &str = "/image";
@@ -186,6 +186,18 @@ impl Sandbox for NestedSandbox<'_, '_> {
 
     fn wait(&mut self, patience: Duration, output: OutputSink) -> Result<Option<i32>> {
         self.inner.wait(patience, output)
+    }
+
+    fn spawn(&mut self, process: Process, log: &str) -> Result<Handle> {
+        self.inner.spawn(process, log)
+    }
+
+    fn exit_of(&mut self, handle: Handle) -> Result<Option<i32>> {
+        self.inner.exit_of(handle)
+    }
+
+    fn signal(&mut self, handle: Handle, signal: Signal) -> Result<()> {
+        self.inner.signal(handle, signal)
     }
 
     fn type_in(&mut self, text: &str) -> Result<()> {

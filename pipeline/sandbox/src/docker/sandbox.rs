@@ -7,13 +7,14 @@ use std::time::Duration;
 use bollard::exec::{CreateExecOptions, StartExecOptions, StartExecResults};
 use bollard::query_parameters::ResizeExecOptionsBuilder;
 use futures_util::StreamExt;
-use proofrun_model::{Found, ScreenSize, inside};
+use proofrun_model::{Found, ScreenSize, Signal, inside};
 
 use super::DockerImage;
 use super::container::{Container, Role};
 use super::daemon::PATIENCE;
 use super::shell::{COMMAND, Facts, Heard, Shell, TerminalScript};
-use crate::{Counters, Error, OutputSink, Process, Result, Sandbox, Spec};
+use super::spawned::Spawned;
+use crate::{Counters, Error, Handle, OutputSink, Process, Result, Sandbox, Spec};
 
 /// For killed processes to be gone. After that, the container is.
 const DYING: Duration = Duration::from_secs(10);
@@ -22,7 +23,11 @@ const KILLED: i32 = 137;
 pub(super) struct DockerSandbox<'a> {
     /// Pid 1 first. Steps run in the last.
     shells: Vec<Shell<'a>>,
+    spawned: Option<Spawned<'a>>,
+    /// On Podman, a container that shows `/dev/shm` at another path. It comes before the one that owns the volume.
+    shm_viewer: Option<Container<'a>>,
     container: Container<'a>,
+    tag: String,
     writable: Vec<&'static str>,
     spool: &'a Path,
     path: String,
@@ -74,6 +79,9 @@ impl<'a> DockerSandbox<'a> {
         let (spool, disk) = (image.engine.scratch.path(), spec.limits.disk);
         Ok(DockerSandbox {
             shells: vec![shell],
+            spawned: None,
+            shm_viewer: None,
+            tag: image.tag.clone(),
             container,
             writable,
             spool,
@@ -124,7 +132,7 @@ impl<'a> DockerSandbox<'a> {
         Ok(())
     }
 
-    fn open_shell(&mut self) -> Result<()> {
+    fn open_shell(&self) -> Result<Shell<'a>> {
         let (daemon, mut shell) = (self.container.daemon, self.exec(&COMMAND, None)?);
         // An exec that fails to start says so on its stdout, which must not pass for a step's.
         let mut complaint = Vec::new();
@@ -136,8 +144,25 @@ impl<'a> DockerSandbox<'a> {
                 String::from_utf8_lossy(&complaint).trim()
             )));
         }
-        self.shells.push(shell);
-        Ok(())
+        Ok(shell)
+    }
+
+    fn spawned(&mut self) -> &mut Spawned<'a> {
+        self.spawned.as_mut().expect("a handle comes from `spawn`")
+    }
+
+    /// The container through which the daemon can copy `path`, and the path there. Podman copies nothing from below `/dev`.
+    fn viewer_of<'p>(&mut self, path: &'p str) -> Result<(&Container<'a>, &'p str)> {
+        if !self.container.daemon.is_podman || !Path::new(path).starts_with(inside::SHM) {
+            return Ok((&self.container, path));
+        }
+        if self.shm_viewer.is_none() {
+            let index = self.writable.iter().position(|folder| *folder == inside::SHM).expect("every sandbox has it");
+            let mut viewer = Container::empty(self.container.daemon);
+            viewer.create_idle(&self.tag, &self.container.volumes[index], "/shm")?;
+            self.shm_viewer = Some(viewer);
+        }
+        Ok((self.shm_viewer.as_ref().expect("it was just made"), path.strip_prefix("/dev").unwrap_or(path)))
     }
 
     fn last_shell(&mut self) -> &mut Shell<'a> {
@@ -242,7 +267,7 @@ impl Sandbox for DockerSandbox<'_> {
             return self.start_on_terminal(process, size);
         }
         if self.state == State::Taken {
-            self.open_shell()?;
+            self.shells.push(self.open_shell()?);
         }
         self.state = State::Running;
         self.last_shell().start(process)
@@ -253,6 +278,22 @@ impl Sandbox for DockerSandbox<'_> {
         self.conclude(heard, output)
     }
 
+    fn spawn(&mut self, process: Process, log: &str) -> Result<Handle> {
+        if self.spawned.is_none() {
+            self.spawned = Some(Spawned::new(self.open_shell()?));
+        }
+        let parent = self.open_shell()?;
+        self.spawned().spawn(parent, process, log)
+    }
+
+    fn exit_of(&mut self, handle: Handle) -> Result<Option<i32>> {
+        self.spawned().exit_of(handle)
+    }
+
+    fn signal(&mut self, handle: Handle, signal: Signal) -> Result<()> {
+        self.spawned().signal(handle, signal.name)
+    }
+
     fn type_in(&mut self, text: &str) -> Result<()> {
         // If the step has just ended, its connection is closed. Any other loss shows in `wait`.
         let _ = self.last_shell().write(text);
@@ -260,7 +301,7 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     fn stop(&mut self, output: OutputSink) -> Result<Option<u32>> {
-        let is_quiet = self.state == State::Ready && self.shells.len() == 1;
+        let is_quiet = self.state == State::Ready && self.shells.len() == 1 && self.spawned.is_none();
         if !is_quiet && !matches!(self.state, State::Stopped | State::Dead) {
             let reported = self.kill_and_report(output);
             self.state = State::Stopped;
@@ -276,11 +317,17 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     fn read(&mut self, path: &str, limit: u64) -> Result<Found> {
-        self.container.read(path, limit)
+        let (container, path) = self.viewer_of(path)?;
+        container.read(path, limit)
     }
 
     fn export(&mut self, path: &str, _limit: u64, read: &mut dyn FnMut(&mut dyn Read)) -> Result<()> {
-        match (self.state != State::Dead).then(|| self.container.download(path)).transpose()?.flatten() {
+        if self.state == State::Dead {
+            read(&mut io::empty());
+            return Ok(());
+        }
+        let (container, path) = self.viewer_of(path)?;
+        match container.download(path)? {
             Some(mut tar) => read(&mut tar),
             None => read(&mut io::empty()),
         }
@@ -288,6 +335,7 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     fn destroy(mut self: Box<Self>) -> Result<()> {
+        self.shm_viewer = None;
         self.container.remove()
     }
 }

@@ -90,6 +90,12 @@ impl<'a> Shell<'a> {
         self.call("step", &arguments_of(process))
     }
 
+    /// Starts a process that takes up this shell until it ends. The answer holds its `pid`.
+    pub fn serve(&mut self, process: Process, log: &str) -> Result<()> {
+        self.send(&format!("log={}", quote(log)))?;
+        self.call("serve", &arguments_of(process))
+    }
+
     /// For a shell that runs the script's command. A terminal has one stream.
     pub fn start_on_terminal(&mut self, script: &TerminalScript) -> Result<()> {
         self.expect([Marked::new(&script.end), Marked { found: true, held: b"\n".into(), ..Marked::default() }]);

@@ -30,6 +30,7 @@ mod isolation;
 mod language;
 mod leaks;
 mod processes;
+mod services;
 mod shell;
 mod snapshots;
 mod terminals;
