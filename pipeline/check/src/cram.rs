@@ -2,13 +2,14 @@
 
 use std::fmt::Write;
 
-use proofrun_model::{CheckRecord, Cram};
+use proofrun_model::{CheckRecord, Cram, ExpectedExit};
 
 use crate::diff::short_diff;
 use crate::{Mask, record};
 
 const NO_EOL: &str = " (no-eol)";
 const ESC: &str = " (esc)";
+const SKIP: i32 = 80;
 
 /// A line with `mark` and the last exit code stands before and after each command.
 pub fn script(cram: &Cram, mark: &str) -> String {
@@ -16,32 +17,40 @@ pub fn script(cram: &Cram, mark: &str) -> String {
     commands.chain([""]).map(|command| format!("echo {mark} $?\n{command}")).collect()
 }
 
-/// What one command printed. `exit` is `None` where it ended the shell.
+/// What one command printed, and its exit code.
 pub struct Reply<'a> {
     pub output: &'a [u8],
-    exit: Option<u8>,
+    exit: i32,
 }
 
-pub fn replies<'a>(output: &'a [u8], mark: &str) -> Vec<Reply<'a>> {
+/// The last reply is that of the command which ended the shell or, if none did, what came after the last command.
+pub fn replies<'a>(output: &'a [u8], mark: &str, shell_exit: i32) -> Vec<Reply<'a>> {
     let (mut replies, mut from) = (Vec::new(), None);
     for at in memchr::memmem::find_iter(output, mark) {
         let rest = &output[at + mark.len()..];
         let Some(end) = memchr::memchr(b'\n', rest) else { continue };
         // `set -x` and `set -v` repeat the command that prints the mark.
         let exit = str::from_utf8(&rest[..end]).ok().and_then(|code| code.trim().parse().ok());
-        if exit.is_some() && !output[..at].ends_with(b"echo ") {
+        if let Some(exit) = exit
+            && !output[..at].ends_with(b"echo ")
+        {
             replies.extend(from.map(|from| Reply { output: &output[from..at], exit }));
             from = Some(at + mark.len() + end + 1);
         }
     }
-    replies.push(Reply { output: &output[from.unwrap_or(0)..], exit: None });
+    replies.push(Reply { output: &output[from.unwrap_or(0)..], exit: shell_exit });
     replies
+}
+
+/// Whether the session ended with the exit code 80.
+pub fn asks_to_skip(replies: &[Reply]) -> bool {
+    replies.last().is_some_and(|reply| reply.exit == SKIP)
 }
 
 impl Reply<'_> {
     fn lines(&self, output: &[u8]) -> Vec<Vec<u8>> {
         let line = |line: &[u8]| line.strip_suffix(b"\n").map_or_else(|| [line, NO_EOL.as_bytes()].concat(), Vec::from);
-        let exit = self.exit.filter(|code| *code != 0).map(|code| format!("[{code}]").into());
+        let exit = (self.exit != 0).then(|| format!("[{}]", self.exit).into());
         output.split_inclusive(|byte| *byte == b'\n').map(line).chain(exit).collect()
     }
 }
@@ -55,7 +64,9 @@ pub fn judge(cram: &Cram, replies: &[Reply], tmpdir: &str, mask: Mask) -> (Vec<C
                 text.contains(tmpdir) && matches(expected, text.replace(tmpdir, "$TMPDIR").as_bytes())
             })
     };
-    for (index, command) in cram.commands.iter().enumerate() {
+    // The command that asks to skip is not judged, but a mismatch before it stands.
+    let skips_at = asks_to_skip(replies).then(|| replies.len() - 1);
+    for (index, command) in cram.commands.iter().enumerate().take(skips_at.unwrap_or(usize::MAX)) {
         let (name, asked) =
             (format!("line {}", command.lines.start + 1), format!("what follows `{}`", command.script.trim_end()));
         let Some(reply) = replies.get(index) else {
@@ -92,6 +103,11 @@ pub fn judge(cram: &Cram, replies: &[Reply], tmpdir: &str, mask: Mask) -> (Vec<C
         copied = command.expected.last().map_or(command.lines.end, |last| last + 1);
         let comments = (command.lines.end..copied).filter(|line| command.expected.binary_search(line).is_err());
         updated.extend(comments.map(|line| cram.lines[line].clone()));
+    }
+    if let Some(Reply { exit: code @ 1.., .. }) = replies.get(cram.commands.len())
+        && skips_at.is_none()
+    {
+        checks.push(crate::check_exit(ExpectedExit::Code(0), *code));
     }
     (checks, joined(&updated) + &joined(&cram.lines[copied..]))
 }

@@ -11,8 +11,31 @@ use proofrun_model::{CheckRecord, UNNAMED_STEP};
 use crate::Mask;
 use crate::diff::short_diff;
 
-const HEADER: &str = "proofrun snapshot 1";
 const NO_NEWLINE: &str = "\\ no newline";
+
+/// The two formats have the same syntax, and differ in what a `"json"` or a `"tree"` snapshot records.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    /// Numbers are rounded to `f64`, and files have no modes. It is still written where neither matters.
+    First,
+    Second,
+}
+
+impl Format {
+    fn header(self) -> &'static str {
+        match self {
+            Format::First => "proofrun snapshot 1",
+            Format::Second => "proofrun snapshot 2",
+        }
+    }
+
+    /// `None` for a file that is no snapshot of proofrun's.
+    pub fn of(file: &[u8]) -> Option<Format> {
+        let text = String::from_utf8_lossy(file);
+        let first = lines(&text).next()?;
+        [Format::First, Format::Second].into_iter().find(|format| format.header() == first)
+    }
+}
 
 /// One step's result.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,6 +47,14 @@ pub struct Section {
     pub screens: Vec<Vec<u8>>,
 }
 
+impl Section {
+    /// The same with `change` applied to each screen and then to each stream. Placeholders are numbered in that order.
+    pub fn map(&self, mut change: impl FnMut(&[u8]) -> Vec<u8>) -> Section {
+        let screens = self.screens.iter().map(|screen| change(screen)).collect();
+        Section { exit: self.exit, screens, stdout: change(&self.stdout), stderr: change(&self.stderr) }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {problem}")]
 pub struct ParseError {
@@ -32,8 +63,8 @@ pub struct ParseError {
 }
 
 /// Takes each step's name and command, which are there for the reader and are not compared.
-pub fn render<'a>(steps: impl IntoIterator<Item = (&'a str, String, &'a Section)>) -> String {
-    let mut text = format!("{HEADER}\n");
+pub fn render<'a>(format: Format, steps: impl IntoIterator<Item = (&'a str, String, &'a Section)>) -> String {
+    let mut text = format!("{}\n", format.header());
     for (name, command, section) in steps {
         let mut line = |line: &str| writeln!(text, "{}", line.trim_end()).unwrap_or(());
         line("");
@@ -99,26 +130,19 @@ fn lines(file: &str) -> impl Iterator<Item = &str> {
     file.strip_prefix('\u{feff}').unwrap_or(file).lines().map(str::trim_end)
 }
 
-pub fn is_snapshot(file: &[u8]) -> bool {
-    lines(&String::from_utf8_lossy(file)).next() == Some(HEADER)
-}
-
 pub fn is_same_text(stored: &[u8], rendered: &str) -> bool {
     str::from_utf8(stored).is_ok_and(|stored| lines(stored).eq(lines(rendered)))
 }
 
-pub fn parse(file: &[u8]) -> Result<Vec<Section>, ParseError> {
+pub fn parse(file: &[u8]) -> Result<(Format, Vec<Section>), ParseError> {
     let text = str::from_utf8(file).map_err(|error| {
         let line = 1 + memchr::memchr_iter(b'\n', &file[..error.valid_up_to()]).count();
         ParseError { line, problem: "it is not UTF-8" }
     })?;
-    let mut lines = lines(text).zip(1..);
-    if lines.next().is_none_or(|(first, _)| first != HEADER) {
-        return Err(ParseError { line: 1, problem: "expected `proofrun snapshot 1`" });
-    }
+    let format = Format::of(file).ok_or(ParseError { line: 1, problem: "expected `proofrun snapshot 1` or `2`" })?;
     let mut sections: Vec<Section> = Vec::new();
     let mut stream = "";
-    for (text, line) in lines {
+    for (text, line) in lines(text).zip(1..).skip(1) {
         let error = |problem| ParseError { line, problem };
         let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
         let bytes = sections.last_mut().and_then(|section| match stream {
@@ -148,11 +172,11 @@ pub fn parse(file: &[u8]) -> Result<Vec<Section>, ParseError> {
             _ => return Err(error("it is not part of a snapshot")),
         }
     }
-    Ok(sections)
+    Ok((format, sections))
 }
 
-/// `stored` is `Err` with the reason where there is nothing to compare with.
-pub fn check(path: &str, stored: Result<&Section, &str>, seen: &Section, mask: Mask) -> CheckRecord {
+/// `stored` is `Err` with the reason where there is nothing to compare with. `seen` is compared, and `shown` is drawn in the diff.
+pub fn check(path: &str, stored: Result<&Section, &str>, seen: &Section, shown: &Section, mask: Mask) -> CheckRecord {
     let record = |passed, seen: String, diff| CheckRecord {
         check: "snapshot".into(),
         passed,
@@ -169,18 +193,25 @@ pub fn check(path: &str, stored: Result<&Section, &str>, seen: &Section, mask: M
     if stored.exit != seen.exit {
         parts.push(format!("exit {} instead of {}", seen.exit, stored.exit));
     }
-    for (name, stored, seen) in [("stdout", &stored.stdout, &seen.stdout), ("stderr", &stored.stderr, &seen.stderr)] {
+    let streams = [
+        ("stdout", &stored.stdout, &seen.stdout, &shown.stdout),
+        ("stderr", &stored.stderr, &seen.stderr, &shown.stderr),
+    ];
+    for (name, stored, seen, shown) in streams {
         if stored != seen {
             parts.push(format!("another {name}"));
-            diff += &short_diff(&mask(stored), &mask(seen)).replacen("+++ seen", &format!("+++ {name}"), 1);
+            diff += &short_diff(&mask(stored), &mask(shown)).replacen("+++ seen", &format!("+++ {name}"), 1);
         }
     }
     if stored.screens.len() != seen.screens.len() {
         parts.push(format!("{} instead of {}", counted(seen.screens.len(), "screen"), stored.screens.len()));
     }
-    for ((stored, seen), number) in stored.screens.iter().zip(&seen.screens).zip(1..).filter(|((a, b), _)| a != b) {
+    for (((stored, seen), shown), number) in stored.screens.iter().zip(&seen.screens).zip(&shown.screens).zip(1..) {
+        if stored == seen {
+            continue;
+        }
         parts.push(format!("another screen {number}"));
-        diff += &short_diff(&mask(stored), &mask(seen)).replacen("+++ seen", &format!("+++ screen {number}"), 1);
+        diff += &short_diff(&mask(stored), &mask(shown)).replacen("+++ seen", &format!("+++ screen {number}"), 1);
     }
     record(
         false,
@@ -203,14 +234,30 @@ mod tests {
     fn format_1_is_written_and_read_as_it_always_was() {
         let stdout = b"C:\\dir \xc3\xa9\n\na\\\xff\r\nend \n".to_vec();
         let section = Section { exit: 3, stdout, stderr: b"exit 0".to_vec(), screens: vec![] };
-        assert_eq!(render([("show", "show all".into(), &section)]), FORMAT_1);
-        assert_eq!(parse(FORMAT_1.as_bytes()).unwrap(), [section]);
+        assert_eq!(render(Format::First, [("show", "show all".into(), &section)]), FORMAT_1);
+        assert_eq!(parse(FORMAT_1.as_bytes()).unwrap(), (Format::First, vec![section]));
     }
 
     #[test]
     fn a_merge_conflict_is_an_error_with_its_line() {
         let error = parse(FORMAT_1.replace("|\n", "<<<<<<< HEAD\n").as_bytes()).unwrap_err();
         assert_eq!(error.to_string(), "line 8: it is not part of a snapshot");
+    }
+
+    #[test]
+    fn a_difference_in_any_part_fails_and_so_does_a_missing_snapshot() {
+        let stored = Section { exit: 0, stdout: b"a".into(), stderr: b"b".into(), screens: vec![b"c".into()] };
+        let passes =
+            |stored: Result<&Section, &str>, seen: &Section| check("", stored, seen, seen, &<[u8]>::to_vec).passed;
+        assert!(passes(Ok(&stored), &stored) && !passes(Err("no snapshot"), &stored));
+        for seen in [
+            Section { exit: 1, ..stored.clone() },
+            Section { stdout: vec![], ..stored.clone() },
+            Section { stderr: vec![], ..stored.clone() },
+            Section { screens: vec![], ..stored.clone() },
+        ] {
+            assert!(!passes(Ok(&stored), &seen), "{seen:?}");
+        }
     }
 
     fn output() -> impl Strategy<Value = Vec<u8>> {
@@ -228,10 +275,10 @@ mod tests {
         #[test]
         fn any_bytes_come_back_even_after_a_windows_editor(stdout in output(), stderr in output(), command: String, screens in prop::collection::vec("(([|~a-c\u{a0} ]{0,3}[aé\\\\])?\n){0,3}", 0..3)) {
             let section = Section { exit: 0, stdout, stderr, screens: screens.into_iter().map(Vec::from).collect() };
-            let text = render([("step", command, &section)]);
+            let text = render(Format::First, [("step", command, &section)]);
             let edited = text.lines().fold("\u{feff}".to_owned(), |all, line| all + line.trim_end() + "\r\n");
             prop_assert!(is_same_text(edited.as_bytes(), &text));
-            prop_assert_eq!(parse(edited.as_bytes()).unwrap(), [section]);
+            prop_assert_eq!(parse(edited.as_bytes()).unwrap(), (Format::First, vec![section]));
         }
     }
 }

@@ -27,7 +27,13 @@ pub(crate) fn read(
                 command.script += &format!("{more}\n");
                 command.lines.end += 1;
             }
-            _ if !line.starts_with("  ") => {}
+            (.., last) if !line.starts_with("  ") => {
+                let follows_command = last
+                    .is_some_and(|command| command.lines.end == index || command.expected.last() == Some(&(index - 1)));
+                if let Some(problem) = wrong_indent(line, follows_command) {
+                    return Err(document.error(offset..offset + line.len(), problem));
+                }
+            }
             (.., Some(command)) => command.expected.push(index),
             (.., None) => {
                 return Err(document.error(
@@ -38,10 +44,9 @@ pub(crate) fn read(
         }
         offset += line.len() + 1;
     }
-    // A file with no commands is skipped, which must not happen to one whose commands were only not recognised.
-    if commands.is_empty() && document.text().split(['\n', '\r']).any(|line| line.trim_start().starts_with("$ ")) {
+    if document.text().split('\r').skip(1).any(|rest| rest.trim_start().starts_with("$ ")) {
         return Err(document.whole_error(
-            "it has no command; one starts with exactly two spaces and `$ `, and lines end in LF or CRLF",
+            "a command starts with exactly two spaces and `$ `, and its line must end in LF or CRLF, not in CR",
         ));
     }
     let ambiguous = || document.whole_error("there are several images; set `image = \"NAME\"` under [run]");
@@ -55,4 +60,20 @@ pub(crate) fn read(
         cram: Some(Cram { path, place, lines, commands }),
         ..Scenario::default()
     })
+}
+
+/// For a line that would be taken for a comment: says so if it looks like a part of the test.
+fn wrong_indent(line: &str, follows_command: bool) -> Option<&'static str> {
+    let text = line.trim_start();
+    if text.strip_prefix('$').is_some_and(|rest| rest.starts_with(char::is_whitespace)) {
+        Some(
+            "this command would never run; indent it by exactly two spaces, or start the line with `#` if it is a comment",
+        )
+    } else if follows_command && !text.is_empty() && (text.starts_with("> ") || text.len() < line.len()) {
+        Some(
+            "this line would be passed over; indent it by exactly two spaces, or put an empty line before it if it is a comment",
+        )
+    } else {
+        None
+    }
 }

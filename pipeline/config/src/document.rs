@@ -4,10 +4,11 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
-use proofrun_model::{Digest, Doing};
+use proofrun_model::{Digest, Doing, marked_number};
 use proofrun_source::{Entry, Kind};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue};
 
 use crate::{Error, Result};
 
@@ -66,7 +67,11 @@ impl Document {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        toml::from_str(&self.text).map_err(|error| {
+        let parsed = DeTable::parse(&self.text).and_then(|mut table| {
+            keep_expected_digits(table.get_mut(), false);
+            T::deserialize(toml::de::Deserializer::from(table))
+        });
+        parsed.map_err(|error| {
             let message = explain_unknown_key(error.message())
                 .unwrap_or_else(|| error.message().replace("missing field", "missing key"));
             self.error(error.span().unwrap_or(0..0), message)
@@ -95,6 +100,30 @@ impl Document {
         let indent: String = lead.chars().map(|character| if character == '\t' { '\t' } else { ' ' }).collect();
         let marks = "^".repeat(rest[..rest.floor_char_boundary(span.len())].chars().count().max(1));
         Error::Invalid(format!("{place}\n{number:>5} | {lead}{rest}\n      | {indent}{marks}"))
+    }
+}
+
+/// Marks each number in a `json` or `rows` check that would otherwise be rounded, or be too large to read.
+fn keep_expected_digits(table: &mut DeTable, is_expected: bool) {
+    fn visit(value: &mut DeValue, is_expected: bool) {
+        let marked = match value {
+            DeValue::Table(table) => return keep_expected_digits(table, is_expected),
+            DeValue::Array(items) => {
+                for item in items.iter_mut() {
+                    visit(item.get_mut(), is_expected);
+                }
+                return;
+            }
+            DeValue::Float(number) if is_expected => marked_number(number.as_str()),
+            DeValue::Integer(number) if is_expected && number.radix() == 10 => marked_number(number.as_str()),
+            _ => None,
+        };
+        if let Some(marked) = marked {
+            *value = DeValue::String(marked.into());
+        }
+    }
+    for (key, value) in table.iter_mut() {
+        visit(value.get_mut(), is_expected || ["json", "rows"].contains(&&**key.get_ref()));
     }
 }
 

@@ -69,7 +69,7 @@ fn table_of(value: Value) -> Value {
 }
 
 shapes! {
-    Word, WholeLine, Reference, Version, InnerPath, Name, OneRegex, Explanation, Timeout => text();
+    Word, WholeLine, Reference, Version, InnerPath, Name, OneRegex, LineRegex, NoiseRegex, Explanation, Timeout => text();
     Words, Needles, VariableNames, InnerPaths, Patterns, Regexes, Run, ShRun, Interpreter, Visuals, Screenshots => one_or_more(text());
     Size, MemoryCap, DiskCap, OutputCap => json!({ "type": ["string", "integer"], "examples": ["512MiB"] });
     Variables, Files, Captures => table_of(text());

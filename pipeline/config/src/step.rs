@@ -83,7 +83,7 @@ struct FileTable {
     excludes: Option<Needles>,
     matches: Option<Regexes>,
     json: Option<JsonChecks>,
-    no_line: Option<OneRegex>,
+    no_line: Option<LineRegex>,
     except: Option<Vec<NoiseTable>>,
 }
 
@@ -163,6 +163,9 @@ impl Reader<'_> {
 
     fn step(&self, document: &Document, span: Range<usize>, table: StepTable) -> Result<Step> {
         let refuse = |problem: &str| document.error(span.clone(), problem);
+        if let Some(key) = table.key_with_no_checks() {
+            return Err(refuse(&format!("`{key}` is empty, so it checks nothing; fill it, or remove it")));
+        }
         let is_script = table.run.as_ref().is_some_and(|run| matches!(run.get_ref().0, Command::Script(_)));
         if table.shell.is_some() && !is_script {
             return Err(refuse("`shell` needs a `run` that is a string"));
@@ -281,6 +284,24 @@ impl Reader<'_> {
 }
 
 impl StepTable {
+    fn key_with_no_checks(&self) -> Option<&'static str> {
+        let is_blank =
+            |table: &Option<Spanned<TextTable>>| table.as_ref().is_some_and(|table| table.get_ref().is_empty());
+        let keys = [
+            ("stdout", is_blank(&self.stdout)),
+            ("stderr", is_blank(&self.stderr)),
+            ("screen", is_blank(&self.screen)),
+            ("file", self.file.as_ref().is_some_and(BTreeMap::is_empty)),
+            (
+                "calls",
+                self.calls.as_ref().is_some_and(|calls| calls.is_empty() || calls.values().any(TextTable::is_empty)),
+            ),
+            ("sqlite", self.sqlite.as_ref().is_some_and(Vec::is_empty)),
+            ("capture", self.capture.as_ref().is_some_and(|captures| captures.0.is_empty())),
+        ];
+        keys.into_iter().find(|(_, is_empty)| *is_empty).map(|(key, _)| key)
+    }
+
     fn is_empty(&self) -> bool {
         matches!(
             self,
@@ -329,7 +350,7 @@ fn file_checks(document: &Document, path: String, table: Spanned<FileTable>) -> 
         return Err(document.error(span, "a file that must not exist can have no other check"));
     }
     // Nothing is ever at such a path, so the check could not fail.
-    if exists == Some(false) && (path.starts_with("~/") || path.replace("${", "").contains(['*', '$'])) {
+    if exists == Some(false) && (path == "~" || path.starts_with("~/") || path.replace("${", "").contains(['*', '$'])) {
         return Err(
             document.error(span, "a checked path is literal, with no `~`, `$` or `*`; the home folder is /home/user")
         );

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use proofrun_model::{Command, Environment, ExpectedExit, LinePattern, PathPattern, Script, Shell};
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 use serde::Deserialize;
 use toml::Value;
 
@@ -28,9 +28,12 @@ macro_rules! value {
 }
 
 mod checks;
+mod regexes;
 mod terminal;
 
 pub(crate) use self::checks::*;
+pub(crate) use self::regexes::regex;
+use self::regexes::{line_regex, regex_error, telling_regex};
 pub(crate) use self::terminal::*;
 
 const POSIX_SHELLS: [&str; 7] = ["sh", "ash", "bash", "dash", "ksh", "mksh", "zsh"];
@@ -59,21 +62,18 @@ fn items<T>(value: Value, read: impl Fn(Value) -> Result<T, String>) -> Result<V
     }
 }
 
+/// The same, where having none would leave the key with no effect.
+fn some_items<T>(value: Value, read: impl Fn(Value) -> Result<T, String>) -> Result<Vec<T>, String> {
+    let all = items(value, read)?;
+    if all.is_empty() { Err("an empty list checks nothing; fill it, or remove the key".into()) } else { Ok(all) }
+}
+
 fn needles(value: Value) -> Result<Vec<String>, String> {
     let needles = items(value, string)?;
     if needles.is_empty() || needles.iter().any(String::is_empty) {
         return Err("an empty string or list checks nothing; to expect no output, use `equals = \"\"`".into());
     }
     Ok(needles)
-}
-
-fn regex_error(error: regex::Error) -> String {
-    let text = error.to_string();
-    format!("invalid regex: {}", text.lines().last().unwrap_or_default().trim_start_matches("error: "))
-}
-
-pub(crate) fn regex(pattern: &str) -> Result<Regex, String> {
-    RegexBuilder::new(pattern).multi_line(true).build().map_err(regex_error)
 }
 
 fn size(value: Value) -> Result<u64, String> {
@@ -129,7 +129,7 @@ value!(InnerPaths(Vec<String>) = |value| items(value, |path| inner_path(&word(pa
 value!(Patterns(Vec<PathPattern>) = |value| items(value, |pattern| PathPattern::new(&word(pattern)?)));
 value!(WholeLine(LinePattern) = |value| LinePattern::new(&string(value)?).map_err(regex_error));
 
-value!(Regexes(Vec<Regex>) = |value| needles(value)?.iter().map(|pattern| regex(pattern)).collect());
+value!(Regexes(Vec<Regex>) = |value| needles(value)?.iter().map(|pattern| telling_regex(pattern)).collect());
 
 value!(Reference(String) = |value| string(value).and_then(|text| proofrun_model::digest_in(&text).map(|_| text)));
 

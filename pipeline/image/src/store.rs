@@ -25,7 +25,7 @@ use crate::{Error, Result};
 const SCRATCH_PREFIX: &str = "proofrun-";
 pub(crate) const SCRATCHES: &str = "tmp";
 /// The folders of entries. `programs` holds copies of proofrun that other machines have sent.
-pub(crate) const KINDS: [&str; 15] = [
+pub(crate) const KINDS: [&str; 16] = [
     "blobs/sha256",
     "builds",
     "caches",
@@ -38,6 +38,7 @@ pub(crate) const KINDS: [&str; 15] = [
     "moved",
     "programs",
     "pulls",
+    "replaced",
     "results",
     "rootfs",
     "subjects",

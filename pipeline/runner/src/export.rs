@@ -43,7 +43,8 @@ pub(crate) fn each_entry(
 
 /// Where a name in the export of `path` is in the sandbox.
 pub(crate) fn place_of(path: &str, name: &Path) -> Result<std::path::PathBuf, Halt> {
-    if !name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+    // Podman names the top of a volume `/`.
+    if name.components().any(|part| part == Component::ParentDir) {
         return Err(Halt::Blocked(format!("the engine gave a name that leads out of {path}")));
     }
     Ok(Path::new(path).components().chain(name.components().skip(1)).collect())

@@ -19,6 +19,7 @@ mod lock;
 mod network;
 mod origin;
 mod pair;
+mod ready;
 mod remote;
 mod repeat;
 mod reuse;

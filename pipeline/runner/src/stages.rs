@@ -7,25 +7,18 @@ use proofrun_image::Image;
 use proofrun_model::{
     Event, ImageSource, InputRecord, LOCAL, LeftOut, NOT_SELECTED, OTHER_SHARD, Pair, PairEntry, RunRecord, Status,
 };
-use proofrun_sandbox::{Engine, Prepared};
+use proofrun_sandbox::Engine;
 
 use crate::build::Built;
 use crate::halt::INTERRUPTED;
 use crate::images::{Resolved, Resolver};
 use crate::pair::{self, Fixtures, Outcome, prerequisites};
+use crate::ready::ReadyImages;
 use crate::schedule::{self, Turn};
 use crate::{Context, Halt, Result, build, checkup, origin, remote, repeat};
 
 /// Pairs that are faster stay in order of id.
 const NOTICEABLE_MS: f64 = 100.0;
-
-/// An image that is ready for sandboxes, with the subject in it.
-pub(crate) struct Ready<'a> {
-    pub image: Image,
-    pub prepared: Box<dyn Prepared + 'a>,
-    /// Of the source, for receipts.
-    pub commit: Option<String>,
-}
 
 /// What pairs need wherever they run. An image that could not be had holds the cause.
 pub(crate) struct Inputs {
@@ -113,6 +106,7 @@ pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<()> {
     if !context.is_base() && plan.handover.is_none() && plan.shell.is_none() {
         let has_passed = |pair: &PairEntry| pair.status == Status::Pass || pair.excused;
         record.snapshots_changed.extend(pair::prune_snapshots(context, record.pairs.iter().all(has_passed)));
+        pair::note_outdated_snapshots(context);
         pin_first_uses(context, &resolver);
     }
     Ok(())
@@ -215,25 +209,18 @@ fn run_here(
     // The slowest first, so that none is left to run alone at the end. A new pair may be any.
     let time_of = |pair: &Pair| context.latest.get(&pair.id).and_then(|latest| latest.duration_ms).unwrap_or(f64::MAX);
     pairs.sort_by_cached_key(|pair| std::cmp::Reverse((time_of(pair) / NOTICEABLE_MS) as u64));
-    let mut images: BTreeMap<&str, Result<Ready, String>> = BTreeMap::new();
-    for name in pairs.iter().map(|pair| pair.scenario.image.as_str()).collect::<BTreeSet<_>>() {
-        let ready = inputs.images[name].clone().map_err(Halt::Blocked).and_then(|image| {
-            let announce = || context.working(&format!("preparing the image `{name}`"));
-            let prepared = engine.prepare(&image, inputs.subject.as_ref().map(Built::for_engine), &announce);
-            let prepared = prepared.map_err(|error| Halt::from(error).about_image(name))?;
-            Ok(Ready { prepared, image, commit: inputs.commit.clone() })
-        });
-        images.insert(name, context.needed(ready)?);
-    }
+    let images = ReadyImages::prepare(context, engine, &pairs, inputs)?;
     for (pair, recipe) in pairs.iter().filter_map(|pair| Some((pair, pair.recipe.as_ref()?))) {
-        if let (Ok(ready), None) = (&images[&*pair.scenario.image], inputs.fixtures.made(pair)) {
+        if inputs.fixtures.made(pair).is_none() {
             let subject = inputs.subject.as_ref().map(|subject| subject.digest);
-            let made = pair::recipes::make(context, pair, recipe, (ready, subject), &inputs.fixtures, &mut record.scan);
+            let made = images.for_recipe(pair).map_err(|cause| Halt::Blocked(cause.clone())).and_then(|ready| {
+                pair::recipes::make(context, pair, recipe, (ready, subject), &inputs.fixtures, &mut record.scan)
+            });
             inputs.fixtures.keep_made(pair, context.needed(made)?);
         }
     }
 
-    let run_pair = |context: &Context, pair: &Pair, turn: &mut Turn| match &images[&*pair.scenario.image] {
+    let run_pair = |context: &Context, pair: &Pair, turn: &mut Turn| match images.for_steps(pair) {
         _ if context.is_interrupted() => Ok(blocked(context, pair, INTERRUPTED)),
         Ok(ready) => pair::run(context, pair, ready, &inputs.fixtures, turn),
         Err(cause) => Ok(blocked(context, pair, cause)),

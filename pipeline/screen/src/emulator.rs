@@ -22,19 +22,42 @@ pub struct Emulator {
     pub last_full_view: Option<usize>,
     /// What the terminal owes the program.
     pub answers: String,
+    /// The text of the rows that have scrolled out of the history, with wrapped ones joined. It is gathered only if this is set.
+    pub scrolled: Option<String>,
 }
 
-struct Printed(bool);
+/// What one piece of output did.
+#[derive(Default)]
+struct Effects {
+    has_printed: bool,
+    has_erased: bool,
+    /// `None` where nobody asks for it.
+    scrolled: Option<String>,
+}
 
-impl Observer for Printed {
-    type Output = bool;
+impl Observer for Effects {
+    type Output = Effects;
 
     fn before(&mut self, _: &mut Observation, operation: &Operation) {
-        self.0 |= matches!(operation, Operation::Function(Function::Print(text)) if !text.trim().is_empty());
+        self.has_printed |= matches!(operation, Operation::Function(Function::Print(text)) if !text.trim().is_empty());
+        self.has_erased |= matches!(operation, Operation::Function(Function::Ed(_)));
     }
 
-    fn end(&mut self, _: &mut Observation) -> bool {
-        self.0
+    fn evicted(&mut self, _: &mut Observation, row: &avt::Row) {
+        // Clearing the screen moves its rows into the history too, but the program meant those to be gone.
+        if let Some(text) = &mut self.scrolled
+            && !self.has_erased
+        {
+            text.extend(row.chars());
+            if !row.wraps_to_next() {
+                text.truncate(text.trim_end_matches(' ').len());
+                text.push('\n');
+            }
+        }
+    }
+
+    fn end(&mut self, _: &mut Observation) -> Effects {
+        std::mem::take(self)
     }
 }
 
@@ -49,6 +72,7 @@ impl Emulator {
             position: 0,
             last_full_view: None,
             answers: String::new(),
+            scrolled: None,
         }
     }
 
@@ -104,9 +128,11 @@ impl Emulator {
         let invalid = self.undecoded.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
         let is_unfinished = str::from_utf8(invalid).is_err_and(|error| error.error_len().is_none());
         let whole = self.undecoded.len() - if is_unfinished { invalid.len() } else { 0 };
-        let has_printed = self.terminal.feed_with(&*String::from_utf8_lossy(&self.undecoded[..whole]), Printed(false));
+        let effects = Effects { scrolled: self.scrolled.take(), ..Effects::default() };
+        let effects = self.terminal.feed_with(&*String::from_utf8_lossy(&self.undecoded[..whole]), effects);
+        self.scrolled = effects.scrolled;
         self.undecoded.drain(..whole);
-        has_printed
+        effects.has_printed
     }
 
     pub fn sent_by<'k>(&self, key: &'k Key) -> &'k str {

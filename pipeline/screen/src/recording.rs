@@ -70,6 +70,14 @@ impl Recording {
         self.shown(HISTORY)
     }
 
+    /// The text of all rows that have scrolled off the top, with wrapped ones joined.
+    pub fn scrolled_text(&self) -> String {
+        let mut emulator = Emulator::new(self.size, 0);
+        emulator.scrolled = Some(String::new());
+        emulator.catch_up(&self.bytes);
+        emulator.scrolled.unwrap_or_default()
+    }
+
     fn shown(&self, history: usize) -> Screen {
         let replay = |end: usize| {
             let mut emulator = Emulator::new(self.size, history);

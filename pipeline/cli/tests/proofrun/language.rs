@@ -52,7 +52,8 @@ fn a_query_sees_the_write_ahead_log_and_changes_nothing() {
     check("a.db", "select a, 'a' from t").proves();
     check("a.db", "select a, 'b' from t").fails_for("check").says("[[7,\"b\"]]");
     check("b.db", "select 7, 'a'").fails_for("check").says("there is no database at b.db");
-    check("a.db", "vacuum into 'copy.db'").fails_for("check").says("SQLite says");
+    check("a.db", "vacuum into 'copy.db'").fails_for("check").says("can give no rows");
+    check("a.db", "delete from t returning a, 'a'").fails_for("check").says("SQLite says");
 }
 
 #[test]

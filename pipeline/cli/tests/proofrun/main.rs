@@ -6,6 +6,7 @@ mod support;
 mod attesting;
 mod bundles;
 mod changes;
+mod checks;
 mod comparing;
 mod contract;
 mod daemons;

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Value;
 
-use super::{Needles, Regexes, inner_path, items, regex, string, table, word};
+use super::{Needles, Regexes, inner_path, items, line_regex, regex, string, table, telling_regex, word};
 use crate::document::suggest;
 
 /// Times and durations are not numbered, because whether two are equal is chance.
@@ -28,6 +28,23 @@ fn json(value: Value) -> serde_json::Value {
         Value::Datetime(time) => time.to_string().into(),
         Value::Array(list) => list.into_iter().map(json).collect(),
         Value::Table(table) => table.into_iter().map(|(key, value)| (key, json(value))).collect(),
+    }
+}
+
+/// A value to compare with.
+fn expected_json(value: Value) -> Result<serde_json::Value, String> {
+    fn is_finite(value: &Value) -> bool {
+        match value {
+            Value::Float(number) => number.is_finite(),
+            Value::Array(list) => list.iter().all(is_finite),
+            Value::Table(table) => table.values().all(is_finite),
+            _ => true,
+        }
+    }
+    if is_finite(&value) {
+        Ok(json(value))
+    } else {
+        Err("`inf` and `nan` cannot be expected; JSON has no such numbers".into())
     }
 }
 
@@ -59,6 +76,8 @@ fn normalizer(value: Value) -> Result<Normalizer, String> {
 value!(AnyTable(serde_json::Value) = |value| table(value).map(|table| json(table.into())));
 value!(Name(String) = |value| plain_name(string(value)?));
 value!(OneRegex(Regex) = |value| regex(&string(value)?));
+value!(LineRegex(Regex) = |value| line_regex(&string(value)?));
+value!(NoiseRegex(Regex) = |value| telling_regex(&string(value)?));
 value!(Normalizers(Vec<Normalizer>) = |value| items(value, normalizer));
 
 value!(
@@ -84,7 +103,7 @@ value!(
     Awaited(Wait) = |value| match &Vec::from_iter(table(value)?)[..] {
         [(key, Value::Integer(port @ 1..=65535))] if key == "port" => Ok(Wait::Port(*port as u16)),
         [(key, path)] if key == "file" => word(path.clone()).map(Wait::File),
-        [(key, Value::String(pattern))] if key == "line" => regex(pattern).map(Wait::Line),
+        [(key, Value::String(pattern))] if key == "line" => telling_regex(pattern).map(Wait::Line),
         _ => Err("expected one of { port = 8080 }, { file = \"PATH\" } and { line = 'REGEX' }".into()),
     }
 );
@@ -98,7 +117,7 @@ value!(Snapshot(Option<SnapshotKind>) = |value| match (value.as_bool(), value.as
 
 value!(
     Rows(serde_json::Value) = |value| match value.as_array() {
-        Some(rows) if rows.iter().all(Value::is_array) => Ok(json(value)),
+        Some(rows) if rows.iter().all(Value::is_array) => expected_json(value),
         _ => Err("expected a list of rows, such as [[1, \"a\"]]".into()),
     }
 );
@@ -126,7 +145,7 @@ value!(Captures(BTreeMap<String, Capture>) = |value| {
 
 value!(JsonChecks(Vec<TextCheck>) = |value| {
     let read = |(path, expected): (String, Value)| match Selector::new(&path)? {
-        selector if selector.is_singular || expected.is_array() => Ok(TextCheck::Json(selector, json(expected))),
+        selector if selector.is_singular || expected.is_array() => Ok(TextCheck::Json(selector, expected_json(expected)?)),
         _ => Err(format!("`{path}` can select several values, so expect a list of them")),
     };
     let checks = Some(table(value)?).filter(|checks| !checks.is_empty());
@@ -136,7 +155,7 @@ value!(JsonChecks(Vec<TextCheck>) = |value| {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with `matches` and `reason`")]
 pub(crate) struct NoiseTable {
-    matches: OneRegex,
+    matches: NoiseRegex,
     reason: Explanation,
 }
 
@@ -154,12 +173,27 @@ pub(crate) struct TextTable {
     /// Expected values by JSONPath.
     pub json: Option<JsonChecks>,
     /// A regex that no line may match.
-    pub no_line: Option<OneRegex>,
+    pub no_line: Option<LineRegex>,
     /// Known noise that `no_line` passes over.
     pub except: Option<Vec<NoiseTable>>,
 }
 
 impl TextTable {
+    pub fn is_empty(&self) -> bool {
+        matches!(
+            self,
+            TextTable {
+                equals: None,
+                contains: None,
+                excludes: None,
+                matches: None,
+                json: None,
+                no_line: None,
+                except: None
+            }
+        )
+    }
+
     pub fn into_checks(self) -> Result<Vec<TextCheck>, &'static str> {
         if self.except.is_some() && self.no_line.is_none() {
             return Err("`except` needs `no_line`");

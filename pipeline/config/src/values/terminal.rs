@@ -4,7 +4,7 @@ use proofrun_model::{Input, PictureFormat, ScreenSize, TextCheck, Visual};
 use serde::Deserialize;
 use toml::Value;
 
-use super::{items, plain_name, regex, string, table, word};
+use super::{items, plain_name, some_items, string, table, telling_regex, word};
 use crate::document::suggest;
 
 /// More than this could fill the buffers between proofrun and a program that does not read.
@@ -29,7 +29,7 @@ fn awaited(value: Value) -> Result<TextCheck, String> {
     match (value.as_str(), value.get("matches").and_then(Value::as_str)) {
         (Some(text), _) if !text.trim().is_empty() => Ok(TextCheck::Contains(text.into())),
         (_, Some(pattern)) if value.as_table().is_some_and(|table| table.len() == 1) => {
-            regex(pattern).map(TextCheck::Matches)
+            telling_regex(pattern).map(TextCheck::Matches)
         }
         _ => Err("`wait` takes a text that the screen will show, or { matches = 'REGEX' }".into()),
     }
@@ -42,10 +42,10 @@ fn input(value: Value) -> Result<Vec<Input>, String> {
     match kind.as_str() {
         "wait" => Ok(vec![Input::Wait(awaited(value)?)]),
         "send" => Ok(vec![Input::Send(string(value)?)]),
-        "key" => items(value, key),
+        "key" => some_items(value, key),
         "snapshot" if value.as_bool() == Some(true) => Ok(vec![Input::Snapshot]),
         "snapshot" => Err("expected { snapshot = true }".into()),
-        "visual" => items(value, |name| visual(name).map(Input::Visual)),
+        "visual" => some_items(value, |name| visual(name).map(Input::Visual)),
         "sleep" => {
             Err("there is no `sleep`, which would fail on a slow machine; `wait` for what the screen shows".into())
         }
@@ -69,9 +69,9 @@ value!(Inputs(Vec<Input>) = |value| {
     if fits { Ok(all) } else { Err("at most 64 KiB can be typed in a step; put the text in a file".into()) }
 });
 
-value!(Visuals(Vec<Visual>) = |value| items(value, visual));
+value!(Visuals(Vec<Visual>) = |value| some_items(value, visual));
 
-value!(Screenshots(Vec<String>) = |value| items(value, |path| {
+value!(Screenshots(Vec<String>) = |value| some_items(value, |path| {
     let path = word(path)?;
     match PictureFormat::of(&path).filter(|format| *format != PictureFormat::Svg) {
         Some(_) => Ok(path),

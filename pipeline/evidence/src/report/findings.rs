@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use proofrun_model::{Finding, IN_NAME, KNOWN_RULES};
+use proofrun_model::{Finding, IN_NAME, KNOWN_RULES, inside};
 use serde_json::{Value, json};
 
 use super::as_uri;
 
 /// What to paste into `allow` under `[scan]`. `None` where nothing could allow it.
 pub fn allow_entry(finding: &Finding) -> Option<String> {
-    let is_in_bundle = !finding.path.starts_with("/work") && !finding.path.starts_with("/home/user");
+    let is_in_bundle = !inside::WRITABLE.contains(&&*finding.path);
     let can_be_allowed =
         is_in_bundle && !KNOWN_RULES.contains(&&*finding.rule) && finding.detail.as_deref() != Some(IN_NAME);
     // A JSON string is a TOML string too. The reason is left empty, which is refused, so that someone must write one.

@@ -31,24 +31,35 @@ pub(super) fn rows(
             _ => return Ok(Err(format!("there is no database at {}{suffix}", query.db))),
         }
     }
-    Ok(ask(&scratch.path().join("db"), query, limits).map_err(|error| format!("SQLite says: {error}")))
+    Ok(match ask(&scratch.path().join("db"), query, limits) {
+        Ok(Some(rows)) => Ok(rows),
+        Ok(None) => Err("a statement that can give no rows; is it misspelt?".into()),
+        Err(error) => Err(format!("SQLite says: {error}")),
+    })
 }
 
 /// The file is the subject's work, so nothing in it may reach the host or run for ever.
-fn ask(file: &Path, query: &Query, limits: Limits) -> rusqlite::Result<Value> {
+///
+/// `None` for a statement with no columns, such as a pragma that SQLite does not know.
+fn ask(file: &Path, query: &Query, limits: Limits) -> rusqlite::Result<Option<Value>> {
     let (mut connection, started) = (Connection::open(file)?, Instant::now());
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
+    // Otherwise a misspelt column in double quotes is taken for a string.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
     connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, limits.output.clamp(1 << 20, 1 << 30) as i32)?;
     connection.progress_handler(10_000, Some(move || started.elapsed() > limits.timeout))?;
     connection.pragma_update(None, "query_only", true)?;
     let mut statement = connection.prepare(&query.sql)?;
     let width = statement.column_count();
+    if width == 0 {
+        return Ok(None);
+    }
     let cells = |row: &Row| (0..width).map(|column| row.get_ref(column).map(cell)).collect::<rusqlite::Result<Value>>();
     // A few more than were expected are enough to show.
     let most = query.rows.as_array().map_or(0, Vec::len) + 10;
-    statement.query_map([], cells)?.take(most).collect()
+    statement.query_map([], cells)?.take(most).collect::<rusqlite::Result<_>>().map(Some)
 }
 
 fn cell(value: ValueRef) -> Value {

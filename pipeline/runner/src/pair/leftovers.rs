@@ -13,7 +13,7 @@ const MAX_LISTED: usize = 20;
 /// Each finding's path is the one in the sandbox.
 pub(super) fn search(sandbox: &mut dyn Sandbox, gate: &Gate, limit: u64) -> Result<Vec<Finding>, Halt> {
     let mut findings = Vec::new();
-    for folder in [inside::WORK, inside::HOME] {
+    for folder in inside::WRITABLE {
         let searched = each_entry(sandbox, folder, limit, |path, entry| {
             let names =
                 [path.as_os_str().as_encoded_bytes(), b"\n", &entry.link_name_bytes().unwrap_or_default()].concat();

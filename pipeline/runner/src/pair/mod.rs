@@ -4,6 +4,7 @@ mod artifacts;
 mod database;
 mod dialogue;
 mod ending;
+mod files;
 mod fixtures;
 mod inspect;
 mod leftovers;
@@ -13,14 +14,12 @@ mod services;
 mod session;
 mod snapshots;
 mod steps;
-mod stubs;
+pub(crate) mod stubs;
 mod terminal;
 mod tree;
 mod visuals;
 
 use std::time::{Duration, Instant};
-
-use proofrun_check::Placeholders;
 
 use proofrun_evidence::report;
 use proofrun_model::{
@@ -33,12 +32,12 @@ pub(crate) use self::fixtures::Fixtures;
 pub use self::inspect::Visitor;
 use self::services::Services;
 use self::snapshots::Snapshots;
-pub(crate) use self::snapshots::prune_snapshots;
+pub(crate) use self::snapshots::{note_outdated_snapshots, prune_snapshots};
 use self::stubs::Calls;
 use crate::host_lock::HostLock;
 use crate::journal::{Ending, Journal};
+use crate::ready::Ready;
 use crate::schedule::Turn;
-use crate::stages::Ready;
 use crate::{Context, Error, Halt, Result};
 
 pub(crate) struct Outcome {
@@ -70,7 +69,7 @@ struct PairRun<'a> {
     receipt: ReceiptFields,
     /// Canaries, and what steps have captured.
     variables: Environment,
-    placeholders: Placeholders,
+
     calls: Calls,
     services: Services,
     /// What it is lent of the host, if it has a network.
@@ -111,7 +110,7 @@ impl<'a> PairRun<'a> {
             cleanup: None,
             receipt: ReceiptFields::new(),
             variables: Environment::new(),
-            placeholders: Placeholders::default(),
+
             calls: Calls::default(),
             services: Services::default(),
             network: Environment::new(),
@@ -217,7 +216,6 @@ impl<'a> PairRun<'a> {
             notes,
             cleanup,
             receipt,
-            placeholders,
             skipped,
             duration,
             ..
@@ -240,7 +238,7 @@ impl<'a> PairRun<'a> {
             duration_ms: milliseconds(duration),
             receipt,
             steps,
-            normalized: placeholders.counts,
+            normalized: snapshots.replacements(),
             artifacts,
             findings: Vec::new(),
             notes,

@@ -7,7 +7,7 @@ use proofrun_sandbox::{Process, Sandbox};
 use super::PairRun;
 use crate::checkup::{Level, version_of};
 use crate::execute::execute;
-use crate::stages::Ready;
+use crate::ready::Ready;
 use crate::{Context, Halt};
 
 /// The gate could not tell a shorter one from ordinary text.

@@ -9,7 +9,7 @@ use proofrun_model::{Digest, Digester, Pair, ScanRecord, Scenario, inside};
 use proofrun_source::Stamp;
 
 use super::{Fixtures, PairRun, spec};
-use crate::stages::Ready;
+use crate::ready::Ready;
 use crate::{Context, Halt, stash};
 
 /// Gives a tar of `/work` and the home folder.

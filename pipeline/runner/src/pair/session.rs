@@ -9,10 +9,8 @@ use proofrun_sandbox::{Process, Sandbox};
 use super::PairRun;
 use crate::captured::Captured;
 use crate::execute::execute;
-use crate::stages::Ready;
+use crate::ready::Ready;
 use crate::{Halt, environment};
-
-const SKIP: i32 = 80;
 
 impl PairRun<'_> {
     pub(super) fn session(&mut self, sandbox: &mut dyn Sandbox, ready: &Ready, file: &Cram) -> Result<(), Halt> {
@@ -54,15 +52,19 @@ impl PairRun<'_> {
         let mut ran = execute(context, sandbox, process, scenario.limits)?;
 
         let (mut checks, mut patch) = (Vec::new(), String::new());
-        if ran.exit.is_some() && ran.breach.is_none() {
-            let replies = cram::replies(&ran.stdout.bytes, &mark);
-            if ran.exit == Some(SKIP) || file.commands.is_empty() {
+        if let Some(exit) = ran.exit
+            && ran.breach.is_none()
+        {
+            let replies = cram::replies(&ran.stdout.bytes, &mark, exit);
+            let updated;
+            (checks, updated) = cram::judge(file, &replies, &tmp, &|bytes| context.mask(bytes));
+            if context.plan.overrides.update {
+                patch = cram::patch(file, &updated);
+            }
+            if (cram::asks_to_skip(&replies) || file.commands.is_empty()) && checks.iter().all(|check| check.passed) {
                 self.skipped =
                     Some(if file.commands.is_empty() { "it has no commands" } else { "it exited with 80" }.into());
-            } else {
-                let updated;
-                (checks, updated) = cram::judge(file, &replies, &tmp, &|bytes| context.mask(bytes));
-                patch = if context.plan.overrides.update { cram::patch(file, &updated) } else { patch };
+                checks.clear();
             }
             ran.stdout = Captured::whole(replies.iter().flat_map(|reply| reply.output).copied().collect());
         }

@@ -1,40 +1,54 @@
 //! Snapshots on disk: read as they were frozen, and written only by `--update`, from a pair that passed.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 
 use std::path::PathBuf;
 
-use proofrun_check::snapshot::{self, Section};
-use proofrun_model::{CheckRecord, Doing, Pair, StepRecord};
+use proofrun_check::Placeholders;
+use proofrun_check::snapshot::{self, Format, Section};
+use proofrun_model::{CheckRecord, Doing, Pair, Scenario, SnapshotKind, Step, StepRecord};
 
 use crate::{Context, Halt};
 
 pub(super) struct Snapshots<'a> {
     context: &'a Context<'a>,
-    /// Within the snapshot folder.
-    name: PathBuf,
+    pair: &'a Pair,
     /// Read at the first snapshot step. `Err` says why there is nothing to compare with.
-    stored: Option<Result<Vec<Section>, String>>,
+    stored: Option<Result<(Format, Vec<Section>), String>>,
     /// With each step's index.
     seen: Vec<(usize, Section)>,
+    placeholders: PlaceholderSets,
+}
+
+/// Output is normalised twice. It is compared as it is, so that two secrets cannot pass for one. It is shown masked,
+/// because a rule could replace a part of a secret, and the gate would not know the rest for one.
+#[derive(Clone, Default)]
+struct PlaceholderSets {
+    raw: Placeholders,
+    masked: Placeholders,
 }
 
 impl<'a> Snapshots<'a> {
-    pub fn new(context: &'a Context<'a>, pair: &Pair) -> Snapshots<'a> {
-        Snapshots { context, name: pair.snapshot_file(), stored: None, seen: Vec::new() }
+    pub fn new(context: &'a Context<'a>, pair: &'a Pair) -> Snapshots<'a> {
+        Snapshots { context, pair, stored: None, seen: Vec::new(), placeholders: PlaceholderSets::default() }
+    }
+
+    fn path(&self) -> PathBuf {
+        self.context.plan.places.snapshots.join(self.pair.snapshot_file())
     }
 
     fn shown(&self) -> String {
-        self.context.plan.places.shown(&self.context.plan.places.snapshots.join(&self.name))
+        self.context.plan.places.shown(&self.path())
     }
 
     fn read(&self) -> Result<Option<Vec<u8>>, Halt> {
         let tree = &self.context.plan.snapshots;
-        Ok(tree.get(&self.name).map(|entry| tree.read(entry)).transpose()?)
+        Ok(tree.get(self.pair.snapshot_file()).map(|entry| tree.read(entry)).transpose()?)
     }
 
-    fn load(&mut self) -> Result<(), Halt> {
+    /// Reads the stored file, unless that is done. The other methods need it.
+    pub fn load(&mut self) -> Result<(), Halt> {
         if self.stored.is_none() {
             let parsed = self
                 .read()?
@@ -44,48 +58,112 @@ impl<'a> Snapshots<'a> {
         Ok(())
     }
 
-    /// The screens that are recorded for the next step that has a snapshot.
-    pub fn next_screens(&mut self) -> Result<Vec<Vec<u8>>, Halt> {
-        self.load()?;
-        let next = self.stored.iter().flatten().flatten().nth(self.seen.len());
-        Ok(next.map(|section| section.screens.clone()).unwrap_or_default())
+    /// The format in which output must be rendered: that of the stored file, unless it is being recorded anew.
+    pub fn format(&self) -> Format {
+        match &self.stored {
+            Some(Ok((format, _))) if !self.context.plan.overrides.update => *format,
+            _ => newest_format(&self.pair.scenario),
+        }
+    }
+
+    /// What is recorded for the next step that has a snapshot.
+    pub fn next_section(&self) -> Result<&Section, &str> {
+        match self.stored.as_ref().expect("it has been loaded") {
+            Ok((_, sections)) => sections.get(self.seen.len()).ok_or("no snapshot of this step"),
+            Err(why) => Err(why),
+        }
+    }
+
+    /// How many times each `normalize` rule has replaced something.
+    pub fn replacements(&self) -> BTreeMap<String, u64> {
+        self.placeholders.raw.counts.clone()
+    }
+
+    /// The section normalised as it is, and normalised after masking.
+    fn normalized(&self, placeholders: &mut PlaceholderSets, section: Section) -> (Section, Option<Section>) {
+        let rules = &self.pair.scenario.normalize;
+        if rules.is_empty() {
+            return (section, None);
+        }
+        let masked = section.map(|bytes| placeholders.masked.apply(rules, &self.context.mask(bytes)));
+        (section.map(|bytes| placeholders.raw.apply(rules, bytes)), Some(masked))
+    }
+
+    /// A file of the first format may hold the mask of an allowed secret in place of its value.
+    fn accepts_masked(&self) -> bool {
+        self.format() == Format::First && !self.context.plan.overrides.update
+    }
+
+    /// Whether the last of a step's screens so far is the recorded one.
+    pub fn has_screen(&self, screens: Vec<Vec<u8>>) -> bool {
+        let index = screens.len() - 1;
+        let Some(stored) = self.next_section().ok().and_then(|section| section.screens.get(index)) else {
+            return false;
+        };
+        let (raw, masked) = self.normalized(&mut self.placeholders.clone(), Section { screens, ..Section::default() });
+        raw.screens[index] == *stored
+            || self.accepts_masked() && masked.is_some_and(|masked| masked.screens[index] == *stored)
     }
 
     /// Steps are matched with sections in order. Under `--update` a mismatch is no failure, and gives no check.
-    pub fn check(&mut self, step: usize, seen: Section) -> Result<Option<CheckRecord>, Halt> {
-        self.load()?;
-        let stored = match &self.stored {
-            Some(Err(why)) => Err(why.as_str()),
-            stored => stored.iter().flatten().flatten().nth(self.seen.len()).ok_or("no snapshot of this step"),
-        };
+    pub fn check(&mut self, step: usize, output: Section) -> Option<CheckRecord> {
+        let mut placeholders = std::mem::take(&mut self.placeholders);
+        let (raw, masked) = self.normalized(&mut placeholders, output);
+        self.placeholders = placeholders;
 
+        let (stored, shown) = (self.next_section(), masked.as_ref().unwrap_or(&raw));
+        let compared = if self.accepts_masked() && stored == Ok(shown) { shown } else { &raw };
         let is_updating = self.context.plan.overrides.update;
-        let check = (!is_updating || stored == Ok(&seen))
-            .then(|| snapshot::check(&self.shown(), stored, &seen, &|bytes| self.context.mask(bytes)));
-        self.seen.push((step, if is_updating { seen } else { Section::default() }));
-        Ok(check)
+        let check = (!is_updating || stored == Ok(compared))
+            .then(|| snapshot::check(&self.shown(), stored, compared, shown, &|bytes| self.context.mask(bytes)));
+        self.seen.push((step, if is_updating { raw } else { Section::default() }));
+        check
     }
 
     /// Gives the file's name if it was written. The pair has passed, so the gate has cleared its output and its `steps`.
     pub fn update(self, steps: &[StepRecord]) -> Result<Option<String>, Halt> {
         if !self.context.plan.overrides.update || self.seen.is_empty() {
-            if self.stored.iter().flatten().any(|sections| sections.len() > self.seen.len()) {
+            if self.stored.is_some() && self.next_section().is_ok() {
                 self.context
                     .note(&format!("{} records more steps than its scenario checks; --update trims it", self.shown()));
             }
             return Ok(None);
         }
-        let text = snapshot::render(
-            self.seen
-                .iter()
-                .map(|(index, section)| (steps[*index].name.as_str(), steps[*index].command.clone(), section)),
-        );
+        let sections = self
+            .seen
+            .iter()
+            .map(|(index, section)| (steps[*index].name.as_str(), steps[*index].command.clone(), section));
+        let text = snapshot::render(self.format(), sections);
         if self.read()?.is_some_and(|stored| snapshot::is_same_text(&stored, &text)) {
             return Ok(None);
         }
-        let path = self.context.plan.places.snapshots.join(&self.name);
-        proofrun_source::replace_file(&path, text.as_bytes()).doing("write", self.shown())?;
+        proofrun_source::replace_file(&self.path(), text.as_bytes()).doing("write", self.shown())?;
         Ok(Some(self.shown()))
+    }
+}
+
+/// The format in which this scenario's snapshots are recorded.
+fn newest_format(scenario: &Scenario) -> Format {
+    let needs_second = |step: &Step| matches!(step.snapshot, Some(SnapshotKind::Json | SnapshotKind::Tree));
+    if scenario.steps.iter().any(needs_second) { Format::Second } else { Format::First }
+}
+
+/// Says which snapshots check less than they would if they were recorded again.
+pub(crate) fn note_outdated_snapshots(context: &Context) {
+    let plan = context.plan;
+    let is_first_format = |file: &PathBuf| {
+        let stored = plan.snapshots.get(file).and_then(|entry| plan.snapshots.read(entry).ok());
+        stored.is_some_and(|stored| Format::of(&stored) == Some(Format::First))
+    };
+    let pairs = plan.selected().filter(|pair| newest_format(&pair.scenario) == Format::Second);
+    let files: BTreeSet<PathBuf> = pairs.map(Pair::snapshot_file).collect();
+    let outdated: Vec<PathBuf> =
+        files.into_iter().filter(is_first_format).map(|file| plan.places.snapshots.join(file)).collect();
+    if !outdated.is_empty() && !plan.overrides.update {
+        context.note(&format!(
+            "these snapshots hold no file modes and only rounded numbers; run with --update to add both: {}",
+            plan.places.listed(&outdated)
+        ));
     }
 }
 
@@ -95,7 +173,7 @@ pub(crate) fn prune_snapshots(context: &Context, all_passed: bool) -> Vec<String
     let live: HashSet<PathBuf> =
         plan.pairs.iter().filter(|pair| pair.scenario.has_snapshot()).map(Pair::snapshot_file).collect();
     // Another tool's .snap files may share the folder.
-    let is_ours = |entry: &&_| plan.snapshots.read(entry).is_ok_and(|file| snapshot::is_snapshot(&file));
+    let is_ours = |entry: &&_| plan.snapshots.read(entry).is_ok_and(|file| Format::of(&file).is_some());
     let entries = plan.snapshots.entries().iter();
     let unused = entries
         .filter(|entry| entry.path.extension() == Some("snap".as_ref()) && !live.contains(&entry.path))

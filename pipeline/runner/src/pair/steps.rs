@@ -1,9 +1,9 @@
 //! A scenario's steps, one after another, each with its checks.
 
+use std::cell::LazyCell;
+
 use proofrun_check::snapshot::Section;
-use proofrun_check::{
-    Placeholders, capture, check_exit, check_file, check_receipt, check_rows, check_text, sorted_json,
-};
+use proofrun_check::{capture, check_exit, check_receipt, check_rows, check_text, sorted_json};
 use proofrun_model::{
     Action, CheckRecord, Doing, ExpectedExit, Input, Limits, SnapshotKind, Step, TextCheck, expand, inside,
 };
@@ -12,11 +12,11 @@ use proofrun_sandbox::{Process, Sandbox};
 use super::dialogue::Talk;
 use super::services::ServiceStep;
 use super::tree::Listing;
-use super::{PairRun, database, stubs, terminal};
+use super::{PairRun, database, files, stubs, terminal};
 use crate::captured::Hold;
 use crate::execute::{Ran, converse, judge_exit};
 use crate::network::{lend_network_settings, with_logins};
-use crate::stages::Ready;
+use crate::ready::Ready;
 use crate::{Error, Halt, environment};
 
 impl PairRun<'_> {
@@ -149,8 +149,7 @@ impl PairRun<'_> {
             }
         }
         for file in &step.files {
-            let limit = if file.text.is_empty() { 0 } else { limits.output };
-            checks.extend(check_file(file, &sandbox.read(&inside::join(&step.cwd, &file.path), limit)?, &mask));
+            checks.extend(files::check(sandbox, file, &step.cwd, limits, &mask)?);
         }
         for (tool, wanted) in &step.calls {
             let (subject, calls) = (format!("calls.{tool}"), self.calls.of(tool));
@@ -176,12 +175,13 @@ impl PairRun<'_> {
     /// Adds the checks of a terminal, and gives the screens for its snapshot.
     fn screens(&self, step: &Step, talk: Talk, checks: &mut Vec<CheckRecord>) -> Vec<String> {
         let (mask, screen) = (|bytes: &[u8]| self.context.mask(bytes), talk.recording.screen());
-        let (last, unwrapped) = (screen.text(), screen.unwrapped());
+        let last = screen.text();
         checks.extend(step.input().iter().any(|input| matches!(input, Input::Wait(_))).then(|| talk.check(&mask)));
         let wanted = step.terminal.iter().flat_map(|terminal| &terminal.checks);
-        // A wrapped row must not hide what may not be there.
+        // What may not be there must not be hidden by a wrapped row, or by having scrolled away.
+        let whole = LazyCell::new(|| talk.recording.scrolled_text() + &screen.unwrapped());
         let text = |check: &TextCheck| {
-            if matches!(check, TextCheck::Excludes(_) | TextCheck::NoLine(..)) { &unwrapped } else { &last }
+            if matches!(check, TextCheck::Excludes(_) | TextCheck::NoLine(..)) { &*whole } else { &last }
         };
         checks.extend(wanted.map(|check| check_text("screen", check, text(check).as_bytes(), &mask)));
         let last = (step.snapshot == Some(SnapshotKind::Text)).then_some(last);
@@ -197,34 +197,29 @@ impl PairRun<'_> {
         screens: Vec<String>,
     ) -> Result<Option<CheckRecord>, Halt> {
         let (scenario, index) = (&self.pair.scenario, self.journal.steps.len());
-        let streams = match (step.snapshot, before) {
-            _ if !step.has_snapshot() => return Ok(None),
+        if !step.has_snapshot() {
+            return Ok(None);
+        }
+        self.snapshots.load()?;
+        let format = self.snapshots.format();
+        let [stdout, stderr] = match (step.snapshot, before) {
             (_, Some(before)) => {
-                let changes = before.changes_to(&Listing::of(sandbox, scenario.limits.disk)?);
+                let changes = before.changes_to(&Listing::of(sandbox, scenario.limits.disk)?, format);
                 // Unlike the streams, these files would not pass the gate otherwise.
                 let name = format!("{:02}-tree.txt", index + 1);
                 self.journal.shelf.store(&name, changes.as_bytes(), usize::MAX).map_err(Error::from)?;
                 [changes.into(), Vec::new()]
             }
-            (Some(SnapshotKind::Json), _) => match sorted_json(&ran.stdout.bytes, &|bytes| self.context.mask(bytes)) {
-                Ok(sorted) => [sorted, Vec::new()],
-                Err(check) => return Ok(Some(check)),
-            },
+            (Some(SnapshotKind::Json), _) => {
+                match sorted_json(&ran.stdout.bytes, format, &|bytes| self.context.mask(bytes)) {
+                    Ok(sorted) => [sorted, Vec::new()],
+                    Err(check) => return Ok(Some(check)),
+                }
+            }
             _ if step.terminal.is_some() => Default::default(),
             _ => [ran.stdout.bytes.clone(), ran.stderr.bytes.clone()],
         };
-        let mut placeholders = std::mem::take(&mut self.placeholders);
-        let screens = screens.into_iter().map(|screen| self.normalized(&mut placeholders, screen.into())).collect();
-        let [stdout, stderr] = streams.map(|bytes| self.normalized(&mut placeholders, bytes));
-        self.placeholders = placeholders;
-        self.snapshots.check(index, Section { exit, stdout, stderr, screens })
-    }
-
-    pub(super) fn normalized(&self, placeholders: &mut Placeholders, bytes: Vec<u8>) -> Vec<u8> {
-        match &self.pair.scenario.normalize[..] {
-            [] => bytes,
-            // A rule could replace part of a secret, and the gate would not know the rest for one.
-            rules => placeholders.apply(rules, &self.context.mask(&bytes)),
-        }
+        let screens = screens.into_iter().map(Vec::from).collect();
+        Ok(self.snapshots.check(index, Section { exit, stdout, stderr, screens }))
     }
 }

@@ -1,5 +1,6 @@
 //! Stand-ins for tools. Each call is logged, and one that is refused fails the pair whatever its caller makes of it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use proofrun_check::record;
@@ -21,6 +22,18 @@ fn wrapper(tool: &str, has_simulator: bool) -> String {
         false => format!("echo '{tool}: this scenario forbids calling it' >&2; code=127"),
     };
     format!("#!/bin/sh\n{}\n{run}\ncase $code in 126 | 127) {} ;; esac\nexit $code\n", log(CALLED), log(REFUSED))
+}
+
+/// The docker engine itself calls these, so they stay in the image.
+const NEEDED_BY_ENGINES: [&str; 3] = ["df", "env", "ln"];
+
+/// By name, what must stand in place of each forbidden tool in the image, so that a call by its path is noticed too.
+pub(crate) fn replacements(scenario: &Scenario) -> BTreeMap<String, String> {
+    let forbidden = scenario
+        .stubs
+        .iter()
+        .filter(|(tool, simulator)| simulator.is_none() && !NEEDED_BY_ENGINES.contains(&tool.as_str()));
+    forbidden.map(|(tool, _)| (tool.clone(), wrapper(tool, false))).collect()
 }
 
 pub(super) fn put(sandbox: &mut dyn Sandbox, scenario: &Scenario) -> Result<(), Halt> {

@@ -36,13 +36,11 @@ impl PairRun<'_> {
         limits: Limits,
     ) -> Result<(Ran, Talk), Halt> {
         describe(sandbox)?;
-        let recorded = self.snapshots.next_screens()?;
-        let is_recorded = |screens: &[Screen]| {
-            let mut placeholders = self.placeholders.clone();
-            let texts = screens.iter().map(|screen| self.normalized(&mut placeholders, screen.text().into()));
-            texts.collect::<Vec<_>>().last() == recorded.get(screens.len() - 1)
-        };
-        let is_new = self.context.plan.overrides.update || recorded.is_empty();
+        self.snapshots.load()?;
+        let is_recorded =
+            |screens: &[Screen]| self.snapshots.has_screen(screens.iter().map(|screen| screen.text().into()).collect());
+        let has_screens = self.snapshots.next_section().is_ok_and(|section| !section.screens.is_empty());
+        let is_new = self.context.plan.overrides.update || !has_screens;
         let patience = if is_new { PATIENCE_TO_RECORD } else { PATIENCE };
         let mut dialogue = Dialogue::new(terminal, Expected { is_recorded: &is_recorded, patience });
 

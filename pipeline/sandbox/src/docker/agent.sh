@@ -111,3 +111,9 @@ send() {
     if kill -s "$3" "$2"; then facts=";there 1"; else facts=; fi
     tell "$1"
 }
+
+# look MARKER PATH
+look() {
+    if [ -e "$2" ]; then facts=";there 1"; elif [ -L "$2" ]; then facts=";broken 1"; else facts=; fi
+    tell "$1"
+}

@@ -147,6 +147,27 @@ impl<'a> DockerSandbox<'a> {
         Ok(shell)
     }
 
+    /// Makes the last shell one that can take a call.
+    fn free_shell(&mut self) -> Result<()> {
+        if self.state == State::Taken {
+            self.shells.push(self.open_shell()?);
+            self.state = State::Ready;
+        }
+        Ok(())
+    }
+
+    /// Asks the container's own shell whether a path is `there`, or is a `broken` link.
+    fn look_at(&mut self, path: &str) -> Result<Facts> {
+        self.free_shell()?;
+        self.last_shell().call("look", &[path.into()])?;
+        match self.last_shell().finish(PATIENCE, &mut |_, _| {}) {
+            Heard::Facts(facts) => Ok(facts),
+            Heard::Nothing | Heard::End => {
+                Err(Error::Unavailable(format!("the container did not say what is at {path}")))
+            }
+        }
+    }
+
     fn spawned(&mut self) -> &mut Spawned<'a> {
         self.spawned.as_mut().expect("a handle comes from `spawn`")
     }
@@ -266,9 +287,7 @@ impl Sandbox for DockerSandbox<'_> {
         if let Some(size) = process.terminal {
             return self.start_on_terminal(process, size);
         }
-        if self.state == State::Taken {
-            self.shells.push(self.open_shell()?);
-        }
+        self.free_shell()?;
         self.state = State::Running;
         self.last_shell().start(process)
     }
@@ -317,8 +336,25 @@ impl Sandbox for DockerSandbox<'_> {
     }
 
     fn read(&mut self, path: &str, limit: u64) -> Result<Found> {
-        let (container, path) = self.viewer_of(path)?;
-        container.read(path, limit)
+        // Podman takes a path for a glob, and would give some other file.
+        let is_glob = self.container.daemon.is_podman && path.contains(['*', '?', '[']);
+        let found = if is_glob {
+            Found::Nothing
+        } else {
+            let (container, path) = self.viewer_of(path)?;
+            container.read(path, limit)?
+        };
+        if found != Found::Nothing || !matches!(self.state, State::Ready | State::Taken) {
+            return Ok(found);
+        }
+        // Both daemons say of some broken links that they are not there.
+        let facts = self.look_at(path)?;
+        if is_glob && facts.number(&["there"]).is_some() {
+            return Err(Error::Unavailable(format!(
+                "Podman cannot read {path}, because it looks like a glob; check it in a step instead"
+            )));
+        }
+        Ok(if facts.number(&["broken"]).is_some() { Found::BrokenLink } else { Found::Nothing })
     }
 
     fn export(&mut self, path: &str, _limit: u64, read: &mut dyn FnMut(&mut dyn Read)) -> Result<()> {

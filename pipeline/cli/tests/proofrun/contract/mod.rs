@@ -24,6 +24,7 @@ macro_rules! lanes {
 
 mod builds;
 mod caps;
+mod checks;
 mod files;
 mod inspecting;
 mod isolation;

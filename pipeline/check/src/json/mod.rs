@@ -1,52 +1,70 @@
 //! Checks on values: JSON output, rows of a database, and what a step captures.
 
+mod document;
+mod doubts;
+
 use proofrun_model::text::{boundary, quoted};
-use proofrun_model::{Capture, CheckRecord, Query, Selector};
+use proofrun_model::{Capture, CheckRecord, Decimal, Query, Selector, with_numbers_unmarked};
 use serde_json::Value;
 
+use self::document::Document;
 use crate::Mask;
 use crate::assertions::{EXCERPT, record};
+use crate::snapshot::Format;
 
-fn parse(bytes: &[u8], mask: Mask) -> Result<Value, String> {
-    serde_json::from_slice(bytes).map_err(|error| format!("no JSON ({error}) in {}", quoted(&mask(bytes), EXCERPT)))
+fn not_json(error: serde_json::Error, bytes: &[u8], mask: Mask) -> String {
+    format!("no JSON ({error}) in {}", quoted(&mask(bytes), EXCERPT))
 }
 
 pub(crate) fn shown(value: &Value, mask: Mask) -> String {
-    let text = mask(value.to_string().as_bytes());
+    let text = mask(with_numbers_unmarked(&value.to_string()).as_bytes());
     let end = boundary(&text, EXCERPT);
     String::from_utf8_lossy(&text[..end]).into_owned() + if end < text.len() { "…" } else { "" }
 }
 
-/// `1` is `1.0`.
+/// `1` is `1.0`, and every digit counts.
 fn is_same(a: &Value, b: &Value) -> bool {
     match (a, b) {
-        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => a.as_f64() == b.as_f64(),
         (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b)),
         (Value::Object(a), Value::Object(b)) => {
             a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| is_same(a, b)))
         }
-        _ => a == b,
+        _ => a == b || Decimal::of(a).is_some_and(|a| Some(a) == Decimal::of(b)),
     }
 }
 
+/// `Err` says what was seen in place of a value.
 fn select(selector: &Selector, bytes: &[u8], mask: Mask) -> Result<Value, String> {
-    let document = parse(bytes, mask)?;
-    let mut values: Vec<Value> = selector.path.query(&document).into_iter().cloned().collect();
-    match selector.is_singular {
-        true => values.pop().ok_or_else(|| format!("nothing at that path in {}", shown(&document, mask))),
-        false => Ok(values.into()),
+    let document = Document::parse(bytes).map_err(|error| not_json(error, bytes, mask))?;
+    if let Some(doubt) = doubts::confused_numbers(&selector.text, bytes) {
+        return Err(doubt);
     }
+    let mut values = document.select(&selector.path);
+    if selector.is_singular {
+        return values.pop().ok_or_else(|| format!("nothing at that path in {}", shown(document.exact(), mask)));
+    }
+    if values.is_empty()
+        && let Some(doubt) = doubts::unknown_name(&selector.text, &document.rounded)
+    {
+        return Err(format!("{doubt}. The document is {}", shown(document.exact(), mask)));
+    }
+    Ok(values.into())
 }
 
 pub(crate) fn compare(selector: &Selector, expected: &Value, bytes: &[u8], mask: Mask) -> (bool, String) {
     select(selector, bytes, mask).map_or_else(|why| (false, why), |seen| (is_same(&seen, expected), shown(&seen, mask)))
 }
 
-/// With sorted keys, one value on each line. `Err` is the check that fails.
-pub fn sorted_json(bytes: &[u8], mask: Mask) -> Result<Vec<u8>, CheckRecord> {
-    let mut value = parse(bytes, mask).map_err(|why| record("stdout", false, "JSON, for the snapshot", why))?;
+/// With sorted keys, one value on each line, as a snapshot of this format has it. `Err` is the check that fails.
+pub fn sorted_json(bytes: &[u8], format: Format, mask: Mask) -> Result<Vec<u8>, CheckRecord> {
+    let parsed = match format {
+        Format::First => serde_json::from_slice(bytes),
+        Format::Second => Document::parse(bytes).map(Document::into_exact),
+    };
+    let mut value =
+        parsed.map_err(|error| record("stdout", false, "JSON, for the snapshot", not_json(error, bytes, mask)))?;
     value.sort_all_objects();
-    Ok(format!("{value:#}\n").into())
+    Ok(with_numbers_unmarked(&format!("{value:#}\n")).into())
 }
 
 /// `rows` is `Err` with the reason where there are none to compare.
@@ -60,8 +78,10 @@ pub fn capture(name: &str, from: &Capture, stdout: &[u8], mask: Mask) -> (CheckR
     let (source, value) = match from {
         Capture::Json(selector) => {
             let text = |value: Value| match value {
+                _ if value.is_boolean() || Decimal::of(&value).is_some() => {
+                    Ok(with_numbers_unmarked(&value.to_string()))
+                }
                 Value::String(text) => Ok(text),
-                Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
                 other => Err(shown(&other, mask)),
             };
             let only = |value: Value| match value {
@@ -83,3 +103,6 @@ pub fn capture(name: &str, from: &Capture, stdout: &[u8], mask: Mask) -> (CheckR
     let seen = value.as_ref().map_or_else(String::clone, |text| format!("{} bytes", text.len()));
     (record(format!("capture.{name}"), value.is_ok(), format!("one text or number at {source}"), seen), value.ok())
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,89 @@
+//! Regexes, and those that are refused because no output could change their result.
+
+use regex::bytes::{Regex, RegexBuilder};
+use regex_syntax::hir::{Hir, HirKind, Look};
+
+pub(super) fn regex_error(error: regex::Error) -> String {
+    let text = error.to_string();
+    format!("invalid regex: {}", text.lines().last().unwrap_or_default().trim_start_matches("error: "))
+}
+
+pub(crate) fn regex(pattern: &str) -> Result<Regex, String> {
+    RegexBuilder::new(pattern).multi_line(true).build().map_err(regex_error)
+}
+
+/// For a regex that must find something in a text.
+pub(super) fn telling_regex(pattern: &str) -> Result<Regex, String> {
+    let (regex, tree) = (regex(pattern)?, syntax_tree(pattern));
+    let places = [[Look::Start, Look::StartLF, Look::StartCRLF], [Look::End, Look::EndLF, Look::EndCRLF]];
+    if places.iter().any(|anchors| matches_nothing_at(&tree, anchors)) || tree == syntax_tree("^.*$") {
+        return Err(format!(
+            "/{pattern}/ matches any text, even an empty one; make it need a character, as `+` does in place of `*`"
+        ));
+    }
+    Ok(regex)
+}
+
+/// For a regex that is tried on one line at a time.
+pub(super) fn line_regex(pattern: &str) -> Result<Regex, String> {
+    let regex = regex(pattern)?;
+    if needs_line_break(&syntax_tree(pattern)) {
+        return Err(format!(
+            "/{pattern}/ needs a line break, so it can match no single line; end it with `$`, or use `excludes`"
+        ));
+    }
+    Ok(regex)
+}
+
+/// `pattern` has been compiled already.
+fn syntax_tree(pattern: &str) -> Hir {
+    let parsed = regex_syntax::ParserBuilder::new().multi_line(true).utf8(false).build().parse(pattern);
+    parsed.unwrap_or_else(|_| Hir::fail())
+}
+
+/// Whether it matches the empty text at any place where `anchors` hold.
+fn matches_nothing_at(tree: &Hir, anchors: &[Look]) -> bool {
+    match tree.kind() {
+        HirKind::Empty => true,
+        HirKind::Literal(_) | HirKind::Class(_) => false,
+        HirKind::Look(anchor) => anchors.contains(anchor),
+        HirKind::Repetition(repetition) => repetition.min == 0 || matches_nothing_at(&repetition.sub, anchors),
+        HirKind::Capture(group) => matches_nothing_at(&group.sub, anchors),
+        HirKind::Concat(parts) => parts.iter().all(|part| matches_nothing_at(part, anchors)),
+        HirKind::Alternation(choices) => choices.iter().any(|choice| matches_nothing_at(choice, anchors)),
+    }
+}
+
+fn needs_line_break(tree: &Hir) -> bool {
+    match tree.kind() {
+        HirKind::Empty | HirKind::Class(_) | HirKind::Look(_) => false,
+        HirKind::Literal(literal) => literal.0.contains(&b'\n'),
+        HirKind::Repetition(repetition) => repetition.min > 0 && needs_line_break(&repetition.sub),
+        HirKind::Capture(group) => needs_line_break(&group.sub),
+        HirKind::Concat(parts) => parts.iter().any(needs_line_break),
+        HirKind::Alternation(choices) => choices.iter().all(needs_line_break),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_regex_that_any_text_matches_is_refused() {
+        for pattern in ["", ".*", "^", "$", r"\d*", "^a?", "ok|", "(a*)+$", "^.*$", "(?s).*"] {
+            assert!(telling_regex(pattern).is_err(), "{pattern}");
+        }
+        for pattern in [".+", "^$", r"^\d*$", r"\A\s*\z", r"\b", "a|b", r"(?-u)\xff"] {
+            assert!(telling_regex(pattern).is_ok(), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn a_regex_that_no_line_can_match_is_refused() {
+        assert_eq!(
+            [r"a\nb", r"(a\n)+", r"a\n?", r"a\n|b", r"a\sb"].map(|pattern| line_regex(pattern).is_ok()),
+            [false, false, true, true, true]
+        );
+    }
+}
