@@ -7,6 +7,7 @@ mod expectation;
 mod github;
 mod lock;
 mod machines;
+mod omissions;
 mod origin;
 mod places;
 mod plan;

@@ -27,11 +27,18 @@ pub struct Source {
     pub commit: Option<String>,
     /// What differs from the commit.
     pub changed: Vec<PathBuf>,
+    /// Submodules that are not checked out, so that the tree lacks their files.
+    pub absent_submodules: Vec<PathBuf>,
     /// Where build commands start, relative to the tree: the project's folder, if the tree holds it.
     pub start: PathBuf,
 }
 
 impl Source {
+    /// Whether the tree holds exactly what the commit does.
+    pub fn is_clean(&self) -> bool {
+        self.changed.is_empty() && self.absent_submodules.is_empty()
+    }
+
     pub(crate) fn repository_for(&self, flag: &str) -> Result<&Repository> {
         let repository = self.repository.as_ref().filter(|repository| self.tree.root().starts_with(&repository.root));
         repository

@@ -9,13 +9,13 @@ use proofrun_model::{
     Subject,
 };
 use proofrun_scan::Policy;
-use proofrun_source::{Frozen, Tree};
+use proofrun_source::{Frozen, Tree, is_stray};
 
 use crate::document::suggest;
 use crate::shared::{self, Shared};
 use crate::{
     Error, Expectation, Lock, Machines, Origin, PROJECT_FILE, Places, Requirements, Result, Setup, Source, github,
-    selection, suite,
+    omissions, selection, suite,
 };
 
 /// What the command line asked for.
@@ -95,8 +95,11 @@ impl Plan {
         let (file, lock_file) = (places.project_file(), places.lock_file());
         let suite_places = [&*file, &lock_file, &places.scenarios, &places.fixtures, &places.snapshots];
         let shared_places = shared::FOLDERS.map(|folder| places.project.join(folder));
-        let all_places = [&[&*places.source, &shared_places[0], &shared_places[1]], &suite_places[..]].concat();
-        let frozen = Frozen::new(repository, &all_places, &places.written())?;
+        let test_places = [&suite_places[..], &[&shared_places[0], &shared_places[1]]].concat();
+        let all_places = [&[&*places.source], &test_places[..]].concat();
+        let frozen = Frozen::with_suite(repository, &all_places, &test_places, &places.written())?;
+        omissions::refuse_absent(&frozen, &places, &test_places)?;
+        omissions::refuse_ignored_scenarios(&frozen, &places)?;
 
         let suite_trees = suite_places.map(|place| frozen.tree(place));
         match suite_trees[0].entries().first() {
@@ -107,7 +110,7 @@ impl Plan {
             Some(entry) if !document.is_the_file(entry) => return Err(proofrun_source::Error::Changed(file).into()),
             Some(_) => {}
         }
-        if !frozen.ignored(&[&lock_file]).is_empty() {
+        if frozen.left_out.contains(&lock_file) {
             return Err(document.whole_error(
                 "git ignores its proofrun.lock, so a clone would have no pins; `git add --force` that file",
             ));
@@ -117,8 +120,8 @@ impl Plan {
 
         let [project_file, pins, scenarios, fixtures, snapshots] = suite_trees;
         let shared = Shared::new(&frozen, &places);
-        let root = frozen.repository.as_ref().map(|repository| &*repository.root);
-        let mut pairs = suite::pairs(&project, &places, &scenarios, &fixtures, &shared, root)?;
+
+        let mut pairs = suite::pairs(&project, &places, &scenarios, &fixtures, &shared, &frozen)?;
         pairs = project.machines.multiply(pairs, &project, overrides.update);
         suite::refuse_shared_folders(&pairs)?;
         let shared = shared.into_used();
@@ -165,6 +168,7 @@ impl Plan {
             repository: frozen.repository.clone(),
             commit: frozen.commit.clone(),
             changed: frozen.differing(&all_places),
+            absent_submodules: frozen.absent(&[&places.source]),
             start: places.project.strip_prefix(&places.source).unwrap_or(Path::new("")).into(),
         };
         let origin = Origin::new(&mut overrides, candidate.as_deref(), &working_tree, project.subject.is_some())?;
@@ -206,21 +210,9 @@ impl Plan {
             proofrun_model::digest_in(reference).map_err(|problem| Error::Invalid(format!("--image: {problem}")))?;
         }
 
-        let (ignored, absent) = (frozen.ignored(&suite_places[2..]), &frozen.absent_submodules);
-        let notes = [
-            (!ignored.is_empty()).then(|| {
-                format!(
-                    "left out, as in a fresh clone, {} that git ignores: {}",
-                    counted(ignored.len(), "file"),
-                    places.listed(&ignored)
-                )
-            }),
-            (!absent.is_empty()).then(|| {
-                format!("left out {}, not checked out: {}", counted(absent.len(), "submodule"), places.listed(absent))
-            }),
-        ];
+        let notes = Vec::from_iter(note_on_left_out(&frozen.left_out, &places));
         let (images, subject, requirements) = (project.images, project.subject, project.requirements);
-        let notes = notes.into_iter().flatten().collect();
+
         let suite_files: Vec<PathBuf> = inputs.into_iter().map(Into::into).chain(shared_places).collect();
         let mut plan = Plan {
             places,
@@ -290,4 +282,14 @@ impl Plan {
     pub fn selected(&self) -> impl Iterator<Item = &Pair> {
         self.pairs.iter().filter(|pair| pair.is_selected())
     }
+}
+
+/// A file that is left out of a fixture may explain a failure, even if it looks like an editor's.
+fn note_on_left_out(left_out: &[PathBuf], places: &Places) -> Option<String> {
+    let is_worth_a_word = |file: &&PathBuf| !is_stray(file) || file.starts_with(&places.fixtures);
+    let files: Vec<PathBuf> = left_out.iter().filter(is_worth_a_word).cloned().collect();
+    (!files.is_empty()).then(|| {
+        let count = counted(files.len(), "file");
+        format!("left out, as in a fresh clone, {count} that git ignores or an editor left: {}", places.listed(&files))
+    })
 }

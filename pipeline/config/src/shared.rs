@@ -1,7 +1,7 @@
 //! Files that scenarios name: included steps and simulators. They are part of the suite.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use proofrun_model::Digest;
@@ -35,6 +35,10 @@ impl<'a> Shared<'a> {
         };
         self.used.lock().expect("inserting does not panic").insert(place.clone(), entry.digest);
         Document::new(self.places.shown(&place), entry.size, || Ok(tree.read(entry)?)).map(Ok)
+    }
+
+    pub fn has_opened(&self, place: &Path) -> bool {
+        self.used.lock().expect("inserting does not panic").contains_key(place)
     }
 
     pub fn into_used(self) -> BTreeMap<PathBuf, Digest> {

@@ -6,44 +6,46 @@ use std::sync::Arc;
 
 use proofrun_model::text::is_invisible;
 use proofrun_model::{NO_FIXTURE, Pair, Scenario, inside};
-use proofrun_source::{Entry, Kind, Tree, in_parallel};
+use proofrun_source::{Entry, Frozen, Kind, Tree, in_parallel, is_stray};
 
 use crate::document::Document;
 use crate::project::Project;
 use crate::shared::Shared;
-use crate::{Error, Places, Result, cram, scenario};
+use crate::{Error, Places, Result, cram, omissions, scenario};
 
 const MAX_PAIRS: usize = 1_000_000;
 
 /// The recipes, and the folders that hold at least one input file.
-pub(crate) fn fixture_names(fixtures: &Tree) -> BTreeSet<String> {
+fn fixture_names(fixtures: &Tree) -> BTreeSet<String> {
     // A link to a folder counts, so that a glob cannot pass over it unnoticed.
     let is_folder_link = |entry: &Entry| entry.kind == Kind::Link && !fixtures.root().join(&entry.path).is_file();
-    let in_folders =
-        fixtures.entries().iter().filter(|entry| entry.path.components().count() > 1 || is_folder_link(entry));
-    let recipes = fixtures
-        .entries()
-        .iter()
-        .filter_map(|entry| entry.path.to_str()?.strip_suffix(".toml"))
-        .filter(|name| !name.contains('/'));
+    let entries =
+        || fixtures.entries().iter().filter(|entry| entry.path.components().count() > 1 || !is_stray(&entry.path));
+    let in_folders = entries().filter(|entry| entry.path.components().count() > 1 || is_folder_link(entry));
+    let recipes =
+        entries().filter_map(|entry| entry.path.to_str()?.strip_suffix(".toml")).filter(|name| !name.contains('/'));
     in_folders.filter_map(|entry| entry.path.iter().next()?.to_str()).chain(recipes).map(str::to_owned).collect()
 }
 
-/// Every pair of the suite, in order of id. `root` is the repository's.
+/// Every pair of the suite, in order of id.
 pub(crate) fn pairs(
     project: &Project,
     places: &Places,
     scenarios: &Tree,
     fixtures: &Tree,
     shared: &Shared,
-    root: Option<&Path>,
+    frozen: &Frozen,
 ) -> Result<Vec<Pair>> {
-    let names = fixture_names(fixtures);
+    let root = frozen.repository.as_ref().map(|repository| &*repository.root);
+    // An ignored fixture has a name too, so that a glob cannot pass over it unnoticed.
+    let ignored = omissions::ignored_fixtures(frozen, fixtures);
+    let names = &fixture_names(fixtures) | &ignored;
     let read = |entry: &Entry| {
         let shown = places.shown(&scenarios.root().join(&entry.path));
         let invalid = |problem: &str| Error::Invalid(format!("{shown}: {problem}"));
         let extension = entry.path.extension().and_then(|extension| extension.to_str()).map(str::to_lowercase);
         match extension.as_deref() {
+            _ if is_stray(&entry.path) => return Ok(Vec::new()),
             // Passing over any of these would let a suite go green without them.
             Some("toml" | "t") if entry.kind == Kind::Link => {
                 return Err(invalid("a scenario cannot be a link; use a copy"));
@@ -95,11 +97,11 @@ pub(crate) fn pairs(
     for read in in_parallel(scenarios.entries(), read) {
         pairs.extend(read?);
     }
+    omissions::refuse_ignored_fixtures(&pairs, &ignored, places)?;
+    omissions::refuse_misnamed(scenarios, fixtures, places, |file| shared.has_opened(file))?;
     let folder = places.shown(&places.scenarios);
     if pairs.is_empty() {
-        return Err(Error::Invalid(format!(
-            "there are no scenarios in {folder}; add a NAME.toml or NAME.t there that git does not ignore"
-        )));
+        return Err(Error::Invalid(format!("there are no scenarios in {folder}; add a NAME.toml or NAME.t there")));
     }
     if pairs.len() > MAX_PAIRS {
         return Err(Error::Invalid(format!("{folder} gives more than {MAX_PAIRS} pairs; narrow its `fixtures` globs")));

@@ -52,11 +52,8 @@ pub(crate) fn project(plan: &Plan) -> Vec<Check> {
 fn git_state(plan: &Plan) -> Check {
     let (here, strict) = (&plan.working_tree, plan.overrides.strict);
     // With --rev or --from, only the suite comes from the working tree.
-    let is_clean = if matches!(plan.origin, Origin::WorkingTree) {
-        here.changed.is_empty()
-    } else {
-        plan.suite.dirty == Some(false)
-    };
+    let is_clean =
+        if matches!(plan.origin, Origin::WorkingTree) { here.is_clean() } else { plan.suite.dirty == Some(false) };
     match &here.commit {
         None => Check::unless_strict(
             strict,
@@ -65,6 +62,14 @@ fn git_state(plan: &Plan) -> Check {
             "commit the project to a git repository",
         ),
         Some(commit) if is_clean => Check::ok("git", format!("clean at commit {commit}")),
+        Some(commit) if here.changed.is_empty() => {
+            let message = format!(
+                "the source lacks {} of commit {commit:.12}: {}",
+                counted(here.absent_submodules.len(), "submodule"),
+                plan.places.listed(&here.absent_submodules)
+            );
+            Check::unless_strict(strict, "git", message, "run `git submodule update --init --recursive`")
+        }
         Some(commit) => {
             let message = format!(
                 "{} changed since commit {commit:.12}: {}",

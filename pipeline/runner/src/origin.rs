@@ -60,7 +60,14 @@ pub(crate) fn check_out(context: &Context) -> Result<Option<Checkout>, Halt> {
         )
     });
     let (tree, changed) = (frozen.tree(&folder), frozen.differing(&[&folder]));
-    let source =
-        Source { tree, changed, repository: frozen.repository, commit: frozen.commit, start: here.start.clone() };
+    let absent_submodules = frozen.absent(&[&folder]);
+    let source = Source {
+        tree,
+        changed,
+        absent_submodules,
+        repository: frozen.repository,
+        commit: frozen.commit,
+        start: here.start.clone(),
+    };
     Ok(Some(Checkout { source, mismatch, _scratch: scratch }))
 }

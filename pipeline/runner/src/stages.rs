@@ -238,7 +238,7 @@ fn run_here(
 }
 
 pub(crate) fn source_record(source: &Source) -> InputRecord {
-    let dirty = source.commit.as_ref().map(|_| !source.changed.is_empty());
+    let dirty = source.commit.as_ref().map(|_| !source.is_clean());
     InputRecord { commit: source.commit.clone(), dirty, digest: Some(source.tree.digest()) }
 }
 

@@ -1,11 +1,11 @@
 //! Freezes a project's inputs, and measures them against the commit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use crate::hashing::{self, Hashed, ObjectFormat};
-use crate::listing::{Committed, Listing};
+use crate::listing::{Committed, IgnoreRules, Listing};
 use crate::{Kind, Repository, Result, Tree};
 
 /// All paths are absolute.
@@ -14,9 +14,12 @@ pub struct Frozen {
     pub repository: Option<Repository>,
     pub commit: Option<String>,
     /// Submodules that are not checked out.
-    pub absent_submodules: Vec<PathBuf>,
+    absent_submodules: Vec<PathBuf>,
+    /// Files that a sparse checkout has left out.
+    pub sparse: Vec<PathBuf>,
+    /// The files of the suite's folders that are no inputs, because they are ignored or are an editor's.
+    pub left_out: Vec<PathBuf>,
     files: Tree,
-    excluded: Vec<PathBuf>,
     /// What was added, removed or changed since the commit.
     differing: Vec<PathBuf>,
 }
@@ -32,20 +35,29 @@ impl Frozen {
 
     /// Hashes the inputs at or under `places`, apart from those under `excluded`.
     pub fn new(repository: Option<Repository>, places: &[&Path], excluded: &[PathBuf]) -> Result<Frozen> {
+        Frozen::with_suite(repository, places, &[], excluded)
+    }
+
+    /// Like [`Frozen::new`]. Under those places that are also in `suite`, only the project's own ignore rules count, so
+    /// that the tests are the same on every machine.
+    pub fn with_suite(
+        repository: Option<Repository>,
+        places: &[&Path],
+        suite: &[&Path],
+        excluded: &[PathBuf],
+    ) -> Result<Frozen> {
         let commit = repository.as_ref().map(|repository| repository.commit("HEAD")).transpose()?.flatten();
-        let mut listing = Listing::default();
-        let mut within = Vec::new();
-        for place in places {
-            if places.iter().any(|other| other != place && place.starts_with(other)) {
-                continue;
-            }
-            match repository.as_ref().and_then(|repository| place.strip_prefix(&repository.root).ok()) {
-                Some(relative) => within.push(relative),
-                None => listing.add_plain(place)?,
-            }
-        }
-        if let Some(repository) = repository.as_ref().filter(|_| !within.is_empty()) {
-            listing.add_repository(repository, commit.as_deref(), &within)?;
+        let mut listing = list(repository.as_ref(), commit.as_deref(), places, IgnoreRules::All)?;
+        let mut left_out = files_under(suite, excluded);
+        remove_listed(&mut left_out, &listing);
+        if let Some(repository) = &repository
+            && !left_out.is_empty()
+        {
+            let within: Vec<&Path> =
+                suite.iter().copied().filter(|place| place.starts_with(&repository.root)).collect();
+            let of_suite = list(Some(repository), commit.as_deref(), &within, IgnoreRules::OfProject)?;
+            remove_listed(&mut left_out, &of_suite);
+            listing.paths.extend(of_suite.paths);
         }
         let is_input = |path: &PathBuf| !excluded.iter().any(|folder| path.starts_with(folder));
         listing.paths.retain(is_input);
@@ -60,8 +72,9 @@ impl Frozen {
             repository,
             commit,
             absent_submodules: listing.absent_submodules,
+            sparse: listing.sparse,
+            left_out,
             files,
-            excluded: excluded.into(),
             differing,
         })
     }
@@ -75,17 +88,56 @@ impl Frozen {
         self.differing.iter().filter(|path| places.iter().any(|place| path.starts_with(place))).cloned().collect()
     }
 
-    /// The files under `places` that git ignores, and a fresh clone would therefore lack.
-    pub fn ignored(&self, places: &[&Path]) -> Vec<PathBuf> {
-        let is_searched = |entry: &walkdir::DirEntry| {
-            entry.file_name() != ".git" && !self.excluded.iter().any(|folder| entry.path() == folder)
-        };
-        let entries = places
-            .iter()
-            .flat_map(|place| walkdir::WalkDir::new(place).into_iter().filter_entry(is_searched))
-            .flatten();
-        let files = entries.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path);
-        files.filter(|path| self.files.get(path).is_none()).collect()
+    /// The submodules in or around `places` that are not checked out.
+    pub fn absent(&self, places: &[&Path]) -> Vec<PathBuf> {
+        let is_within = |path: &&PathBuf| places.iter().any(|place| path.starts_with(place) || place.starts_with(path));
+        self.absent_submodules.iter().filter(is_within).cloned().collect()
+    }
+}
+
+fn list(
+    repository: Option<&Repository>,
+    commit: Option<&str>,
+    places: &[&Path],
+    rules: IgnoreRules,
+) -> Result<Listing> {
+    let mut listing = Listing { rules, ..Listing::default() };
+    let mut within = Vec::new();
+    for place in places {
+        if places.iter().any(|other| other != place && place.starts_with(other)) {
+            continue;
+        }
+        match repository.and_then(|repository| place.strip_prefix(&repository.root).ok()) {
+            Some(relative) => within.push(relative),
+            None => listing.add_plain(place)?,
+        }
+    }
+    if let Some(repository) = repository
+        && !within.is_empty()
+    {
+        listing.add_repository(repository, commit, &within)?;
+    }
+    Ok(listing)
+}
+
+/// Every file and link that is on disk at or under `places`, in order.
+fn files_under(places: &[&Path], excluded: &[PathBuf]) -> Vec<PathBuf> {
+    let is_searched = |entry: &walkdir::DirEntry| {
+        entry.file_name() != ".git" && !excluded.iter().any(|folder| entry.path() == folder)
+    };
+    let entries =
+        places.iter().flat_map(|place| walkdir::WalkDir::new(place).into_iter().filter_entry(is_searched)).flatten();
+    let files = entries.filter(|entry| entry.file_type().is_file() || entry.file_type().is_symlink());
+    let mut files: Vec<PathBuf> = files.map(walkdir::DirEntry::into_path).collect();
+    files.sort();
+    files.dedup();
+    files
+}
+
+fn remove_listed(files: &mut Vec<PathBuf>, listing: &Listing) {
+    if !files.is_empty() {
+        let listed: HashSet<&OsStr> = listing.paths.iter().map(|path| path.as_os_str()).collect();
+        files.retain(|file| !listed.contains(file.as_os_str()));
     }
 }
 

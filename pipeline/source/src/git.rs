@@ -61,8 +61,10 @@ impl Repository {
         Ok((since, paths))
     }
 
+    /// Whether the repository ignores the file. The user's global ignore file has no say.
     pub(crate) fn ignores(&self, path: &Path) -> Result<bool> {
-        Ok(self.answer(&[OsStr::new("check-ignore"), OsStr::new("--"), path.as_os_str()])?.is_some())
+        let words = ["-c", "core.excludesFile=/dev/null", "check-ignore", "--"].map(OsStr::new);
+        Ok(self.answer(&[&words[..], &[path.as_os_str()]].concat())?.is_some())
     }
 
     /// For the commands that say "no" with exit code 1.

@@ -7,7 +7,7 @@ use std::thread;
 
 use proofrun_model::Doing;
 
-use crate::{Repository, Result};
+use crate::{Repository, Result, is_stray};
 
 const SUBMODULE_MODE: &str = "160000";
 
@@ -16,19 +16,42 @@ pub(crate) struct Committed {
     pub blob: String,
 }
 
+/// Whose rules say which untracked files are ignored.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum IgnoreRules {
+    /// All that git knows: the project's, this clone's and the user's.
+    #[default]
+    All,
+    /// Only the `.gitignore` files, which are the same on every machine.
+    OfProject,
+}
+
+impl IgnoreRules {
+    fn flag(self) -> &'static str {
+        match self {
+            IgnoreRules::All => "--exclude-standard",
+            IgnoreRules::OfProject => "--exclude-per-directory=.gitignore",
+        }
+    }
+}
+
 /// All paths are absolute.
 #[derive(Default)]
 pub(crate) struct Listing {
+    pub rules: IgnoreRules,
     pub paths: Vec<PathBuf>,
     pub committed: BTreeMap<PathBuf, Committed>,
     pub absent_submodules: Vec<PathBuf>,
+    /// Files that a sparse checkout has left out.
+    pub sparse: Vec<PathBuf>,
 }
 
 impl Listing {
     /// Adds what git tracks or does not ignore under `within`, submodules and nested repositories included.
+    /// An editor's stray file counts only if it is tracked.
     pub fn add_repository(&mut self, repository: &Repository, commit: Option<&str>, within: &[&Path]) -> Result<()> {
         let (present, committed) = thread::scope(|scope| {
-            let present = scope.spawn(|| repository.list(&["ls-files", "-zco", "--exclude-standard"], within));
+            let present = scope.spawn(|| repository.list(&["ls-files", "-ztco", self.rules.flag()], within));
             let committed = commit.map(|commit| repository.list(&["ls-tree", "-rz", commit], within));
             (present.join().expect("a worker panicked"), committed.transpose())
         });
@@ -38,7 +61,14 @@ impl Listing {
         self.committed.extend(files);
 
         for listed in present? {
-            let path = repository.path_of(&listed);
+            // Each row is a tag, a space and the path.
+            let (tag, path) = (listed[0], repository.path_of(&listed[2..]));
+            if tag == b'?' && is_stray(&path) {
+                continue;
+            }
+            if tag == b'S' && path.symlink_metadata().is_err() {
+                self.sparse.push(path.clone());
+            }
             let could_be_folder = !self.committed.contains_key(&path) && !path.is_symlink();
             match could_be_folder.then(|| Repository::at(&path)).flatten() {
                 Some(nested) => {

@@ -119,10 +119,8 @@ pub fn status(start: Option<PathBuf>, arguments::Status { json }: arguments::Sta
     let note = |message: &str| terminal.error(message);
     let (history, source) = (History::of(&plan.places, &note), &plan.working_tree);
     let commit = source.commit.as_ref().map(|commit| Standing::of(&history, history.of_commit(commit))).transpose()?;
-    let files = plan
-        .suite
-        .digest
-        .filter(|_| source.commit.is_none() || !source.changed.is_empty() || plan.suite.dirty == Some(true));
+    let files =
+        plan.suite.digest.filter(|_| source.commit.is_none() || !source.is_clean() || plan.suite.dirty == Some(true));
     let files = files.map(|suite| Standing::of(&history, history.of_files(source.tree.digest(), suite))).transpose()?;
 
     let verdicts: Vec<Verdict> = commit.iter().chain(&files).map(Standing::verdict).collect();

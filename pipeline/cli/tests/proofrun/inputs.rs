@@ -98,7 +98,7 @@ fn outside_git_an_ignored_scenario_is_named_too() {
         .write(".gitignore", "build*\n")
         .scenario("build", &step("false", ""))
         .run(&[])
-        .exits(0)
-        .says("git ignores: scenarios/build.toml");
+        .exits(2)
+        .says("git ignores 1 scenario, which would never run: scenarios/build.toml");
     project.write(".gitignore", "*\n").run(&[]).exits(2).says("a .gitignore beside it ignores it");
 }

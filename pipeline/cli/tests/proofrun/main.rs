@@ -21,6 +21,7 @@ mod language;
 mod large;
 mod live;
 mod nix;
+mod omissions;
 mod origins;
 mod page;
 mod planning;
