@@ -122,6 +122,9 @@ pub struct Common {
     /// Run nothing, and exit 0, unless what changed since this commit requires a proof
     #[arg(long, value_name = "REV", conflicts_with = "rev")]
     pub changed_since: Option<String>,
+    /// Build with `[subject] build` on no `cache` folder, as `verify --commit` and `attest` demand
+    #[arg(long)]
+    pub fresh: bool,
     /// The release lane: a clean commit, pinned images, kernel-enforced caps, and nothing from an earlier build
     #[arg(long)]
     pub strict: bool,
@@ -252,6 +255,9 @@ pub struct Build {
     /// What makes the sandboxes [default: auto]
     #[arg(long, value_parser = engine())]
     pub engine: Option<EngineChoice>,
+    /// Build in a registry image in place of a declared one; may be repeated
+    #[arg(long = "image", value_name = "NAME=REF", value_parser = name_and_reference)]
+    pub images: Vec<(String, String)>,
     /// Build for `run --strict`
     #[arg(long)]
     pub strict: bool,

@@ -94,13 +94,7 @@ impl<'a> Reporter<'a> {
                 let pin = if image.pinned { "pinned" } else { "not pinned" };
                 label("image", format!("{name}: {:.19}, {}, {pin}", image.digest.to_string(), image.platform))
             }
-            Event::Build { build, .. } if build.status == Status::Pass && build.cached => {
-                label("build", "unchanged, so not built again".into())
-            }
-            Event::Build { build, .. } if build.status == Status::Pass => label(
-                "build",
-                format!("done in {}", format_duration(build.steps.iter().map(|step| step.duration_ms).sum())),
-            ),
+            Event::Build { build, .. } if build.status == Status::Pass => label("build", passed_build(build)),
             Event::Build { build, findings } => self.failed_build(build, findings),
             Event::Pair { entry, summary: None }
                 if self.hides_unselected && entry.cause.as_deref() == Some(NOT_SELECTED) =>
@@ -227,7 +221,10 @@ impl<'a> Reporter<'a> {
     fn failed_build(&self, build: &BuildRecord, findings: &[Finding]) -> String {
         let cause = build.cause.as_deref().unwrap_or_default();
         self.is_repeated(cause);
-        let footer = format!("evidence: {}", shown(&self.bundle.join("build")));
+        let mut footer = format!("evidence: {}", shown(&self.bundle.join("build")));
+        if build.is_quick() {
+            footer += "\nIt was a quick build; --fresh makes one from nothing.";
+        }
         format!("{} the build{}", badge(build.status), self.story(cause, &explain(&build.steps, findings), &footer))
     }
 
@@ -256,6 +253,15 @@ impl Drop for Reporter<'_> {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }
+}
+
+fn passed_build(build: &BuildRecord) -> String {
+    let outcome = if build.cached {
+        "unchanged, so not built again".into()
+    } else {
+        format!("done in {}", format_duration(build.steps.iter().map(|step| step.duration_ms).sum()))
+    };
+    if build.is_quick() { format!("{outcome}. It is a quick build; --fresh makes one from nothing") } else { outcome }
 }
 
 fn bar_style(template: &str) -> ProgressStyle {

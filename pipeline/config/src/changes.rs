@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{ImageSource, NotRequired, PathPattern, without_dots};
+use proofrun_model::{ImageSource, NotRequired, PathPattern};
+use proofrun_source::ImageInputs;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -30,10 +31,10 @@ impl ChangesTable {
 
         let [required, ignored] = [&self.require, &self.ignore].map(|list| list.as_ref().map(|list| &list.0[..]));
         let covers = |pattern: &PathPattern, path: &Path| match pattern.as_str().contains('/') {
-            true => is_below(project, pattern, path),
+            true => pattern.covers(project, path),
             false => {
                 let mut folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(here.tree.root()));
-                folders.any(|folder| is_below(folder, pattern, path))
+                folders.any(|folder| pattern.covers(folder, path))
             }
         };
         // A misspelt pattern would otherwise wave every change through.
@@ -50,31 +51,28 @@ impl ChangesTable {
             let touches = |place: &Path| path.starts_with(place) || place.starts_with(path);
             let is_required = required.is_none_or(any) || path.join(".git").exists();
             suite.iter().any(|place| touches(place))
-                || plan.images.values().any(|image| is_made_from(image, project, path))
                 || touches(here.tree.root()) && is_required && !ignored.is_some_and(any)
         };
-        Ok(changed.iter().find(requires).cloned().map_or(Ok(NotRequired { since, changed: changed.len() }), Err))
+        let is_ignored = |path: &Path| ignored.unwrap_or_default().iter().any(|pattern| covers(pattern, path));
+        let required_by = match changed.iter().find(requires) {
+            Some(path) => Some(path.clone()),
+            None => first_image_input(plan, &changed, is_ignored)?,
+        };
+        Ok(required_by.map_or(Ok(NotRequired { since, changed: changed.len() }), Err))
     }
 }
 
-fn is_below(folder: &Path, pattern: &PathPattern, path: &Path) -> bool {
-    path.strip_prefix(without_dots(&folder.join(pattern.base()))).is_ok_and(|below| pattern.matches_below_base(below))
-}
-
-fn is_made_from(image: &ImageSource, project: &Path, path: &Path) -> bool {
-    let is = |place: &Path| path.starts_with(without_dots(place));
-    let is_input = |inputs: &[PathPattern]| inputs.iter().any(|pattern| is_below(project, pattern, path));
-    match image {
-        ImageSource::Reference(_) => false,
-        ImageSource::Nix(_) => {
-            path.ends_with("flake.lock") || path.extension().is_some_and(|extension| extension == "nix")
-        }
-        ImageSource::Dockerfile { path: file, inputs } => is(file) || is_input(inputs),
-        ImageSource::Host { paths, .. } => paths.iter().any(|place| is(place)),
-        ImageSource::Archive(archive) => is(archive),
-        ImageSource::Script { command, inputs } => {
-            let is_named = |word: &str| without_dots(&project.join(word)) == path;
-            command.words().iter().flat_map(|argument| argument.split_whitespace()).any(is_named) || is_input(inputs)
+/// The first of `changed` that an image is made from. A flake could read any file beside it, so there `is_ignored` has
+/// the last word on all but Nix's own files.
+fn first_image_input(plan: &Plan, changed: &[PathBuf], is_ignored: impl Fn(&Path) -> bool) -> Result<Option<PathBuf>> {
+    let (written, root) = (plan.places.never_in_images(), plan.root());
+    let is_of_nix = |path: &Path| path.ends_with("flake.lock") || path.extension() == Some("nix".as_ref());
+    for image in plan.images.values() {
+        let is_flake = matches!(image, ImageSource::Nix { .. });
+        let inputs = ImageInputs::of(image, &plan.places.project, &written)?.among(changed, root);
+        if let Some(path) = inputs.into_iter().find(|path| !is_flake || is_of_nix(path) || !is_ignored(path)) {
+            return Ok(Some(path.clone()));
         }
     }
+    Ok(None)
 }

@@ -78,6 +78,11 @@ impl Document {
         })
     }
 
+    /// Of the bytes that were parsed.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
     pub fn text(&self) -> &str {
         &self.text
     }

@@ -4,6 +4,7 @@ mod changes;
 mod cram;
 mod document;
 mod expectation;
+mod flakes;
 mod github;
 mod lock;
 mod machines;
@@ -22,6 +23,7 @@ mod setup;
 mod shared;
 mod starter;
 mod step;
+mod subject;
 mod suite;
 mod values;
 

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use proofrun_model::{Doing, without_dots};
+use proofrun_model::{Doing, MANIFEST_FILE, without_dots};
 use proofrun_source::Repository;
 
 use crate::project::PathsTable;
@@ -23,6 +23,10 @@ pub struct Places {
     /// Beside the bundle: its lock, the one being staged and the previous one.
     pub out_state: PathBuf,
     pub cache: PathBuf,
+    /// Where bundles go unless the command line names a folder.
+    usual_out: PathBuf,
+    /// The file of `build --to` or `run --built`.
+    pub(crate) handed: Option<PathBuf>,
 }
 
 impl Places {
@@ -42,7 +46,8 @@ impl Places {
                 source.display()
             )));
         }
-        let out = out.map_or_else(|| place(&paths.out, &Path::new(STATE_FOLDER).join("proof")), |out| resolve(&out))?;
+        let usual_out = place(&paths.out, &Path::new(STATE_FOLDER).join("proof"))?;
+        let out = out.map_or_else(|| Ok(usual_out.clone()), |out| resolve(&out))?;
         let out_state = state_of(&out);
         let places = Places {
             project: project.into(),
@@ -53,6 +58,8 @@ impl Places {
             source,
             out,
             out_state,
+            usual_out,
+            handed: None,
         };
         let inputs = [&places.project, &places.source, &places.scenarios, &places.fixtures, &places.snapshots];
         let written = places.written();
@@ -66,8 +73,38 @@ impl Places {
     }
 
     /// Where proofrun writes, and so where no input is.
-    pub fn written(&self) -> [PathBuf; 4] {
-        [self.state(), self.out.clone(), self.out_state.clone(), self.cache.clone()]
+    pub fn written(&self) -> Vec<PathBuf> {
+        let folders =
+            [self.state(), self.out.clone(), self.out_state.clone(), self.usual_out.clone(), self.cache.clone()];
+        folders.into_iter().chain(self.handed.clone()).collect()
+    }
+
+    /// A new pin or snapshot must not change the image that it is about.
+    pub fn never_in_images(&self) -> Vec<PathBuf> {
+        [self.written(), vec![self.lock_file(), self.snapshots.clone()]].concat()
+    }
+
+    /// Sends the bundle to a folder of this name beside the usual proof, which then stays as it is.
+    pub(crate) fn write_beside_proof(&mut self, name: &str) {
+        self.out = self.state().join(name);
+        self.out_state = state_of(&self.out);
+    }
+
+    /// Refuses a place for the subject that a bundle would replace, or that would spoil one.
+    pub(crate) fn refuse_clash_with_bundle(&self, flag: &str, place: &Path) -> Result<()> {
+        let place = resolve(place)?;
+        let beside =
+            |suffix| self.out_state.join(self.out.file_name().unwrap_or_default()).with_added_extension(suffix);
+        let own =
+            [self.out.clone(), self.usual_out.clone(), beside("staging"), beside("previous"), beside("discarded")];
+        let is_bundle = |folder: &Path| own.iter().any(|own| own == folder) || folder.join(MANIFEST_FILE).exists();
+        if place.ancestors().any(is_bundle) || self.out.starts_with(&place) {
+            return Err(Error::Invalid(format!(
+                "{flag}: {} is in or around the folder of a bundle, which holds evidence only; name a place beside it",
+                place.display()
+            )));
+        }
+        Ok(())
     }
 
     /// The project's own, wherever the bundle goes.

@@ -12,7 +12,7 @@ use proofrun_scan::Policy;
 use proofrun_source::{Frozen, Tree, is_stray};
 
 use crate::document::suggest;
-use crate::shared::{self, Shared};
+use crate::shared;
 use crate::{
     Error, Expectation, Lock, Machines, Origin, PROJECT_FILE, Places, Requirements, Result, Setup, Source, github,
     omissions, selection, suite,
@@ -52,7 +52,11 @@ pub struct Plan {
     /// As declared. `overrides` may name others to run instead.
     pub images: BTreeMap<String, ImageSource>,
     pub lock: Lock,
+    /// As this run builds it: quickly, or fresh.
     pub subject: Option<Subject>,
+    pub has_quick_table: bool,
+    /// Of the bytes of `proofrun.toml`, also where that is a link.
+    pub project_digest: Digest,
     pub origin: Origin,
     pub built: Option<PathBuf>,
     pub build_to: Option<PathBuf>,
@@ -92,6 +96,16 @@ impl Plan {
         let Setup { mut places, lock, project, document, repository } =
             Setup::read_copy(start.as_deref(), out, handover.is_some())?;
         handover.iter().for_each(|handover| places.source.clone_from(&handover.source));
+        if build_to.is_some() {
+            places.write_beside_proof("build");
+        }
+        for (flag, place) in [("--save-subject", &save_subject), ("--to", &build_to)] {
+            place.iter().try_for_each(|place| places.refuse_clash_with_bundle(flag, place))?;
+        }
+        places.handed = built.as_deref().or(build_to.as_deref()).map(crate::resolve).transpose()?;
+        let is_fresh = overrides.is_fresh() || built.is_some();
+        let subject =
+            if is_fresh { project.subject.clone() } else { project.quick_subject.clone().or(project.subject.clone()) };
         let (file, lock_file) = (places.project_file(), places.lock_file());
         let suite_places = [&*file, &lock_file, &places.scenarios, &places.fixtures, &places.snapshots];
         let shared_places = shared::FOLDERS.map(|folder| places.project.join(folder));
@@ -99,7 +113,6 @@ impl Plan {
         let all_places = [&[&*places.source], &test_places[..]].concat();
         let frozen = Frozen::with_suite(repository, &all_places, &test_places, &places.written())?;
         omissions::refuse_absent(&frozen, &places, &test_places)?;
-        omissions::refuse_ignored_scenarios(&frozen, &places)?;
 
         let suite_trees = suite_places.map(|place| frozen.tree(place));
         match suite_trees[0].entries().first() {
@@ -115,16 +128,16 @@ impl Plan {
                 "git ignores its proofrun.lock, so a clone would have no pins; `git add --force` that file",
             ));
         }
+        omissions::refuse_ignored_scenarios(&frozen, &places)?;
         let mut digest = Digester::new("proofrun suite 1");
         suite_trees.iter().for_each(|tree| _ = digest.field(tree.digest()));
 
         let [project_file, pins, scenarios, fixtures, snapshots] = suite_trees;
-        let shared = Shared::new(&frozen, &places);
 
-        let mut pairs = suite::pairs(&project, &places, &scenarios, &fixtures, &shared, &frozen)?;
+        let mut pairs = suite::pairs(&project, &places, &scenarios, &fixtures, &frozen)?;
         pairs = project.machines.multiply(pairs, &project, overrides.update);
         suite::refuse_shared_folders(&pairs)?;
-        let shared = shared.into_used();
+        let shared = suite::named_files(&pairs);
         let suite_trees = [project_file, pins, scenarios, snapshots.clone()]
             .into_iter()
             .chain(shared.keys().map(|file| frozen.tree(file)))
@@ -191,11 +204,8 @@ impl Plan {
             working_tree.commit_named("compare", revision).map(Origin::Commit)
         });
         let (base, pull_request) = (base.transpose()?, github::pull_request_of(&working_tree)?);
-        let fetch_inputs = project
-            .subject
-            .iter()
-            .flat_map(|subject| &subject.fetch_inputs)
-            .filter(|_| matches!(origin, Origin::WorkingTree));
+        let fetch_inputs =
+            subject.iter().flat_map(|subject| &subject.fetch_inputs).filter(|_| matches!(origin, Origin::WorkingTree));
         if let Some(pattern) = fetch_inputs.into_iter().find(|pattern| working_tree.matching(pattern).next().is_none())
         {
             let problem =
@@ -211,9 +221,10 @@ impl Plan {
         }
 
         let notes = Vec::from_iter(note_on_left_out(&frozen.left_out, &places));
-        let (images, subject, requirements) = (project.images, project.subject, project.requirements);
+        let (images, requirements) = (project.images, project.requirements);
 
-        let suite_files: Vec<PathBuf> = inputs.into_iter().map(Into::into).chain(shared_places).collect();
+        let linked = [&file, &lock_file].into_iter().filter_map(|file| file.canonicalize().ok());
+        let suite_files: Vec<PathBuf> = inputs.into_iter().map(Into::into).chain(shared_places).chain(linked).collect();
         let mut plan = Plan {
             places,
             save_subject,
@@ -231,6 +242,8 @@ impl Plan {
             lock,
             subject,
             origin,
+            project_digest: document.digest(),
+            has_quick_table: project.quick_subject.is_some(),
             pairs,
             working_tree,
             suite,
@@ -251,6 +264,11 @@ impl Plan {
             }
         }
         Ok(plan)
+    }
+
+    /// The folder that holds the project's own files: its repository, or else the project itself.
+    pub fn root(&self) -> &Path {
+        self.working_tree.repository.as_ref().map_or(&self.places.project, |repository| &repository.root)
     }
 
     /// The project's folder within its repository.

@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Command, Environment, ImageSource, Limits, Receipt, Shell, Subject};
+use proofrun_model::{Environment, ImageSource, Limits, Shell, Subject};
 use proofrun_scan::Policy;
+use proofrun_source::Repository;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Result;
 use crate::changes::ChangesTable;
 use crate::document::{Document, Spanned, suggest};
+use crate::flakes::own_flake;
 use crate::machines::{HostTable, KubernetesTable, Machines, TargetsTable};
 use crate::requirements::{DoctorTable, Requirements};
 use crate::scan::ScanTable;
-use crate::values::{
-    InnerPaths, Interpreter, Patterns, Reference, ShRun, Variables, WholeLine, Word, Words, table_with_caps,
-};
+use crate::subject::{self, SubjectTable};
+use crate::values::{Interpreter, Patterns, Reference, ShRun, Variables, Word, Words, table_with_caps};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -64,26 +65,6 @@ struct ImageTable {
     inputs: Option<Patterns>,
 }
 
-table_with_caps!(SubjectTable {
-    image: Option<Spanned<String>>,
-    env: Option<Variables>,
-    fetch: Option<ShRun>,
-    fetch_inputs: Option<Patterns>,
-    build: Option<ShRun>,
-    nix: Option<Word>,
-    cache: Option<InnerPaths>,
-    receipt: Option<ReceiptTable>,
-    #[serde(default)]
-    userns: bool,
-});
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table with `run` and `pattern`")]
-struct ReceiptTable {
-    run: ShRun,
-    pattern: WholeLine,
-}
-
 table_with_caps!(RunTable {
     shell: Option<Interpreter>,
     image: Option<Spanned<String>>,
@@ -95,6 +76,8 @@ table_with_caps!(RunTable {
 pub(crate) struct Project {
     pub images: BTreeMap<String, ImageSource>,
     pub subject: Option<Subject>,
+    /// What `[subject.quick]` makes of it.
+    pub quick_subject: Option<Subject>,
     pub paths: PathsTable,
     pub requirements: Requirements,
     pub policy: Policy,
@@ -126,6 +109,7 @@ impl Project {
         let mut project = Project {
             images,
             subject: None,
+            quick_subject: None,
             machines,
             paths: file.paths,
             changes: file.changes,
@@ -139,9 +123,10 @@ impl Project {
         };
 
         if let Some(table) = file.subject {
-            let subject = project.subject(document, table)?;
+            let (subject, quick) = subject::read(&project, document, table)?;
             project.image = Some(subject.image.clone());
             project.subject = Some(subject);
+            project.quick_subject = quick;
         }
         if let Some(run) = file.run {
             project.limits = run.limits_over(Limits::PAIR);
@@ -162,36 +147,6 @@ impl Project {
         }
         Ok(Some(name.into_inner()))
     }
-
-    fn subject(&self, document: &Document, table: Spanned<SubjectTable>) -> Result<Subject> {
-        let (span, table) = (table.span(), table.into_inner());
-        if table.fetch.is_none() && table.fetch_inputs.is_some() {
-            return Err(document.error(span, "`fetch_inputs` needs a `fetch` command"));
-        }
-        let ambiguous = || {
-            document.error(span.clone(), "there are several images; name the one to build in with `image = \"NAME\"`")
-        };
-        let is_plain = table.fetch.is_none() && table.cache.is_none() && table.env.is_none();
-        let build = match (&table.build, &table.nix) {
-            (Some(build), None) => build.0.clone(),
-            (None, Some(output)) if is_plain && output.0.starts_with('.') => Command::Argv(vec!["nix".into(), "build".into(), output.0.clone()]),
-            (None, Some(_)) => return Err(document.error(span, "`nix` names an output of the project's own flake, such as \".#default\", and takes no `fetch`, `cache` or `env`")),
-            (None, None) => return Err(document.error(span, "missing key `build`")),
-            (Some(_), Some(_)) => return Err(document.error(span, "a subject has either `build` or `nix`")),
-        };
-        Ok(Subject {
-            limits: table.limits_over(Limits::BUILD),
-            image: self.image_named(document, table.image)?.ok_or_else(ambiguous)?,
-            env: table.env.map(|env| env.0).unwrap_or_default(),
-            fetch: table.fetch.map(|fetch| fetch.0),
-            fetch_inputs: table.fetch_inputs.map(|inputs| inputs.0).unwrap_or_default(),
-            build,
-            nix: table.nix.map(|output| output.0),
-            userns: table.userns,
-            cache: table.cache.map(|cache| cache.0).unwrap_or_default(),
-            receipt: table.receipt.map(|receipt| Receipt { run: receipt.run.0, pattern: receipt.pattern.0 }),
-        })
-    }
 }
 
 fn image_source(document: &Document, table: Spanned<ImageTable>, folder: &Path) -> Result<ImageSource> {
@@ -205,7 +160,10 @@ fn image_source(document: &Document, table: Spanned<ImageTable>, folder: &Path) 
         let paths: Vec<PathBuf> = words(table.paths).iter().map(|path| folder.join(path)).collect();
         ImageSource::Host { tools: words(table.tools), paths }
     });
-    let nix = table.nix.map(|output| ImageSource::Nix(output.0));
+    let nix = table.nix.map(|Word(output)| {
+        let root = Repository::around(folder).map_or(folder.to_owned(), |repository| repository.root);
+        ImageSource::Nix { own_flake: own_flake(&output, folder, &root), output }
+    });
     let archive = table.archive.map(|archive| ImageSource::Archive(folder.join(archive.0)));
     let reference = table.reference.map(|reference| ImageSource::Reference(reference.0));
     let dockerfile =

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use globset::Glob;
-use proofrun_model::{Prerequisites, Scenario};
+use proofrun_model::{Prerequisites, Scenario, ScenarioFiles};
 
 use crate::Result;
 use crate::document::{Document, Spanned, suggest};
@@ -128,6 +128,7 @@ pub(crate) fn read(
         },
         optional: file.optional.unwrap_or(false),
         file: String::new(),
+        origin: ScenarioFiles::default(),
         description: file.description,
         image: project.image_named(document, file.image)?.ok_or_else(ambiguous)?,
         limits,

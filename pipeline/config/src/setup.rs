@@ -8,6 +8,7 @@ use proofrun_model::ImageSource;
 use proofrun_source::{Frozen, Repository};
 
 use crate::document::Document;
+use crate::flakes::own_flake;
 use crate::places::find_project_file;
 use crate::project::Project;
 use crate::{Lock, PROJECT_FILE, Places, Result};
@@ -33,6 +34,12 @@ impl Setup {
         let project = Project::read(&document, folder)?;
         let repository = if is_copy { None } else { Frozen::repository_of(&file)? };
         let places = Places::new(folder, &project.paths, repository.as_ref(), out)?;
+        let start = if places.project.starts_with(&places.source) { &places.project } else { &places.source };
+        let mut outputs =
+            project.subject.iter().chain(&project.quick_subject).filter_map(|subject| subject.nix.as_ref());
+        if !is_copy && let Some(output) = outputs.find(|output| own_flake(output, start, &places.source).is_none()) {
+            return Err(document.whole_error(format!("`nix` under [subject] must name an output of the project's own flake, such as \".#default\". `{output}` is not in the source, so the commit does not say what it builds")));
+        }
         Ok(Setup { lock: Lock::read(&places.lock_file())?, places, project, document, repository })
     }
 

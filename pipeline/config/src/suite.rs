@@ -1,11 +1,11 @@
 //! The scenario and fixture folders, multiplied out into pairs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use proofrun_model::text::is_invisible;
-use proofrun_model::{NO_FIXTURE, Pair, Scenario, inside};
+use proofrun_model::{Digest, NO_FIXTURE, Pair, Scenario, ScenarioFiles, inside};
 use proofrun_source::{Entry, Frozen, Kind, Tree, in_parallel, is_stray};
 
 use crate::document::Document;
@@ -33,7 +33,6 @@ pub(crate) fn pairs(
     places: &Places,
     scenarios: &Tree,
     fixtures: &Tree,
-    shared: &Shared,
     frozen: &Frozen,
 ) -> Result<Vec<Pair>> {
     let root = frozen.repository.as_ref().map(|repository| &*repository.root);
@@ -67,18 +66,24 @@ pub(crate) fn pairs(
         let document = Document::new(shown.clone(), entry.size, || Ok(scenarios.read(entry)?))?;
         let file = scenarios.root().join(&entry.path);
         let within = |folder: &Path| file.strip_prefix(folder).ok().map(|path| path.to_string_lossy().into_owned());
-        let with_file =
-            |scenario| Arc::new(Scenario { file: root.and_then(within).unwrap_or(shown.clone()), ..scenario });
+        let with_file = |scenario, named| {
+            let origin = ScenarioFiles { path: file.clone(), digest: entry.digest, named };
+            Arc::new(Scenario { file: root.and_then(within).unwrap_or(shown.clone()), origin, ..scenario })
+        };
         if extension.as_deref() == Some("t") {
             let place = within(&places.source)
                 .ok_or_else(|| invalid("a cram file must lie in the source; widen `source` under [paths]"))?;
             let path = within(&places.project).unwrap_or_else(|| place.clone());
             return Ok(vec![Pair::new(
-                with_file(cram::read(name, &document, project, path, inside::join(inside::SOURCE, &place))?),
+                with_file(
+                    cram::read(name, &document, project, path, inside::join(inside::SOURCE, &place))?,
+                    BTreeMap::new(),
+                ),
                 None,
             )]);
         }
-        let (scenario, on) = scenario::read(name, &document, project, &names, shared)?;
+        let shared = Shared::new(frozen, places);
+        let (scenario, on) = scenario::read(name, &document, project, &names, &shared)?;
         for fixture in on.iter().flatten() {
             if fixture == NO_FIXTURE || !is_valid_name(fixture) {
                 return Err(invalid(&format!("`{fixture}` cannot be the name of a fixture; rename its folder")));
@@ -89,7 +94,7 @@ pub(crate) fn pairs(
                 )));
             }
         }
-        let scenario = with_file(scenario);
+        let scenario = with_file(scenario, shared.into_opened());
         Ok(on.into_iter().map(|fixture| Pair::new(scenario.clone(), fixture)).collect())
     };
 
@@ -98,7 +103,9 @@ pub(crate) fn pairs(
         pairs.extend(read?);
     }
     omissions::refuse_ignored_fixtures(&pairs, &ignored, places)?;
-    omissions::refuse_misnamed(scenarios, fixtures, places, |file| shared.has_opened(file))?;
+
+    let named = named_files(&pairs);
+    omissions::refuse_misnamed(scenarios, fixtures, places, |file| named.contains_key(file))?;
     let folder = places.shown(&places.scenarios);
     if pairs.is_empty() {
         return Err(Error::Invalid(format!("there are no scenarios in {folder}; add a NAME.toml or NAME.t there")));
@@ -109,14 +116,22 @@ pub(crate) fn pairs(
     let mut recipes = BTreeMap::new();
     for name in pairs.iter().filter_map(|pair| pair.fixture.clone()).collect::<BTreeSet<_>>() {
         let Some(entry) = fixtures.get(format!("{name}.toml")) else { continue };
-        let shown = places.shown(&fixtures.root().join(&entry.path));
-        let document = Document::new(shown, entry.size, || Ok(fixtures.read(entry)?))?;
-        recipes.insert(name.clone(), Arc::new(scenario::read_recipe(name, &document, project, shared)?));
+        let (path, shared) = (fixtures.root().join(&entry.path), Shared::new(frozen, places));
+        let document = Document::new(places.shown(&path), entry.size, || Ok(fixtures.read(entry)?))?;
+        let recipe = scenario::read_recipe(name.clone(), &document, project, &shared)?;
+        let origin = ScenarioFiles { path, digest: entry.digest, named: shared.into_opened() };
+        recipes.insert(name, Arc::new(Scenario { origin, ..recipe }));
     }
     pairs.iter_mut().for_each(|pair| pair.recipe = pair.fixture.as_ref().and_then(|name| recipes.get(name)).cloned());
     pairs.sort_by(|a, b| a.id.cmp(&b.id));
 
     Ok(pairs)
+}
+
+/// The included steps and the simulators of all pairs.
+pub(crate) fn named_files(pairs: &[Pair]) -> BTreeMap<PathBuf, Digest> {
+    let definitions = pairs.iter().flat_map(Pair::definitions);
+    definitions.flat_map(|scenario| &scenario.origin.named).map(|(path, digest)| (path.clone(), *digest)).collect()
 }
 
 fn is_valid_name(name: &str) -> bool {

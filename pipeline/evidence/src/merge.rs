@@ -94,6 +94,7 @@ fn differences(whole: &RunRecord, shard: &RunRecord) -> Vec<String> {
         jobs: None,
         hosts: Vec::new(),
         built: false,
+        fresh: false,
         ..run.overrides.clone()
     };
     let others = [
@@ -124,6 +125,9 @@ fn joined(mut whole: RunRecord, shard: &RunRecord) -> Result<RunRecord, String> 
         |build: &Option<proofrun_model::BuildRecord>| build.as_ref().is_some_and(|build| build.status == Status::Fail);
     if whole.build.is_none() || has_failed(&shard.build) && !has_failed(&whole.build) {
         whole.build.clone_from(&shard.build);
+    }
+    if let Some(build) = &mut whole.build {
+        build.quick |= shard.has_quick_build();
     }
     whole.subject = whole.subject.filter(|subject| subject.digest.is_some()).or(shard.subject.clone());
     // The weakest caps are the whole's.

@@ -182,5 +182,8 @@ fn unmet(manifest: &Manifest, demands: &Demands) -> Vec<String> {
     if run.subject.as_ref().is_some_and(|subject| subject.mode != SubjectMode::Built || subject.digest.is_none()) {
         problems.push(format!("the subject was not built from commit {wanted}"));
     }
+    if run.has_quick_build() {
+        problems.push(format!("the subject comes from a quick build, which may differ from a fresh build of commit {wanted}; run again with --fresh"));
+    }
     problems
 }

@@ -5,14 +5,13 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use ignore::gitignore::GitignoreBuilder;
 use oci_spec::image::{ImageConfiguration, ImageManifest};
-use proofrun_model::{Digest, Digester, Doing, PathPattern, inside};
-use proofrun_source::{Frozen, Repository, Stamp, TarWriter, Tree};
+use proofrun_model::{Digest, Digester, Doing, inside};
+use proofrun_source::{ImageInputs, Stamp, TarWriter};
 use serde_json::json;
 
 use crate::compression::decompress;
-use crate::{Error, Image, Result, Store, Workshop, archive, oci};
+use crate::{Image, Result, Store, Workshop, archive, oci};
 
 /// What can run a Dockerfile.
 pub trait ImageBuilder {
@@ -60,11 +59,10 @@ fn rewrite_bases(text: &str, mut replace: impl FnMut(&str) -> Option<String>) ->
 pub(crate) fn image(
     workshop: &Workshop,
     path: &Path,
-    inputs: &[PathPattern],
+    inputs: &ImageInputs,
     bases: &BTreeMap<String, Image>,
 ) -> Result<Image> {
-    let (text, folder) = (read(path)?, path.parent().unwrap_or(path).canonicalize().doing("read", path)?);
-    let context = context_of(workshop, &text, &folder, inputs)?;
+    let (text, context) = (read(path)?, inputs.context()?.unwrap_or_default());
     let mut key = Digester::new("dockerfile");
     key.field(&text).field(workshop.platform).field(context.digest());
     bases.values().for_each(|base| _ = key.field(base.digest));
@@ -84,47 +82,9 @@ pub(crate) fn image(
             io::Result::Ok(tar.finish()?.into_inner()?)
         };
         let saved = scratch.path().join("saved.tar");
-        workshop.builder.build(pack().doing("pack", &folder)?, &dockerfile, &saved)?;
+        workshop.builder.build(pack().doing("pack the context of", path)?, &dockerfile, &saved)?;
         Ok((without_times(workshop.store, archive::import(workshop.store, &saved)?)?, Stamp::of([])))
     })
-}
-
-/// The Dockerfile's folder without what git or `.dockerignore` ignores, or else what `inputs` picks from it.
-fn context_of(workshop: &Workshop, text: &str, folder: &Path, inputs: &[PathPattern]) -> Result<Tree> {
-    let copies = |line: &str| {
-        let line = line.trim_start().to_uppercase();
-        (line.starts_with("COPY") || line.starts_with("ADD")) && !line.contains("--FROM")
-    };
-    let places: &[&Path] = if text.lines().any(copies) { &[folder] } else { &[] };
-    let mut tree = Frozen::new(Repository::around(folder), places, workshop.written)?.tree(folder);
-
-    let mut ignored = GitignoreBuilder::new("");
-    for line in fs::read_to_string(folder.join(".dockerignore")).unwrap_or_default().lines().map(str::trim) {
-        // Unlike git's, these patterns all start at the top.
-        let (negation, pattern) = line.strip_prefix('!').map_or(("", line), |pattern| ("!", pattern));
-        if !pattern.is_empty() && !pattern.starts_with('#') {
-            let line = format!("{negation}/{}", pattern.trim_start_matches("./").trim_start_matches('/'));
-            ignored
-                .add_line(None, &line)
-                .map_err(|error| Error::Unusable(format!("its .dockerignore is not valid: {error}")))?;
-        }
-    }
-    let ignored =
-        ignored.build().map_err(|error| Error::Unusable(format!("its .dockerignore is not valid: {error}")))?;
-    let bases: Vec<PathBuf> =
-        inputs.iter().map(|input| proofrun_model::without_dots(&workshop.project.join(input.base()))).collect();
-    let is_input = |path: &Path| {
-        inputs
-            .iter()
-            .zip(&bases)
-            .any(|(input, base)| path.strip_prefix(base).is_ok_and(|below| input.matches_below_base(below)))
-    };
-    tree.retain(|path| {
-        let is_ignored =
-            path == Path::new(".dockerignore") || ignored.matched_path_or_any_parents(path, false).is_ignore();
-        !is_ignored && (inputs.is_empty() || is_input(&folder.join(path)))
-    });
-    Ok(tree)
 }
 
 /// The same image with no dates and no history, so that a build which writes the same files gives the same digest.

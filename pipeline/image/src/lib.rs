@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use proofrun_model::{Digest, ImageSource, IoFailure};
-use proofrun_source::Stamp;
+use proofrun_source::{ImageInputs, Stamp};
 use serde::{Deserialize, Serialize};
 
 pub use client::{choose_tls_provider, client_for, is_loopback, is_missing};
@@ -83,13 +83,14 @@ impl Workshop<'_> {
     ///
     /// `pin` says which image a registry's tag stands for. `bases` holds the declared images that a Dockerfile names.
     pub fn image(&self, source: &ImageSource, pin: Option<Digest>, bases: &BTreeMap<String, Image>) -> Result<Image> {
+        let inputs = || ImageInputs::of(source, self.project, self.written);
         match source {
             ImageSource::Reference(reference) => registry::image(self, reference, pin),
-            ImageSource::Dockerfile { path, inputs } => dockerfile::image(self, path, inputs, bases),
-            ImageSource::Nix(output) => nix::image(self, output),
+            ImageSource::Dockerfile { path, .. } => dockerfile::image(self, path, &inputs()?, bases),
+            ImageSource::Nix { output, .. } => nix::image(self, output),
             ImageSource::Host { tools, paths } => host::image(self, tools, paths),
             ImageSource::Archive(path) => archive::image(self, path),
-            ImageSource::Script { command, inputs } => script::image(self, command, inputs),
+            ImageSource::Script { command, .. } => script::image(self, command, &inputs()?),
         }
     }
 

@@ -1,31 +1,22 @@
 //! The `script` source: a host command that writes an archive to `$OUT`.
 
-use proofrun_model::{Command, Digester, PathPattern};
-use proofrun_source::{Stamp, Tree};
+use std::path::Path;
+
+use proofrun_model::{Command, Digest, Digester};
+use proofrun_source::{ImageInputs, Stamp};
 
 use crate::{Error, Image, Result, Workshop, archive, on_host};
 
-pub(crate) fn image(workshop: &Workshop, command: &Command, inputs: &[PathPattern]) -> Result<Image> {
-    let words = command.words();
-    let mut key = Digester::new("script");
-    key.field(words.join("\0"));
-    for pattern in inputs {
-        let tree = Tree::matching(workshop.project, pattern)?;
-        if tree.entries().is_empty() {
-            return Err(Error::Unusable(format!("no file matches its input `{}`", pattern.as_str())));
-        }
-        key.field(tree.digest());
+pub(crate) fn image(workshop: &Workshop, command: &Command, inputs: &ImageInputs) -> Result<Image> {
+    if let Some(pattern) = inputs.unmatched_pattern() {
+        return Err(Error::Unusable(format!("no file matches its input `{}`", pattern.as_str())));
     }
-    // `./image.sh` is one thing here and another in the next project, and counts even where `inputs` forgets it.
+    // A script may pack its inputs as they are, so every bit of their modes counts.
+    let files = inputs.digest(Path::new("/"), 0o7777)?;
+    let mut key = Digester::new("script 2");
+    key.field(command.words().join("\0")).field(files.unwrap_or(Digest::ZERO));
+    // `make image` is one thing here and another in the next project.
     key.field(workshop.project.as_os_str().as_encoded_bytes());
-    for word in words.iter().flat_map(|argument| argument.split_whitespace()) {
-        if let Some(file) =
-            workshop.project.join(word).canonicalize().ok().filter(|file| file.is_file() && !word.starts_with('/'))
-        {
-            key.field(Tree::of_folder(&file)?.digest());
-        }
-    }
-
     workshop.remembered(key.finish(), || {
         let scratch = workshop.store.scratch()?;
         let argv = command.argv(&scratch.path().join("notes").to_string_lossy());

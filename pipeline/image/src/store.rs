@@ -129,6 +129,12 @@ impl Store {
         self.keep(|out| Ok(serde_json::to_writer(out, record)?), |()| self.path(key).with_extension("json"))
     }
 
+    /// Removes an entry's record, without which the entry counts for nothing.
+    pub fn forget(&self, key: &Key) -> Result<(), IoFailure> {
+        let record = self.path(key).with_extension("json");
+        remove_all(&record).doing("remove", &record)
+    }
+
     pub fn keep_file<T>(&self, key: &Key, write: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> Result<T, IoFailure> {
         self.keep(write, |_| self.path(key))
     }

@@ -80,6 +80,11 @@ pub struct NotRequired {
 }
 
 impl RunRecord {
+    /// Whether the subject comes from a quick build, so that a fresh one could differ.
+    pub fn has_quick_build(&self) -> bool {
+        self.build.as_ref().is_some_and(BuildRecord::is_quick)
+    }
+
     /// Equal inputs and results give equal digests, whatever the time, host or engine.
     pub fn evidence_digest(&self) -> Digest {
         let mut digester = Digester::new("proofrun evidence 1");
@@ -110,6 +115,9 @@ pub struct InputRecord {
 pub struct SubjectRecord {
     /// Null where no build finished.
     pub digest: Option<Digest>,
+    /// The same, were there no empty folders in it. A bundle without this field has left them out of `digest` too.
+    #[serde(default)]
+    pub files_digest: Option<Digest>,
     pub mode: SubjectMode,
     /// What it was built from. Null for a candidate.
     pub commit: Option<String>,
@@ -128,6 +136,9 @@ pub enum SubjectMode {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuildRecord {
+    /// The image that the build ran in. Null where it ran in none, as under Nix.
+    #[serde(default)]
+    pub image: Option<String>,
     pub status: Status,
     pub reason: Option<Reason>,
     pub cause: Option<String>,
@@ -137,11 +148,21 @@ pub struct BuildRecord {
     /// The subject was built on `cache` folders that an earlier build left.
     #[serde(default)]
     pub incremental: bool,
+    /// It is a quick build: incremental, or made with `[subject.quick]`.
+    #[serde(default)]
+    pub quick: bool,
     /// Whether a second build from nothing gave the same subject. Null where none was tried.
     #[serde(default)]
     pub reproducible: Option<bool>,
     pub steps: Vec<StepRecord>,
     pub receipt: Option<ReceiptFields>,
+}
+
+impl BuildRecord {
+    /// Not every bundle has the field `quick`, but each has `incremental`.
+    pub fn is_quick(&self) -> bool {
+        self.quick || self.incremental
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -18,6 +18,7 @@ pub struct Overrides {
     pub jobs: Option<usize>,
     pub update: bool,
     pub strict: bool,
+    pub fresh: bool,
     /// By name, the reference that ran instead of the declared source.
     pub images: BTreeMap<String, String>,
     pub rev: Option<String>,
@@ -45,6 +46,11 @@ pub struct Overrides {
 }
 
 impl Overrides {
+    /// The subject must come from `[subject] build`, run on no `cache` folder.
+    pub fn is_fresh(&self) -> bool {
+        self.fresh || self.starts_from_nothing()
+    }
+
     /// Nothing that an earlier run built, fetched or found out is used.
     pub fn starts_from_nothing(&self) -> bool {
         self.strict || self.reproducible || self.replay

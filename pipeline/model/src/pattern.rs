@@ -41,6 +41,11 @@ impl PathPattern {
         &self.base
     }
 
+    /// Whether an absolute path is covered, where the pattern starts at `folder`.
+    pub fn covers(&self, folder: &Path, path: &Path) -> bool {
+        path.strip_prefix(without_dots(&folder.join(&self.base))).is_ok_and(|below| self.matches_below_base(below))
+    }
+
     /// Whether a path, given relative to [`Self::base`], is covered.
     pub fn matches_below_base(&self, path: &Path) -> bool {
         let Some(rest) = &self.rest else { return true };

@@ -11,7 +11,11 @@ pub enum ImageSource {
     /// Built by the Docker engine. With no `inputs`, its context is the folder that it is in.
     Dockerfile { path: PathBuf, inputs: Vec<PathPattern> },
     /// A flake output, with its closure.
-    Nix(String),
+    Nix {
+        output: String,
+        /// The folder of the flake, if it is in the project's repository.
+        own_flake: Option<PathBuf>,
+    },
     /// Host programs by name, and further host paths.
     Host { tools: Vec<String>, paths: Vec<PathBuf> },
     /// A root file system tar, an OCI layout or `docker save` output.
@@ -23,7 +27,7 @@ pub enum ImageSource {
 impl ImageSource {
     /// Nix is told to fail rather than change `flake.lock`, so a flake of the project's own is pinned by that.
     pub fn is_pinned_by_flake(&self) -> bool {
-        matches!(self, ImageSource::Nix(output) if output.starts_with('.'))
+        matches!(self, ImageSource::Nix { own_flake: Some(_), .. })
     }
 }
 
@@ -42,6 +46,8 @@ pub struct Subject {
     pub receipt: Option<Receipt>,
     pub limits: Limits,
     pub userns: bool,
+    /// Where this is `[subject.quick]`: the subject as a fresh build makes it.
+    pub stands_in_for: Option<Box<Subject>>,
 }
 
 #[derive(Clone, Debug)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use regex::bytes::Regex;
 
-use crate::{Command, Limits, PathPattern, Shell, Step};
+use crate::{Command, Digest, Limits, PathPattern, Shell, Step};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -36,6 +36,15 @@ pub enum LeftOut {
     OtherShard,
 }
 
+/// The files that a scenario or a recipe was read from. The paths are absolute.
+#[derive(Clone, Debug, Default)]
+pub struct ScenarioFiles {
+    pub path: PathBuf,
+    pub digest: Digest,
+    /// The included steps and the simulators.
+    pub named: BTreeMap<PathBuf, Digest>,
+}
+
 /// What must be there for a scenario to mean anything.
 #[derive(Clone, Debug, Default)]
 pub struct Prerequisites {
@@ -53,6 +62,11 @@ impl Pair {
             None => scenario.name.clone(),
         };
         Pair { id, scenario, fixture, recipe: None, left_out: None, target: String::new(), host: None }
+    }
+
+    /// Its scenario, and its fixture's recipe if there is one.
+    pub fn definitions(&self) -> impl Iterator<Item = &Arc<Scenario>> {
+        std::iter::once(&self.scenario).chain(&self.recipe)
     }
 
     pub fn is_selected(&self) -> bool {
@@ -84,6 +98,8 @@ pub struct Scenario {
     pub name: String,
     /// From the root of its repository, or else from the project.
     pub file: String,
+    /// Where it was read from.
+    pub origin: ScenarioFiles,
     pub description: Option<String>,
     pub image: String,
     pub limits: Limits,

@@ -49,7 +49,7 @@ pub fn doctor(plan: Option<&Plan>, choice: EngineChoice, gate: &Gate) -> Vec<Che
                 format!("image `{name}` has to be built, and there is no Docker or Podman"),
                 "start a daemon",
             ),
-            Ok(None) if matches!(source, ImageSource::Nix(_)) => checkup::tool("nix", &[2, 8]),
+            Ok(None) if matches!(source, ImageSource::Nix { .. }) => checkup::tool("nix", &[2, 8]),
             Ok(None) => Check::ok("images", format!("image `{name}` is not in the cache; the next run gets it")),
             Err(halt) => with_cure("images", &halt.about_image(name).cause(gate), "check its source in proofrun.toml"),
         });

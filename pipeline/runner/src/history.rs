@@ -23,6 +23,11 @@ const TABLES: &str = "
         run INTEGER, pair TEXT, status TEXT NOT NULL, reason TEXT, duration_ms REAL, PRIMARY KEY (run, pair)) WITHOUT ROWID;
     CREATE TABLE latest (pair TEXT PRIMARY KEY, status TEXT NOT NULL, duration_ms REAL) WITHOUT ROWID";
 
+/// The runs whose subject came from a quick build. A file without this table has none that are known.
+const QUICK_RUNS: &str = "CREATE TABLE IF NOT EXISTS quick_runs (quick_run INTEGER PRIMARY KEY)";
+/// Each run, and whether it is among those.
+const RUNS: &str = "(SELECT *, id IN quick_runs AS quick FROM runs) AS runs";
+
 pub struct History<'a> {
     file: PathBuf,
     note: &'a dyn Fn(&str),
@@ -36,6 +41,7 @@ pub struct PastRun {
     pub commit: Option<String>,
     pub dirty: bool,
     pub strict: bool,
+    pub quick: bool,
     pub verdict: Verdict,
     pub counts: Counts,
     pub evidence_digest: String,
@@ -68,6 +74,7 @@ fn past_run(row: &Row) -> rusqlite::Result<PastRun> {
         commit: row.get("commit_name")?,
         dirty: row.get("dirty")?,
         strict: row.get("strict")?,
+        quick: row.get("quick")?,
         verdict: word(row, "verdict")?,
         counts: Counts { pass: count("pass")?, fail: count("fail")?, skip: count("skip")?, blocked: count("blocked")? },
         evidence_digest: row.get("evidence_digest")?,
@@ -84,7 +91,10 @@ impl<'a> History<'a> {
         let damaged = |aside: &std::path::Path| {
             (self.note)(&format!("the history was damaged, and starts anew; the old file is {}", aside.display()))
         };
-        Database { file: &self.file, tables: TABLES, is_durable: true }.transact(&damaged, work)
+        Database { file: &self.file, tables: TABLES, is_durable: true }.transact(&damaged, |connection| {
+            connection.execute(QUICK_RUNS, ())?;
+            work(connection)
+        })
     }
 
     fn query<T>(
@@ -101,11 +111,14 @@ impl<'a> History<'a> {
 
     /// The newest first, as in all that follow.
     pub fn runs(&self, limit: u32) -> Result<Vec<PastRun>, String> {
-        self.query("SELECT * FROM runs ORDER BY id DESC LIMIT ?", [limit], past_run)
+        self.query(&format!("SELECT * FROM {RUNS} ORDER BY id DESC LIMIT ?"), [limit], past_run)
     }
 
     pub fn results_of(&self, pair: &str, limit: u32) -> Result<Vec<PastResult>, String> {
-        let sql = "SELECT runs.*, status, reason, results.duration_ms AS own_ms FROM runs CROSS JOIN results ON run = id AND pair = ? ORDER BY id DESC LIMIT ?";
+        let sql = &format!(
+            "SELECT runs.*, status, reason, results.duration_ms AS own_ms FROM {RUNS}
+             CROSS JOIN results ON run = id AND pair = ? ORDER BY id DESC LIMIT ?"
+        );
         self.query(sql, (pair, limit), |row| {
             Ok(PastResult {
                 run: past_run(row)?,
@@ -119,7 +132,7 @@ impl<'a> History<'a> {
     /// Runs of this very commit, with its own suite, images and subject.
     pub fn of_commit(&self, commit: &str) -> Result<Vec<PastRun>, String> {
         self.query(
-            "SELECT * FROM runs WHERE commit_name = ? AND NOT dirty AND as_declared ORDER BY id DESC",
+            &format!("SELECT * FROM {RUNS} WHERE commit_name = ? AND NOT dirty AND as_declared ORDER BY id DESC"),
             [commit],
             past_run,
         )
@@ -127,7 +140,7 @@ impl<'a> History<'a> {
 
     /// The same for files that no commit holds.
     pub fn of_files(&self, source: Digest, suite: Digest) -> Result<Vec<PastRun>, String> {
-        let sql = "SELECT * FROM runs WHERE source = ? AND suite = ? AND as_declared ORDER BY id DESC";
+        let sql = &format!("SELECT * FROM {RUNS} WHERE source = ? AND suite = ? AND as_declared ORDER BY id DESC");
         self.query(sql, [&*source.to_string(), &*suite.to_string()], past_run)
     }
 
@@ -161,7 +174,7 @@ impl<'a> History<'a> {
                     verdict.to_string(), pass, fail, skip, blocked, evidence_digest.to_string()
                 ],
             )?;
-            let id = connection.last_insert_rowid();
+            let id = connection.last_insert_rowid(); if run.has_quick_build() { connection.execute("INSERT OR IGNORE INTO quick_runs VALUES (?)", [id])?; }
             let mut result = connection.prepare("INSERT INTO results VALUES (?, ?, ?, ?, ?)")?;
             let mut latest = connection.prepare(
                 "INSERT INTO latest VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET status = ?2, duration_ms = coalesce(?3, duration_ms)",

@@ -96,8 +96,7 @@ impl Resolver<'_> {
         let workshop = Workshop {
             store: self.store,
             project: &self.places.project,
-            // A new pin or snapshot must not change the image that it is about.
-            written: &[&self.places.written()[..], &[self.places.lock_file(), self.places.snapshots.clone()]].concat(),
+            written: &self.places.never_in_images(),
             platform: &self.platform,
             builder: &DockerBuilder { store: self.store, interrupted: self.interrupted },
             announce: self.emit.map(|_| &announce as _),

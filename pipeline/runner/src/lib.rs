@@ -10,6 +10,7 @@ mod doctor;
 mod environment;
 mod execute;
 mod export;
+mod fingerprint;
 mod halt;
 mod history;
 mod host_lock;
@@ -44,6 +45,7 @@ use proofrun_scan::Gate;
 pub use self::checkup::{Check, Level};
 use self::context::Context;
 pub use self::doctor::doctor;
+pub use self::fingerprint::InputsFingerprint;
 use self::halt::Halt;
 pub use self::history::{History, PastResult, PastRun};
 pub use self::lock::{Pinned, lock};
@@ -140,7 +142,13 @@ impl Run {
             },
             suite: plan.suite.clone(),
             project: plan.folder_in_repository(),
-            subject: mode.map(|mode| SubjectRecord { digest: None, mode, commit: None, files: Vec::new() }),
+            subject: mode.map(|mode| SubjectRecord {
+                digest: None,
+                files_digest: None,
+                mode,
+                commit: None,
+                files: Vec::new(),
+            }),
             overrides: self.recorded_overrides(),
             pull_request: plan.pull_request.clone().filter(|_| matches!(plan.origin, Origin::WorkingTree)),
             not_required: plan.not_required.clone(),

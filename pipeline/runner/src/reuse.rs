@@ -8,10 +8,11 @@ use proofrun_config::Plan;
 use proofrun_evidence::Shelf;
 use proofrun_image::{Key, Store};
 use proofrun_model::{Artifact, Digest, Digester, EngineRecord, Event, Manifest, Pair, PairEntry, PairSummary, Status};
-use proofrun_source::{Stamp, Tree, in_parallel};
+use proofrun_source::in_parallel;
 use rusqlite::{Connection, OptionalExtension};
 
 use crate::database::Database;
+use crate::fingerprint::{ImageFingerprint, PairFingerprints};
 use crate::pair::Outcome;
 use crate::stages::Inputs;
 use crate::{Context, Result};
@@ -23,7 +24,7 @@ const BATCH: usize = 100;
 const TABLES: &str =
     "CREATE TABLE passed (pair TEXT PRIMARY KEY, inputs TEXT NOT NULL, digest TEXT NOT NULL, files BLOB NOT NULL)";
 
-/// By id, the digest of the inputs of each pair that ran here and could be reused.
+/// By id, the fingerprint of each pair that ran here and could be reused.
 #[derive(Default)]
 pub(crate) struct Reusable(Mutex<HashMap<String, Digest>>);
 
@@ -50,7 +51,7 @@ impl Reusable {
             return Ok((Vec::new(), pairs.into()));
         }
         let mut digests = self.0.lock().expect("hashing does not panic");
-        *digests = digests_of_inputs(context, engine, pairs, inputs);
+        *digests = fingerprints_of(context, engine, pairs, inputs);
         if !asked.reuse {
             return Ok((Vec::new(), pairs.into()));
         }
@@ -111,46 +112,21 @@ impl Reusable {
     }
 }
 
-fn digests_of_inputs(
+/// A live pair depends on the world outside, so it has none.
+fn fingerprints_of(
     context: &Context,
     engine: &EngineRecord,
     pairs: &[&Pair],
     inputs: &Inputs,
 ) -> HashMap<String, Digest> {
-    let plan = context.plan;
-    let mut shared = Digester::new("proofrun pair 1");
-    shared
-        .field(Stamp::of(std::env::current_exe()).digest())
-        .field(engine.to_string())
-        .field(plan.suite_trees[0].digest());
-    shared.field(inputs.subject.as_ref().map_or(Digest::ZERO, |subject| subject.digest));
-    let (shared, source) = (shared.finish(), std::sync::LazyLock::new(|| plan.working_tree.tree.digest()));
-    // The debug form has every field, with includes and stubs resolved.
-    let (mut scenarios, mut fixtures) = (HashMap::new(), HashMap::new());
-    let mut digests = HashMap::new();
+    let mut fingerprints = PairFingerprints::new(context.plan, inputs.subject.as_ref(), inputs.commit.as_deref());
+    let (engine, mut by_id) = (engine.to_string(), HashMap::new());
     for pair in pairs.iter().filter(|pair| pair.scenario.live.is_none()) {
-        let (scenario, Ok(image)) = (&pair.scenario, &inputs.images[&pair.scenario.image]) else { continue };
-        let mut digest = Digester::new("inputs");
-        digest.field(shared).field(&pair.id).field(image.digest);
-        digest.field(
-            *scenarios.entry(std::sync::Arc::as_ptr(scenario)).or_insert_with(|| Digest::of(format!("{scenario:?}"))),
-        );
-        digest.field(*fixtures.entry(&pair.fixture).or_insert_with(|| {
-            let tree = pair.fixture.as_ref().map(|name| Tree::digest_of(plan.fixtures.below(name.as_ref())));
-            Digest::of(format!("{tree:?} {:?}", pair.recipe))
-        }));
-        digest.field(plan.snapshots.get(pair.snapshot_file()).map_or(Digest::ZERO, |file| file.digest));
-        digest.field(if scenario.cram.is_some() { *source } else { Digest::ZERO });
-        let has_receipt = pair
-            .recipe
-            .iter()
-            .chain([scenario])
-            .flat_map(|scenario| &scenario.steps)
-            .any(|step| step.receipt.is_some());
-        digest.field(inputs.commit.as_deref().filter(|_| has_receipt).unwrap_or_default());
-        digests.insert(pair.id.clone(), digest.finish());
+        if let Ok(image) = &inputs.images[&pair.scenario.image] {
+            by_id.insert(pair.id.clone(), fingerprints.of_pair(pair, ImageFingerprint::of(image), &engine).into());
+        }
     }
-    digests
+    by_id
 }
 
 fn sealed(inputs: Digest, files: &[u8]) -> String {

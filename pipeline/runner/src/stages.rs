@@ -10,6 +10,7 @@ use proofrun_model::{
 use proofrun_sandbox::Engine;
 
 use crate::build::Built;
+use crate::fingerprint::{ImageFingerprint, PairFingerprints};
 use crate::halt::INTERRUPTED;
 use crate::images::{Resolved, Resolver};
 use crate::pair::{self, Fixtures, Outcome, prerequisites};
@@ -75,7 +76,9 @@ pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<()> {
         }
         Err(cause) => outcomes.extend(here.iter().chain(&elsewhere).map(|pair| blocked(context, pair, &cause))),
         Ok(ref inputs) if let Some((built, file)) = inputs.subject.as_ref().zip(plan.build_to.as_ref()) => {
-            context.needed(build::handed::write(context, built, record, file))?.map_err(crate::Error::Refused)?;
+            context
+                .needed(build::handed::write(context, built, record, &resolver, file))?
+                .map_err(crate::Error::Refused)?;
             context.note(&format!("wrote {}; give it to `run --built`", file.display()));
         }
         Ok(ref inputs) => std::thread::scope(|scope| {
@@ -184,14 +187,16 @@ fn gather(
         }
         Ok::<_, Halt>(resolved.image)
     };
-    let builder = for_build.map(&mut image).transpose()?;
-    let subject = build::subject(context, engine.zip(builder.as_ref()), source, record)?;
+    let subject = build::subject(context, engine, &mut image, source, record)?;
     let mut images = BTreeMap::new();
     for name in for_pairs {
         let fitted = image(name).and_then(|image| {
             subject.as_ref().map_or(Ok(image.clone()), |subject| subject.image(&context.store, &image))
         });
         images.insert(name.into(), context.needed(fitted)?);
+    }
+    if let Some(maker) = subject.as_ref().and_then(|subject| subject.maker.as_ref()) {
+        maker.check(context, resolver)?;
     }
     let commit = plan.handover.as_ref().map_or(&source.commit, |handover| &handover.commit).clone();
     Ok(Inputs { subject, images, commit, fixtures })
@@ -210,11 +215,12 @@ fn run_here(
     let time_of = |pair: &Pair| context.latest.get(&pair.id).and_then(|latest| latest.duration_ms).unwrap_or(f64::MAX);
     pairs.sort_by_cached_key(|pair| std::cmp::Reverse((time_of(pair) / NOTICEABLE_MS) as u64));
     let images = ReadyImages::prepare(context, engine, &pairs, inputs)?;
+    let mut fingerprints = PairFingerprints::new(context.plan, inputs.subject.as_ref(), inputs.commit.as_deref());
     for (pair, recipe) in pairs.iter().filter_map(|pair| Some((pair, pair.recipe.as_ref()?))) {
         if inputs.fixtures.made(pair).is_none() {
-            let subject = inputs.subject.as_ref().map(|subject| subject.digest);
             let made = images.for_recipe(pair).map_err(|cause| Halt::Blocked(cause.clone())).and_then(|ready| {
-                pair::recipes::make(context, pair, recipe, (ready, subject), &inputs.fixtures, &mut record.scan)
+                let fingerprint = fingerprints.of_fixture(pair, ImageFingerprint::of(&ready.image));
+                pair::recipes::make(context, pair, recipe, (ready, fingerprint), &inputs.fixtures, &mut record.scan)
             });
             inputs.fixtures.keep_made(pair, context.needed(made)?);
         }

@@ -62,7 +62,7 @@ impl Repository {
     }
 
     /// Whether the repository ignores the file. The user's global ignore file has no say.
-    pub(crate) fn ignores(&self, path: &Path) -> Result<bool> {
+    pub fn ignores(&self, path: &Path) -> Result<bool> {
         let words = ["-c", "core.excludesFile=/dev/null", "check-ignore", "--"].map(OsStr::new);
         Ok(self.answer(&[&words[..], &[path.as_os_str()]].concat())?.is_some())
     }

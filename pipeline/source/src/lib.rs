@@ -5,6 +5,7 @@ mod freeze;
 mod git;
 mod hashing;
 mod history;
+mod image_inputs;
 mod listing;
 mod parallel;
 mod stamp;
@@ -19,6 +20,7 @@ use proofrun_model::{IoFailure, format_size};
 
 pub use freeze::Frozen;
 pub use git::Repository;
+pub use image_inputs::ImageInputs;
 pub use parallel::in_parallel;
 pub use stamp::Stamp;
 pub use strays::is_stray;
@@ -39,6 +41,8 @@ pub enum Error {
     Changed(PathBuf),
     #[error("{} is larger than {}, the limit for an input file; move it, or have git ignore it", .0.display(), format_size(MAX_FILE_SIZE))]
     TooLarge(PathBuf),
+    #[error("its .dockerignore is not valid: {0}")]
+    DockerIgnore(ignore::Error),
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

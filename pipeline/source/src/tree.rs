@@ -1,10 +1,11 @@
 //! A frozen folder. Its files are hashed once, and any later read that gives other bytes is an error.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Digest, Digester, Digesting, Doing, PathPattern};
+use proofrun_model::{Digest, Digester, Digesting, Doing};
 
 use crate::{Error, Result, TarWriter, Tee, hashing, listing};
 
@@ -13,6 +14,16 @@ pub enum Kind {
     File,
     Executable,
     Link,
+    /// One with nothing in it. Any other folder is implied by its entries.
+    Folder,
+}
+
+impl Entry {
+    /// Covers what the entry is, but not what a file holds: its path, its mode and a link's target.
+    pub fn shape(&self) -> Digest {
+        let digest = if self.kind == Kind::Link { self.digest } else { Digest::ZERO };
+        Tree::digest_of([&Entry { digest, path: self.path.clone(), ..*self }])
+    }
 }
 
 impl Kind {
@@ -21,6 +32,7 @@ impl Kind {
             Kind::File => "100644",
             Kind::Executable => "100755",
             Kind::Link => "120000",
+            Kind::Folder => "040000",
         }
     }
 }
@@ -34,7 +46,7 @@ pub struct Entry {
     pub digest: Digest,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Tree {
     root: PathBuf,
     /// In order of path, relative to the root.
@@ -46,22 +58,21 @@ impl Tree {
         Tree { root, entries }
     }
 
-    /// Every file and link in a folder, whatever git thinks of it.
+    /// Every file, link and empty folder in a folder, whatever git thinks of it.
     pub fn of_folder(root: &Path) -> Result<Tree> {
-        Tree::of_paths(root, listing::everything(root)?)
-    }
-
-    /// The files that `pattern` covers, relative to the pattern's base, whatever git thinks of them.
-    pub fn matching(folder: &Path, pattern: &PathPattern) -> Result<Tree> {
-        let root = folder.join(pattern.base());
-        let root = root.canonicalize().doing("read", &root)?;
-        let mut paths = listing::everything(&root)?;
-        paths.retain(|path| path.strip_prefix(&root).is_ok_and(|below| pattern.matches_below_base(below)));
-        Tree::of_paths(&root, paths)
-    }
-
-    fn of_paths(root: &Path, paths: Vec<PathBuf>) -> Result<Tree> {
-        let entries = hashing::hash_files(paths, None)?.into_iter().map(|hashed| hashed.entry).collect();
+        let paths = listing::everything(root)?;
+        let (folders, files): (Vec<PathBuf>, Vec<PathBuf>) =
+            paths.into_iter().partition(|path| path.symlink_metadata().is_ok_and(|found| found.is_dir()));
+        let mut entries: Vec<Entry> =
+            hashing::hash_files(files, None)?.into_iter().map(|hashed| hashed.entry).collect();
+        let parents: HashSet<&Path> =
+            entries.iter().map(|entry| &entry.path).chain(&folders).filter_map(|path| path.parent()).collect();
+        let empty = folders.iter().filter(|folder| *folder != root && !parents.contains(folder.as_path()));
+        let empty: Vec<Entry> = empty
+            .map(|path| Entry { path: path.clone(), kind: Kind::Folder, size: 0, digest: Digest::of("") })
+            .collect();
+        entries.extend(empty);
+        entries.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(Tree::new(PathBuf::new(), entries).subtree(root))
     }
 
@@ -93,9 +104,14 @@ impl Tree {
         Tree::new(self.root.join(folder), self.below(folder).iter().filter_map(rebase).collect())
     }
 
-    /// Covers each path, mode, content and link target, and nothing else.
+    /// Covers each path, mode, content, link target and empty folder, and nothing else.
     pub fn digest(&self) -> Digest {
         Tree::digest_of(&self.entries)
+    }
+
+    /// Its entries, less the empty folders.
+    pub fn files(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().filter(|entry| entry.kind != Kind::Folder)
     }
 
     pub fn digest_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Digest {
@@ -110,7 +126,8 @@ impl Tree {
         let path = self.location(entry);
         let bytes = match entry.kind {
             Kind::Link => fs::read_link(&path).map(|target| target.into_os_string().into_encoded_bytes()),
-            _ => fs::read(&path),
+            Kind::Folder => Ok(Vec::new()),
+            Kind::File | Kind::Executable => fs::read(&path),
         };
         let bytes = bytes.doing("read", &path)?;
         if Digest::of(&bytes) == entry.digest { Ok(bytes) } else { Err(Error::Changed(path)) }
@@ -125,6 +142,10 @@ impl Tree {
     ) -> io::Result<()> {
         for entry in &self.entries {
             let (from, to) = (self.location(entry), folder.iter().chain(&entry.path).collect::<PathBuf>());
+            if entry.kind == Kind::Folder {
+                archive.folder(&to)?;
+                continue;
+            }
             to.parent().map_or(Ok(()), |parent| archive.folder(parent))?;
             let folder_time = std::mem::replace(&mut archive.mtime, mtime(entry));
             let digest = if entry.kind == Kind::Link {

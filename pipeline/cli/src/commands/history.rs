@@ -34,11 +34,12 @@ pub fn history(
             let runs = history.runs(limit).map_err(unreadable)?;
             let line = |run: &PastRun| {
                 format!(
-                    "{}  {:8}  {} in {}",
+                    "{}  {:8}  {} in {}{}",
                     heading(run),
                     run.verdict.to_string(),
                     run.counts,
-                    format_duration(run.duration_ms)
+                    format_duration(run.duration_ms),
+                    if run.quick { ", on a quick build" } else { "" }
                 )
             };
             (json!({ "runs": runs }), runs.iter().map(line).collect())
@@ -75,7 +76,13 @@ struct Standing {
 
 impl Standing {
     fn of(history: &History, runs: Result<Vec<PastRun>, String>) -> Result<Standing, Failure> {
-        let mut runs = runs.map_err(unreadable)?.into_iter().filter(|run| run.verdict != Verdict::Unproven);
+        let mut runs = runs.map_err(unreadable)?;
+        runs.retain(|run| run.verdict != Verdict::Unproven);
+        // A quick build that passes cannot overrule a fresh one.
+        if runs.iter().any(|run| !run.quick) {
+            runs.retain(|run| !run.quick || run.verdict == Verdict::Failed);
+        }
+        let mut runs = runs.into_iter();
         let decisive = runs.next();
         let failed: Vec<PastRun> = runs.filter(|run| run.verdict == Verdict::Failed).collect();
         let is_proven = decisive.as_ref().is_some_and(|run| run.verdict == Verdict::Proven);
@@ -95,7 +102,11 @@ impl Standing {
             format!(
                 "run {}{} at {} had {}",
                 run.number,
-                if run.strict { ", which was strict," } else { "" },
+                match (run.strict, run.quick) {
+                    (true, _) => ", which was strict,",
+                    (_, true) => ", on a quick build,",
+                    _ => "",
+                },
                 run.started_at,
                 run.counts
             )

@@ -72,7 +72,14 @@ pub fn replay(
         return Ok(Exit::Interrupted);
     }
 
-    let now = verify(&out, &whole)?.manifest;
+    let mut now = verify(&out, &whole)?.manifest;
+    // A bundle with no `files_digest` says nothing of its subject's empty folders, so they cannot count against it.
+    if let Some((subject, replayed)) = was.run.subject.as_ref().zip(now.run.subject.as_mut())
+        && subject.files_digest.is_none()
+    {
+        replayed.digest = replayed.files_digest;
+        now.evidence_digest = now.run.evidence_digest();
+    }
     let gate = gate_near(start.as_deref());
     let terminal = Terminal::new(&gate);
     if now.evidence_digest == was.evidence_digest && now.verdict == was.verdict {
@@ -86,6 +93,9 @@ pub fn replay(
     let lines = [differing_inputs(&was.run, &now.run, Absent::Differs), differing_pairs(&was.run, &now.run)].concat();
     let heading = if is_open { "not found out: some of it could not run here" } else { "not the same" };
     terminal.line(&format!("\n{heading}. The verdict was `{}`, and is `{}`", was.verdict, now.verdict));
+    if was.run.has_quick_build() {
+        terminal.line("  the proof is of a quick build, and a replay makes a fresh one; prove with --fresh");
+    }
     lines.iter().take(MAX_LISTED).for_each(|line| terminal.line(&format!("  {line}")));
     lines.get(MAX_LISTED).inspect(|_| terminal.line(&format!("  and {} more", lines.len() - MAX_LISTED)));
     Ok(if is_open { Exit::Blocked } else { Exit::Failed })

@@ -65,9 +65,16 @@ pub fn compare(
 
 pub fn build(
     start: Option<PathBuf>,
-    arguments::Build { to, engine, strict, reproducible }: arguments::Build,
+    arguments::Build { to, engine, images, strict, reproducible }: arguments::Build,
 ) -> Result<Exit, Failure> {
-    let overrides = Overrides { engine, strict, reproducible, ..Overrides::default() };
+    let overrides = Overrides {
+        engine,
+        images: images.into_iter().collect(),
+        fresh: true,
+        strict,
+        reproducible,
+        ..Overrides::default()
+    };
     execute(Request { start, build_to: Some(to), overrides, ..Request::default() }, false)
 }
 
@@ -81,6 +88,7 @@ fn with_common(request: Request, common: arguments::Common) -> (Request, bool) {
         engine: common.workers.engine,
         jobs: common.workers.jobs.map(usize::from),
         strict: common.strict,
+        fresh: common.fresh,
         images: common.images.into_iter().collect(),
         rev: common.rev,
         changed_since: common.changed_since,
@@ -127,6 +135,7 @@ pub(super) fn command_to_repeat(Request { start, candidate, overrides, .. }: &Re
     ]
     .concat();
     words.extend(flag("--engine", engine));
+    words.extend((overrides.is_fresh() || overrides.built).then(|| "--fresh".into()));
     words.extend(overrides.live.as_ref().map(|_| "--live".into()));
     words.extend(
         overrides.images.iter().flat_map(|(name, reference)| flag("--image", Some(format!("{name}={reference}")))),

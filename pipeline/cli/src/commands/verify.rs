@@ -69,11 +69,12 @@ fn described(manifest: &Manifest) -> String {
     };
     let suite = manifest.run.suite.commit.as_ref().filter(|suite| Some(*suite) != manifest.run.source.commit.as_ref());
     format!(
-        "verified {} match the manifest\nverdict  {}: {}\nsource   {source}{}\ndigest   {}",
+        "verified {} match the manifest\nverdict  {}: {}\nsource   {source}{}{}\ndigest   {}",
         counted(manifest.artifacts.len(), "file"),
         manifest.verdict,
         manifest.counts,
         suite.map(|suite| format!("\nsuite    commit {suite}")).unwrap_or_default(),
+        if manifest.run.has_quick_build() { "\nbuild    quick, so a fresh build may differ" } else { "" },
         manifest.evidence_digest,
     )
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use proofrun_config::{Plan, Request};
 use proofrun_model::Exit;
+use proofrun_runner::InputsFingerprint;
 use proofrun_source::Stamp;
 
 use super::run::{catch_interrupts, command_to_repeat, execute_plan};
@@ -18,7 +19,7 @@ const TICK: Duration = Duration::from_millis(100);
 /// A file in a folder that held no input, or a commit, changes nothing that is watched. So the plan is also made anew this often.
 const REPLAN: Duration = Duration::from_secs(2);
 
-/// File times only say when to look. Whether to run is decided by the inputs' digests.
+/// File times only say when to look. Whether to run is decided by the inputs' fingerprint.
 pub(super) fn watch(request: Request, json: bool) -> Result<Exit, Failure> {
     let (interrupt, mut watched, mut last) = (catch_interrupts()?, BTreeSet::new(), None);
     while !interrupt.load(Ordering::Relaxed) && !has_lost_reader() {
@@ -35,11 +36,14 @@ pub(super) fn watch(request: Request, json: bool) -> Result<Exit, Failure> {
             );
             return Err(Failure::new(Exit::Usage, problem));
         }
-        let state = plan
-            .as_ref()
-            .map(|plan| (plan.working_tree.tree.digest(), plan.suite.digest, plan.suite.commit.clone()))
-            .map_err(ToString::to_string);
-        let paths = plan.as_ref().map(Plan::input_paths).ok().filter(|paths| *paths != watched);
+        let (state, paths) = match &plan {
+            Ok(plan) => {
+                let (fingerprint, others) = InputsFingerprint::of(plan);
+                let paths: BTreeSet<PathBuf> = plan.input_paths().into_iter().chain(others).collect();
+                (Ok(fingerprint), Some(paths).filter(|paths| *paths != watched))
+            }
+            Err(error) => (Err(error.to_string()), None),
+        };
         if last.replace(state.clone()) != Some(state) {
             let ran = plan
                 .map_err(Failure::from)

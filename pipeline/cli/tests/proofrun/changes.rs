@@ -63,3 +63,31 @@ fn a_doubt_is_never_taken_for_no_change() {
         .exits(2)
         .says("no file of the source matches `scr/**`");
 }
+
+#[test]
+fn whatever_an_image_is_made_from_requires_the_proof() {
+    for (image, input, other) in [
+        ("tools = ['./bin/helper']", "bin/helper", "bin/other"),
+        ("tools = ['./linked/helper']", "bin/helper", "bin/other"),
+        ("paths = ['images']", "images/tool.conf", "bin/other"),
+        ("paths = ['images']", "bin/helper", "bin/other"),
+        ("dockerfile = 'images/Dockerfile'", "images/tool.conf", "images/ignored"),
+        ("dockerfile = 'images/Dockerfile'", "images/.dockerignore", "bin/other"),
+        ("archive = 'images/link'", "bin/helper", "bin/other"),
+        ("script = 'sh \"./bin/helper\"'", "bin/helper", "bin/other"),
+        ("script = 'true'\ninputs = ['linked/h*']", "bin/helper", "bin/other"),
+        ("nix = './images#tools'", "images/tool.conf", "images/README.md"),
+    ] {
+        let project = Project::with(&Lane::native(), &step("true", ""));
+        project.write("proofrun.toml", format!("[image.main]\ntools = ['git']\n[image.other]\n{image}\n[run]\nimage = 'main'\n[changes]\nrequire = ['src']\nignore = ['*.md']\n"));
+        project.write("src/main", "").write("bin/helper", "").write("images/flake.nix", "").link("linked", "bin");
+        project.write("images/Dockerfile", "FROM scratch\nCOPY . /\n").write("images/.dockerignore", "ignored\n");
+        project.link("images/link", "../bin/helper").commit();
+        project.write(other, "changed").run(&["--changed-since", "HEAD"]).exits(0).says("not required");
+        project
+            .write(input, "ignored\nchanged")
+            .run(&["--changed-since", "HEAD"])
+            .proves()
+            .says(&format!("{input} has changed"));
+    }
+}

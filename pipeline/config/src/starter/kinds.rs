@@ -94,6 +94,12 @@ fn cargo(files: &Files) -> Option<Recipe> {
         .then(|| "export RUSTUP_TOOLCHAIN=$(ls \"$RUSTUP_HOME/toolchains\" 2>/dev/null) # the image's own".to_owned());
     let with_toolchain = |command: String| toolchain.iter().cloned().chain([command]).collect();
     let locked = if files.has("Cargo.lock") { " --locked" } else { "" };
+    let install = |profile: &str| {
+        with_toolchain(format!(
+            "cargo install{profile} --offline --locked --no-track --path {} --root $PREFIX --target-dir target",
+            as_argument(&folder)
+        ))
+    };
     Some(Recipe {
         kind: "Cargo",
         image_name: "rust",
@@ -101,10 +107,8 @@ fn cargo(files: &Files) -> Option<Recipe> {
         env: &[("CARGO_HOME", "/deps/cargo")],
         fetch: with_toolchain(format!("cargo fetch{locked}")),
         fetch_inputs: files.present(&["Cargo.lock"]),
-        build: with_toolchain(format!(
-            "cargo install --offline --locked --no-track --path {} --root $PREFIX --target-dir target",
-            as_argument(&folder)
-        )),
+        build: install(""),
+        quick_build: install(" --debug"),
         cache: Some("target"),
         program: Some(program),
         ..Recipe::default()
@@ -144,6 +148,7 @@ fn go(files: &Files) -> Option<Recipe> {
             as_argument(folder)
         )],
         cache: Some(".go-cache"),
+        quick_build: Vec::new(),
         usage_exit: 1,
         suite: None,
         program: Some(program.into()),

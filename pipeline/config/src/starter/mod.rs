@@ -28,6 +28,8 @@ struct Recipe {
     fetch_inputs: Vec<String>,
     build: Vec<String>,
     cache: Option<&'static str>,
+    /// What a quick build runs in place of `build`, if there is something faster.
+    quick_build: Vec<String>,
     /// What it installs, where that can be told without building.
     program: Option<String>,
     /// Such programs often end their usage with a code up to this one, which a crash does not give.
@@ -96,6 +98,12 @@ impl Recipe {
                 script(&self.build)
             )),
             self.cache.map(|folder| format!("cache = [{}]", quoted(folder))),
+            (!self.quick_build.is_empty()).then(|| {
+                format!(
+                    "\n# A plain `run` builds this way, and `run --fresh` as above.\n[subject.quick]\nbuild = {}",
+                    script(&self.quick_build)
+                )
+            }),
             self.suite.map(|suite| {
                 ["scenarios", "fixtures", "snapshots"]
                     .iter()

@@ -10,6 +10,9 @@ use super::Story;
 const MAX_CAUSES: usize = 10;
 const MAX_NAMED: usize = 5;
 
+pub(super) const QUICK_BUILD: &str =
+    "The subject comes from a quick build, so a fresh one may differ. Run with --fresh to prove the commit.";
+
 pub(super) struct Binding {
     pub label: String,
     /// A commit or a digest.
@@ -88,6 +91,7 @@ impl Story<'_> {
             run.engine.iter().chain(run.hosts.values().filter_map(|host| Some(&host.facts.as_ref()?.engine)));
         let reused = run.pairs.iter().filter(|pair| pair.reused).count();
         let weaknesses = [
+            (run.has_quick_build(), QUICK_BUILD.into()),
             (
                 reused > 0,
                 format!(
@@ -127,6 +131,9 @@ pub(super) fn bindings(run: &RunRecord) -> Vec<Binding> {
         (None, _) => binding("subject", None, "not built"),
         (digest, SubjectMode::Built) if is_reproduced => {
             binding("subject", named(digest), "built twice, with the same bytes")
+        }
+        (digest, SubjectMode::Built) if run.has_quick_build() => {
+            binding("subject", named(digest), "a quick build of the source")
         }
         (digest, SubjectMode::Built) => binding("subject", named(digest), "built from the source"),
         (digest, SubjectMode::Candidate) => binding("subject", named(digest), "a candidate, bound to no commit"),

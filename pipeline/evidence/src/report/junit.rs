@@ -6,12 +6,16 @@ use proofrun_model::text::{one_line, printable};
 use proofrun_model::{Finding, Reason, Status, StepRecord};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
+use super::facts::QUICK_BUILD;
 use super::{Story, explain};
 
 pub(crate) fn junit(story: &Story) -> String {
     let run = story.run;
     let time = |milliseconds: f64| Duration::from_secs_f64(milliseconds / 1000.0);
     let mut suite = TestSuite::new("proofrun");
+    if run.has_quick_build() {
+        suite.add_property(("build", "quick")).set_system_out(QUICK_BUILD);
+    }
     if let Some(build) = run.build.as_ref().filter(|build| build.status != Status::Pass) {
         suite.add_test_case(TestCase::new(
             "(build)",

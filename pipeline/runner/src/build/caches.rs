@@ -2,8 +2,10 @@
 //!
 //! Build tools compare times, not content. So a source file keeps its time for as long as its content is the same as
 //! in the last build, and otherwise gets one that is later than anything in the cache.
+//!
+//! No time can say that a file is gone, or that a link leads elsewhere. After such a change the folders are not used.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::time::{Duration, SystemTime};
 
@@ -16,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::Build;
 use super::fetch::Fetched;
 use super::source::Sources;
+use crate::fingerprint::{ImageFingerprint, MethodFingerprint};
 use crate::{Context, Halt, stash};
 
 /// In seconds. A cache with files from further in the future is not used.
@@ -27,6 +30,8 @@ struct Ledger {
     /// No cached file is later. A daemon may round times up, or have a clock of its own.
     newest: u64,
     times: Times,
+    /// The shape of each file that the build was given.
+    shapes: HashSet<Digest>,
 }
 
 /// By the digest of a file's path, mode and content together, or of what `fetch` left.
@@ -39,7 +44,19 @@ pub(super) struct Caches<'a> {
     epoch: u64,
     key: Key,
     times: Times,
+    /// Those of `times` that the last build had too.
+    settled: Times,
+    shapes: HashSet<Digest>,
+    may_restore: bool,
     _turn: Option<File>,
+}
+
+/// Each project has folders of its own for each way of building.
+pub(super) fn key_of(build: &Build) -> Key {
+    let mut key = Digester::new("cache");
+    key.field(MethodFingerprint::of_build(build.subject, ImageFingerprint::of(&build.image), build.source));
+    key.field(build.context.plan.places.project.as_os_str().as_encoded_bytes());
+    Key::new("caches", key.field([u8::from(build.source.commit.is_some())]).finish())
 }
 
 fn now() -> u64 {
@@ -49,24 +66,23 @@ fn now() -> u64 {
 impl<'a> Caches<'a> {
     pub fn open(build: &Build<'a>) -> Result<Caches<'a>, Halt> {
         let context = build.context;
-        let folders: Vec<String> = build
-            .subject
-            .cache
-            .iter()
-            .filter(|_| build.may_reuse())
-            .map(|folder| inside::join(&build.cwd(), folder))
-            .collect();
-        let mut key = build.key("cache", Some(&build.subject.build));
-        key.field(context.plan.places.project.as_os_str().as_encoded_bytes()).field(folders.join("\0"));
-        let key = Key::new("caches", key.finish());
+        // A fresh build leaves its folders for the next quick one, unless that builds in another way.
+        let is_of_use =
+            build.may_reuse() && !context.is_base() && (build.may_use_cache || !context.plan.has_quick_table);
+        let cache = if is_of_use { &build.subject.cache[..] } else { &[] };
+        let folders: Vec<String> = cache.iter().map(|folder| inside::join(&build.cwd(), folder)).collect();
+        let key = key_of(build);
         let turn = (!folders.is_empty()).then(|| context.store.lock(&key)).transpose()?;
         Ok(Caches {
             context,
+            may_restore: build.may_use_cache && !folders.is_empty(),
+            shapes: HashSet::new(),
             folders,
             limit: build.subject.limits.disk,
             epoch: build.epoch,
             key,
             times: Times::new(),
+            settled: Times::new(),
             _turn: turn,
         })
     }
@@ -79,9 +95,14 @@ impl<'a> Caches<'a> {
         fetched: Option<&Fetched>,
     ) -> Result<bool, Halt> {
         let store = &self.context.store;
-        let ledger = store
-            .record::<Ledger>(&self.key)
-            .filter(|ledger| ledger.stamp.is_current() && ledger.newest <= now() + LONGEST_WAIT);
+        if !self.folders.is_empty() {
+            self.shapes = fetched.map(Fetched::shapes).transpose()?.unwrap_or_default();
+            self.shapes.extend(sources.shapes());
+        }
+        let ledger = if self.may_restore { store.record::<Ledger>(&self.key) } else { None };
+        let ledger = ledger.filter(|ledger| {
+            ledger.stamp.is_current() && ledger.newest <= now() + LONGEST_WAIT && ledger.shapes.is_subset(&self.shapes)
+        });
         if let Some(ledger) = &ledger {
             stash::put_back(&store.path(&self.key), sandbox, None)?;
             // Times are whole seconds, and an equal time counts as up to date.
@@ -101,24 +122,28 @@ impl<'a> Caches<'a> {
         let all = sources.entries().map(identity).chain([names.finish()]).chain(fetched.map(|fetched| fetched.version));
         self.times = all.map(|identity| (identity, earlier.get(&identity).copied().unwrap_or(now))).collect();
 
+        self.settled = earlier.into_iter().filter(|(identity, _)| self.times.contains_key(identity)).collect();
         sources.put(sandbox, self.times[&names.finish()], |entry| self.times[&identity(entry)])?;
         fetched.map_or(Ok(()), |fetched| stash::put_back(&fetched.tar, sandbox, Some(self.times[&fetched.version])))?;
         Ok(is_restored)
     }
 
-    pub fn save(self, sandbox: &mut dyn Sandbox, sources: &Sources) -> Result<(), Halt> {
+    /// A build that failed may have left half an output that looks up to date. So what changed for it counts as changed
+    /// for the next build too.
+    pub fn save(self, sandbox: &mut dyn Sandbox, sources: &Sources, has_failed: bool) -> Result<(), Halt> {
         if self.folders.is_empty() {
             return Ok(());
         }
         let store = &self.context.store;
         let mut newest = 0;
+        let times = if has_failed { self.settled } else { self.times };
         let wanted = |path: &std::path::Path, header: &tar::Header| {
             newest = header.mtime().unwrap_or(0).max(newest);
             // A source file must not outlive its removal by lying in a cached folder.
             sources.get(path).is_none()
         };
         match stash::keep(store, &self.key, sandbox, (&self.folders, self.limit), wanted)? {
-            Ok(stamp) => store.keep_record(&self.key, &Ledger { stamp, newest, times: self.times })?,
+            Ok(stamp) => store.keep_record(&self.key, &Ledger { stamp, newest, times, shapes: self.shapes })?,
             Err(problem) => self.context.note(&format!("the build's cache is not kept: {problem}")),
         }
         Ok(())

@@ -1,15 +1,20 @@
 //! `fetch`: the one build command with a network. What it writes in `/deps` and `/src` is kept for the build.
 
+use std::collections::HashSet;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use proofrun_image::Key;
-use proofrun_model::{Command, Digest, Reason, inside};
+use proofrun_model::{Command, Digest, Digester, Doing, Reason, inside};
 use proofrun_sandbox::Prepared;
 use proofrun_source::{Stamp, Tree};
 use serde::{Deserialize, Serialize};
 
 use super::Build;
 use super::source::Sources;
+use super::stored::StoredStep;
+use crate::execute::Ran;
+use crate::fingerprint::{ImageFingerprint, MethodFingerprint};
 use crate::network::lend_network_settings;
 use crate::{Halt, stash};
 
@@ -19,6 +24,24 @@ pub(super) struct Fetched {
     pub version: Digest,
 }
 
+impl Fetched {
+    /// For each thing that `fetch` left, a digest of its path, its kind and mode, and a link's target.
+    pub fn shapes(&self) -> Result<HashSet<Digest>, Halt> {
+        let read = || {
+            let mut shapes = HashSet::new();
+            for entry in tar::Archive::new(File::open(&self.tar)?).entries_with_seek()? {
+                let entry = entry?;
+                let mut shape = Digester::new("fetched");
+                shape.field(entry.path_bytes()).field(entry.link_name_bytes().unwrap_or_default());
+                shape.field([entry.header().entry_type().as_byte()]).field(entry.header().mode()?.to_le_bytes());
+                shapes.insert(shape.finish());
+            }
+            std::io::Result::Ok(shapes)
+        };
+        Ok(read().doing("read", &self.tar)?)
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Remembered {
     stamp: Stamp,
@@ -26,6 +49,7 @@ struct Remembered {
     written: Vec<String>,
     /// Of the source's files at those paths. If they have changed, the kept ones would hide the change.
     covered: Digest,
+    step: StoredStep,
 }
 
 impl Build<'_> {
@@ -37,7 +61,8 @@ impl Build<'_> {
         command: &Command,
     ) -> Result<Option<Fetched>, Halt> {
         let (store, source) = (&self.context.store, self.source);
-        let mut key = self.key("fetch", Some(command));
+        let mut key = Digester::new("fetch");
+        key.field(MethodFingerprint::of_fetch(self.subject, ImageFingerprint::of(&self.image), source));
         key.field(match &self.subject.fetch_inputs[..] {
             [] => source.tree.digest(),
             patterns => Tree::digest_of(patterns.iter().flat_map(|pattern| source.matching(pattern))),
@@ -53,8 +78,11 @@ impl Build<'_> {
         if let Some(known) = store
             .record::<Remembered>(&key)
             .filter(|known| self.may_reuse() && known.stamp.is_current() && covered(&known.written) == known.covered)
+            && let Some(ran) = known.step.load(store)
         {
             self.record.fetch_cached = true;
+            self.repeat_step(&known.step, command, &Ran { duration_ms: 0.0, ..ran })?;
+            self.steps.push(known.step);
             return Ok(fetched(&known.stamp));
         }
 
@@ -67,6 +95,7 @@ impl Build<'_> {
             return Ok(None);
         }
 
+        let step = self.steps.last().expect("a command that passed is kept").clone();
         let mut written = Vec::new();
         let folders = [inside::DEPS.to_owned(), inside::SOURCE.to_owned()];
         let kept = stash::keep(store, &key, &mut *sandbox, (&folders, self.subject.limits.disk), |path, header| {
@@ -86,7 +115,7 @@ impl Build<'_> {
         match kept {
             Ok(stamp) => {
                 let fetched = fetched(&stamp);
-                store.keep_record(&key, &Remembered { stamp, covered: covered(&written), written })?;
+                store.keep_record(&key, &Remembered { stamp, covered: covered(&written), written, step })?;
                 Ok(fetched)
             }
             Err(problem) => {

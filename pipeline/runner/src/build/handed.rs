@@ -6,11 +6,13 @@ use std::path::Path;
 
 use proofrun_config::Source;
 use proofrun_image::Closure;
-use proofrun_model::{BuildRecord, Digest, Doing, Event, ImageRecord, RunRecord, inside};
-use proofrun_source::TarWriter;
+use proofrun_model::{BuildRecord, Digest, Doing, Event, ImageRecord, ImageSource, RunRecord, inside};
+use proofrun_source::{ImageInputs, TarWriter};
 use serde::{Deserialize, Serialize};
 
 use super::Built;
+use crate::fingerprint::{SourceFingerprint, SubjectFingerprint};
+use crate::images::Resolver;
 use crate::{Context, Halt};
 
 const RECORD: &str = "proofrun-build.json";
@@ -19,17 +21,69 @@ const FILES: &str = "subject";
 
 #[derive(Serialize, Deserialize)]
 struct Record {
-    /// What it was built from and with.
-    commit: Option<String>,
-    source: Digest,
+    /// The version of proofrun that wrote it.
+    proofrun: String,
+    source: SourceFingerprint,
     suite: Option<Digest>,
+    /// Of `proofrun.toml`, which says how the subject is built.
+    project: Digest,
     strict: bool,
-    image: Option<(String, ImageRecord)>,
-    subject: Digest,
+    maker: Option<Maker>,
+    subject: SubjectFingerprint,
     build: Option<BuildRecord>,
 }
 
-pub(crate) fn write(context: &Context, built: &Built, run: &RunRecord, file: &Path) -> Result<(), Halt> {
+/// The image that a subject was built in.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Maker {
+    name: String,
+    image: ImageRecord,
+    /// Of its reference, where it comes from a registry.
+    reference: Option<Digest>,
+    /// Of the project's files that it was made from, where there are any.
+    inputs: Option<Digest>,
+}
+
+impl Maker {
+    fn describe(context: &Context, resolver: &Resolver, name: &str, image: ImageRecord) -> Result<Maker, Halt> {
+        let (plan, source) = (context.plan, resolver.source(name));
+        let written = plan.places.never_in_images();
+        // Another machine has another umask, so only the mode that git keeps counts.
+        let inputs = ImageInputs::of(&source, &plan.places.project, &written)?.digest(plan.root(), 0o100)?;
+        let reference =
+            if let ImageSource::Reference(reference) = &source { Some(Digest::of(reference)) } else { None };
+        Ok(Maker { name: name.into(), image, reference, inputs })
+    }
+
+    /// Refuses a subject that this run would have built in another image. An image that only the build needs is not made
+    /// for this: it is known by its reference, its pin and the files that it is made from.
+    pub fn check(&self, context: &Context, resolver: &Resolver) -> Result<(), Halt> {
+        let here = Maker::describe(context, resolver, &self.name, self.image.clone())?;
+        let is_same = match resolver.resolved.get(&self.name) {
+            Some(resolved) => resolved.image.digest == self.image.digest,
+            None => {
+                here.reference == self.reference
+                    && here.inputs.is_none_or(|inputs| Some(inputs) == self.inputs)
+                    && resolver.pin(&self.name).is_none_or(|pin| pin == self.image.index.unwrap_or(self.image.digest))
+            }
+        };
+        if is_same {
+            return Ok(());
+        }
+        Err(Halt::Blocked(format!(
+            "--built: the subject was built in another image `{}` than this run has; run `proofrun build` again, with the same --image if there is one",
+            self.name
+        )))
+    }
+}
+
+pub(crate) fn write(
+    context: &Context,
+    built: &Built,
+    run: &RunRecord,
+    resolver: &Resolver,
+    file: &Path,
+) -> Result<(), Halt> {
     let is_ours = |existing: File| {
         tar::Archive::new(existing)
             .entries()
@@ -47,14 +101,15 @@ pub(crate) fn write(context: &Context, built: &Built, run: &RunRecord, file: &Pa
             file.display()
         )));
     }
-    let name = super::image_name(context);
+    let image = run.build.as_ref().and_then(|build| run.images.get_key_value(build.image.as_ref()?));
     let record = Record {
-        commit: run.source.commit.clone(),
-        source: run.source.digest.unwrap_or(Digest::ZERO),
+        proofrun: run.proofrun.clone(),
+        source: SourceFingerprint::of(&context.plan.working_tree),
         suite: run.suite.digest,
+        project: context.plan.project_digest,
         strict: context.plan.overrides.strict,
-        image: name.and_then(|name| Some((name.into(), run.images.get(name)?.clone()))),
-        subject: built.digest,
+        maker: image.map(|(name, image)| Maker::describe(context, resolver, name, image.clone())).transpose()?,
+        subject: SubjectFingerprint::of(built),
         build: run.build.clone(),
     };
     let tree = built.tree()?;
@@ -82,21 +137,27 @@ pub(super) fn read(context: &Context, file: &Path, source: &Source, run: &mut Ru
         .doing("unpack", file)?;
     let record =
         fs::read(scratch.path().join(RECORD)).ok().and_then(|text| serde_json::from_slice::<Record>(&text).ok());
-    let record = record.ok_or_else(|| refuse("is not what `proofrun build` writes"))?;
-    if (&record.commit, record.source, record.suite) != (&source.commit, source.tree.digest(), run.suite.digest) {
+    let record = record
+        .filter(|record| record.proofrun == run.proofrun)
+        .ok_or_else(|| refuse("is not what `proofrun build` of this version writes"))?;
+    if (record.source, record.suite, record.project)
+        != (SourceFingerprint::of(source), run.suite.digest, context.plan.project_digest)
+    {
         return Err(refuse("was built from another commit, source or suite"));
     }
     if context.plan.overrides.strict && !record.strict {
         return Err(refuse("was not built under --strict"));
     }
-    let built = Built::copy_of(&context.store, &scratch.path().join(FILES))?
-        .ok()
-        .filter(|built| built.digest == record.subject);
-    let mut built = built.ok_or_else(|| refuse("has been changed"))?;
+    let mut built =
+        Built::copy_of(&context.store, &scratch.path().join(FILES))?.map_err(|_| refuse("has been changed"))?;
     if let Ok(mut closure) = File::open(scratch.path().join(CLOSURE)) {
         built.closure = Some(Closure(context.store.keep_blob(|out| io::copy(&mut closure, out).map(drop))?));
     }
-    run.images.extend(record.image);
+    if SubjectFingerprint::of(&built) != record.subject {
+        return Err(refuse("has been changed"));
+    }
+    run.images.extend(record.maker.iter().map(|maker| (maker.name.clone(), maker.image.clone())));
+    built.maker = record.maker;
     run.build = record.build;
     run.build.iter().for_each(|build| (context.emit)(&Event::Build { build, findings: &[] }));
     Ok(built)

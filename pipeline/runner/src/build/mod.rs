@@ -5,57 +5,43 @@ mod fetch;
 pub(crate) mod handed;
 mod nix;
 mod source;
+mod stored;
 mod subjects;
 mod twice;
 
-use std::fs;
-
 use proofrun_check::{check_exit, check_receipt};
 use proofrun_config::{Origin, Source};
-use proofrun_image::{Image, Key};
+use proofrun_image::Image;
 use proofrun_model::{
-    BuildRecord, Command, Digest, Digester, Environment, Event, ExpectedExit, Reason, Receipt, RunRecord, Status,
-    Subject, inside,
+    BuildRecord, CheckRecord, Command, Environment, Event, ExpectedExit, Reason, Receipt, RunRecord, Status, Subject,
+    inside,
 };
 use proofrun_sandbox::{Engine, Prepared, Process, Sandbox, Spec};
-
-use serde::{Deserialize, Serialize};
 
 use self::caches::Caches;
 
 use self::source::Sources;
+use self::stored::{Start, StoredStep};
 pub(crate) use self::subjects::Built;
-use crate::captured::Captured;
+
 use crate::execute::{Ran, execute, judge_exit};
 
 use crate::journal::{Ending, Journal};
 use crate::{Context, Halt, Result, environment};
 
-/// A finished build in the cache.
-#[derive(Serialize, Deserialize)]
-struct Remembered {
-    subject: Digest,
-    incremental: bool,
-    steps: Vec<RememberedStep>,
-}
-
-/// Its output is kept as the gate cleared it.
-#[derive(Serialize, Deserialize)]
-struct RememberedStep {
-    name: String,
-    duration_ms: f64,
-    peak_memory: Option<u64>,
-    output: [Digest; 2],
-}
+/// Gives the declared image of this name.
+pub(crate) type Images<'a> = &'a mut dyn FnMut(&str) -> Result<Image, Halt>;
 
 struct Build<'a> {
     context: &'a Context<'a>,
     engine: &'a dyn Engine,
     subject: &'a Subject,
     source: &'a Source,
-    image: &'a Image,
+    image: Image,
+    /// Whether it may start on the `cache` folders of an earlier build.
+    may_use_cache: bool,
     journal: Journal<'a>,
-    steps: Vec<RememberedStep>,
+    steps: Vec<StoredStep>,
     record: BuildRecord,
     /// `SOURCE_DATE_EPOCH`: the commit's time.
     epoch: u64,
@@ -74,11 +60,12 @@ pub(crate) fn image_name<'a>(context: &Context<'a>) -> Option<&'a str> {
 /// Builds the subject, or takes the candidate. A failed build is recorded, and blocks the pairs.
 pub(crate) fn subject(
     context: &Context,
-    builder: Option<(&dyn Engine, &Image)>,
+    engine: Option<&dyn Engine>,
+    images: Images,
     source: &Source,
     record: &mut RunRecord,
 ) -> Result<Option<Built>, Halt> {
-    let (built, commit) = match (context.origin, context.plan.subject.as_ref().zip(builder)) {
+    let (built, commit) = match (context.origin, context.plan.subject.as_ref().zip(engine)) {
         _ if let Some(file) = &context.plan.built => {
             (handed::read(context, file, source, record)?, source.commit.clone())
         }
@@ -91,7 +78,8 @@ pub(crate) fn subject(
                 None,
             )
         }
-        (_, Some((subject, (engine, image)))) => {
+        (_, Some((subject, engine))) => {
+            let image = images(&subject.image)?;
             let journal = Journal::new(context, "build".into());
             let commit = source.repository.as_ref().zip(source.commit.as_ref());
             let epoch = commit
@@ -99,14 +87,27 @@ pub(crate) fn subject(
                 .transpose()?
                 .flatten()
                 .unwrap_or(inside::EPOCH);
-            let build =
-                Build { epoch, context, engine, subject, source, image, journal, steps: Vec::new(), record: passed() };
-            (build.run(record)?, source.commit.clone())
+            // The base of a comparison is of another commit, and must neither get nor leave the working tree's folders.
+            let may_use_cache = !context.plan.overrides.is_fresh() && !context.is_base();
+            let build = Build {
+                epoch,
+                context,
+                engine,
+                subject,
+                source,
+                image,
+                may_use_cache,
+                journal,
+                steps: Vec::new(),
+                record: passed(),
+            };
+            (build.run(images, record)?, source.commit.clone())
         }
         (_, None) => return Ok(None),
     };
     if let Some(subject) = &mut record.subject {
         (subject.digest, subject.commit, subject.files) = (Some(built.digest), commit, built.files.clone());
+        subject.files_digest = Some(built.files_digest);
     }
     context.plan.save_subject.iter().try_for_each(|folder| built.save_to(folder))?;
     Ok(Some(built))
@@ -130,7 +131,9 @@ fn passed() -> BuildRecord {
         cause: None,
         cached: false,
         fetch_cached: false,
+        image: None,
         incremental: false,
+        quick: false,
         reproducible: None,
         steps: Vec::new(),
         receipt: None,
@@ -138,8 +141,10 @@ fn passed() -> BuildRecord {
 }
 
 impl<'a> Build<'a> {
-    fn run(mut self, run: &mut RunRecord) -> Result<Built, Halt> {
-        let (context, built) = (self.context, self.subject_with_receipt());
+    fn run(mut self, images: Images, run: &mut RunRecord) -> Result<Built, Halt> {
+        let (context, built) = (self.context, self.subject_with_receipt(images));
+        self.record.quick = self.is_quick();
+        self.record.image = self.subject.nix.is_none().then(|| self.subject.image.clone());
         let (built, mut journal) = (context.needed(built)?, self.journal);
         journal.store_transcript()?;
         let Ending { status, reason, cause } = journal.ending(built.as_ref().err());
@@ -154,77 +159,60 @@ impl<'a> Build<'a> {
         !self.context.plan.overrides.starts_from_nothing()
     }
 
+    fn is_quick(&self) -> bool {
+        self.record.incremental || self.subject.stands_in_for.is_some()
+    }
+
     /// `None` where the journal holds a failure.
-    fn subject_with_receipt(&mut self) -> Result<Option<Built>, Halt> {
-        let built = match &self.subject.nix {
+    fn subject_with_receipt(&mut self, images: Images) -> Result<Option<Built>, Halt> {
+        let subject = self.subject;
+        let built = match &subject.nix {
             Some(output) => self.with_nix(output)?,
             None => self.in_sandbox()?,
         };
-        if let Some((built, receipt)) =
-            built.as_ref().zip(self.subject.receipt.as_ref()).filter(|_| !self.journal.has_failed())
-        {
-            self.take_receipt(built, receipt)?;
+        let Some((installed, receipt)) = built.as_ref().zip(subject.receipt.as_ref()) else { return Ok(built) };
+        if self.journal.has_failed() {
+            return Ok(built);
         }
+        let (ran, checks) = self.take_receipt(installed, receipt)?;
+        if self.is_quick() && checks.iter().any(|check| !check.passed) {
+            self.context.note("the receipt fails after a quick build, so it is tried again on a fresh one");
+            self.turn_fresh(images)?;
+            return self.subject_with_receipt(images);
+        }
+        self.journal.step("receipt", &receipt.run, &ran, checks)?;
         Ok(built)
+    }
+
+    /// Forgets what the quick build left, which may be stale, and makes this a fresh build.
+    fn turn_fresh(&mut self, images: Images) -> Result<(), Halt> {
+        self.context.store.forget(&self.stored_key(Start::OnCache))?;
+        self.context.store.forget(&caches::key_of(self))?;
+        if let Some(fresh) = &self.subject.stands_in_for {
+            (self.subject, self.image) = (fresh, images(&fresh.image)?);
+        }
+        (self.may_use_cache, self.record) = (false, passed());
+        Ok(())
     }
 
     fn in_sandbox(&mut self) -> Result<Option<Built>, Halt> {
-        let mut key = self.key("build", Some(&self.subject.build));
-        key.field(self.epoch.to_le_bytes())
-            .field(self.source.tree.digest())
-            .field(self.source.commit.as_deref().unwrap_or_default());
-        key.field(self.key("fetch", self.subject.fetch.as_ref()).finish());
-        let key = Key::new("builds", key.finish());
-
         // Held throughout, so that runs which start together build once.
-        let _turn = self.context.store.lock(&key)?;
-        let built = match self.recall(&key)? {
+        let _turn = self.context.store.lock(&self.stored_key(Start::FromNothing))?;
+        let built = match self.recall()? {
             Some(built) => Some(built),
-            None => self.build(&key)?,
+            None => self.build()?,
         };
         if let Some(first) = built.as_ref().filter(|_| self.context.plan.overrides.reproducible) {
-            self.build_again(&key, first)?;
+            self.build_again(first)?;
         }
         Ok(built)
-    }
-
-    /// Starts a cache key with all that a command's result depends on, apart from files.
-    fn key(&self, kind: &str, command: Option<&Command>) -> Digester {
-        let mut key = Digester::new(kind);
-        key.field(env!("CARGO_PKG_VERSION")).field(self.image.digest).field(self.cwd());
-        key.field(command.map(|command| command.words().join("\0")).unwrap_or_default());
-        for (name, value) in &self.subject.env {
-            key.field(name).field(value);
-        }
-        key
     }
 
     fn cwd(&self) -> String {
         inside::join(inside::SOURCE, &self.source.start.to_string_lossy())
     }
 
-    fn recall(&mut self, key: &Key) -> Result<Option<Built>, Halt> {
-        let store = &self.context.store;
-        let Some(remembered) = store.record::<Remembered>(key).filter(|_| self.may_reuse()) else { return Ok(None) };
-        let read = |digest: Digest| {
-            fs::read(store.blob(digest)).ok().filter(|bytes| Digest::of(bytes) == digest).map(Captured::whole)
-        };
-        let outputs: Option<Vec<_>> =
-            remembered.steps.iter().map(|step| read(step.output[0]).zip(read(step.output[1]))).collect();
-        let (Some(built), Some(outputs)) = (Built::find(store, remembered.subject), outputs) else { return Ok(None) };
-
-        (self.record.cached, self.record.incremental) = (true, remembered.incremental);
-        for (RememberedStep { name, duration_ms, peak_memory, .. }, (stdout, stderr)) in
-            remembered.steps.into_iter().zip(outputs)
-        {
-            let command = self.subject.fetch.as_ref().filter(|_| name == "fetch").unwrap_or(&self.subject.build);
-            let ran = Ran { exit: Some(0), duration_ms, peak_memory, stdout, stderr, ..Ran::default() };
-            self.journal.step(&name, command, &ran, vec![check_exit(ExpectedExit::Code(0), 0)])?;
-        }
-        Ok(Some(built))
-    }
-
-    fn build(&mut self, key: &Key) -> Result<Option<Built>, Halt> {
+    fn build(&mut self) -> Result<Option<Built>, Halt> {
         let prepared = self.prepare(None)?;
         let sources = Sources::new(self.context, self.source)?;
         let fetched =
@@ -240,27 +228,26 @@ impl<'a> Build<'a> {
         let finished = self.command(&mut *sandbox, "build", &self.subject.build, &Environment::new())?;
         // A failed build has still compiled much that the next one needs, but a killed one may leave half a file.
         if finished && self.journal.shelf.scan.findings.is_empty() {
-            caches.save(&mut *sandbox, &sources)?;
+            caches.save(&mut *sandbox, &sources, self.journal.has_failed())?;
         }
         let built = if self.journal.has_failed() { None } else { self.install(&mut *sandbox)? };
         sandbox.destroy()?;
-        if let Some(built) = &built {
-            self.context.store.keep_record(
-                key,
-                &Remembered {
-                    subject: built.digest,
-                    incremental: self.record.incremental,
-                    steps: std::mem::take(&mut self.steps),
-                },
-            )?;
+        // What a build from nothing gave, if only a failure, outranks what an incremental one did.
+        if finished && !self.record.incremental {
+            self.context.store.forget(&self.stored_key(Start::OnCache))?;
+        }
+        match &built {
+            Some(built) => self.store(built)?,
+            None if finished => self.context.store.forget(&self.stored_key(Start::FromNothing))?,
+            None => {}
         }
         Ok(built)
     }
 
     fn prepare(&self, subject: Option<&Built>) -> Result<Box<dyn Prepared + 'a>, Halt> {
         let announce = || self.context.working(&format!("preparing the image `{}`", self.subject.image));
-        let image =
-            subject.map_or_else(|| Ok(self.image.clone()), |subject| subject.image(&self.context.store, self.image))?;
+        let image = subject
+            .map_or_else(|| Ok(self.image.clone()), |subject| subject.image(&self.context.store, &self.image))?;
         Ok(self.engine.prepare(&image, subject.map(Built::for_engine), &announce)?)
     }
 
@@ -278,7 +265,7 @@ impl<'a> Build<'a> {
         Process {
             argv: command.argv(inside::SHELL_NOTES),
             secrets: crate::network::with_logins(extra).collect(),
-            env: environment::compose(self.image, [&prefix, extra, &self.subject.env]),
+            env: environment::compose(&self.image, [&prefix, extra, &self.subject.env]),
             cwd,
             ..Process::default()
         }
@@ -300,17 +287,7 @@ impl<'a> Build<'a> {
             .transpose()?;
         self.journal.step(name, command, &ran, Vec::from_iter(check))?;
         if !self.journal.has_failed() {
-            // The gate found nothing, so the raw output is the cleared output.
-            let keep = |stream: &Captured| {
-                self.context.store.keep_blob(|out| out.write_all(&stream.bytes)).map(|(digest, _)| digest)
-            };
-            let output = [keep(&ran.stdout)?, keep(&ran.stderr)?];
-            self.steps.push(RememberedStep {
-                name: name.into(),
-                duration_ms: ran.duration_ms,
-                peak_memory: ran.peak_memory,
-                output,
-            });
+            self.steps.push(StoredStep::keep(&self.context.store, name, &ran)?);
         }
         Ok(exit.is_some())
     }
@@ -325,7 +302,7 @@ impl<'a> Build<'a> {
     }
 
     /// Asked of the installed subject in a sandbox with no source, so that only what was built in can answer.
-    fn take_receipt(&mut self, built: &Built, receipt: &Receipt) -> Result<(), Halt> {
+    fn take_receipt(&mut self, built: &Built, receipt: &Receipt) -> Result<(Ran, Vec<CheckRecord>), Halt> {
         let prepared = self.prepare(Some(built))?;
         let mut sandbox = prepared.create(&Spec {
             limits: self.subject.limits,
@@ -345,6 +322,6 @@ impl<'a> Build<'a> {
             checks = vec![check_exit(ExpectedExit::Code(0), exit), check];
             self.record.receipt = fields;
         }
-        self.journal.step("receipt", &receipt.run, &ran, checks)
+        Ok((ran, checks))
     }
 }

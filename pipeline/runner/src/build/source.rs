@@ -4,7 +4,7 @@ use std::path::Path;
 
 use proofrun_config::Source;
 use proofrun_image::Scratch;
-use proofrun_model::inside;
+use proofrun_model::{Digest, inside};
 use proofrun_sandbox::Sandbox;
 use proofrun_source::{Entry, TarWriter, Tree};
 
@@ -33,6 +33,11 @@ impl<'a> Sources<'a> {
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.tree.entries().iter().chain(self.history.entries())
+    }
+
+    /// Those of the source. The files in `.git` have new names for each commit.
+    pub fn shapes(&self) -> impl Iterator<Item = Digest> {
+        self.tree.entries().iter().map(Entry::shape)
     }
 
     /// By its absolute path in the sandbox.

@@ -5,12 +5,13 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use proofrun_image::{Closure, Image, Key, Store, Unpacker};
-use proofrun_model::{Artifact, Digest, Doing, inside, without_dots};
+use proofrun_model::{Artifact, Digest, Digester, Doing, inside, without_dots};
 use proofrun_sandbox::Sandbox;
 use proofrun_source::{Entry, Kind, Stamp, TarWriter, Tree};
 
 use serde::{Deserialize, Serialize};
 
+use super::handed::Maker;
 use crate::Halt;
 use crate::export::each_entry;
 
@@ -22,15 +23,24 @@ const FOLDER: &str = "subject";
 pub(crate) struct Built {
     folder: PathBuf,
     pub digest: Digest,
+    /// The digest that it would have without its empty folders.
+    pub files_digest: Digest,
     pub files: Vec<Artifact>,
     /// What it needs of the Nix store.
     pub(super) closure: Option<Closure>,
+    /// For a subject from `--built`: the image that it was built in.
+    pub maker: Option<Maker>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Kept {
     stamp: Stamp,
+    files_digest: Digest,
     files: Vec<Artifact>,
+}
+
+fn key_of(digest: Digest) -> Key {
+    Key::new("subjects", Digester::new("subject 2").field(digest).finish())
 }
 
 impl Built {
@@ -47,6 +57,10 @@ impl Built {
         Built { closure: Some(closure), ..self }
     }
 
+    pub fn closure_digest(&self) -> Digest {
+        self.closure.map_or(Digest::ZERO, |Closure((digest, _))| digest)
+    }
+
     pub fn tree(&self) -> Result<Tree, Halt> {
         Ok(Tree::of_folder(&self.folder)?)
     }
@@ -57,7 +71,8 @@ impl Built {
             let (from, to) = (self.folder.join(&entry.path), folder.join(&entry.path));
             let copy = || match entry.kind {
                 Kind::Link => std::os::unix::fs::symlink(std::fs::read_link(&from)?, &to),
-                _ => std::fs::copy(&from, &to).map(drop),
+                Kind::Folder => std::fs::create_dir(&to),
+                Kind::File | Kind::Executable => std::fs::copy(&from, &to).map(drop),
             };
             to.parent()
                 .map_or(Ok(()), std::fs::create_dir_all)
@@ -69,9 +84,16 @@ impl Built {
 
     /// `None` unless the cache has it, untouched.
     pub(super) fn find(store: &Store, digest: Digest) -> Option<Built> {
-        let key = Key::new("subjects", digest);
+        let key = key_of(digest);
         let kept = store.record::<Kept>(&key).filter(|kept| kept.stamp.is_current())?;
-        Some(Built { folder: store.path(&key), digest, files: kept.files, closure: None })
+        Some(Built {
+            folder: store.path(&key),
+            digest,
+            files_digest: kept.files_digest,
+            files: kept.files,
+            closure: None,
+            maker: None,
+        })
     }
 
     /// The inner `Err` says why what was installed is no subject.
@@ -81,17 +103,25 @@ impl Built {
         limit: u64,
     ) -> Result<Result<Built, String>, Halt> {
         Built::keep(store, |unpacker| {
-            let mut special = Ok(());
+            let mut flaw = Ok(());
             let exported = each_entry(sandbox, inside::SUBJECT, limit, |path, entry| {
                 let kind = entry.header().entry_type();
                 if kind.is_fifo() || kind.is_block_special() || kind.is_character_special() {
-                    special = Err(format!("{} is not a file, folder or link", path.display()));
+                    flaw = Err(format!("{} is not a file, folder or link", path.display()));
+                }
+                // A subject's digest knows two modes, as git does, so any that a pair could tell from those is refused.
+                let needed = if kind.is_dir() { 0o500 } else { 0o400 };
+                if entry.header().mode().is_ok_and(|mode| mode & needed != needed) {
+                    flaw = Err(format!(
+                        "{} cannot be read by its owner; give it a mode such as 755 or 644",
+                        path.display()
+                    ));
                 }
                 // Hard links name their targets as the export does: from `subject` down.
                 Ok(unpacker
                     .entry(&Path::new(FOLDER).join(path.strip_prefix(inside::SUBJECT).unwrap_or(path)), entry)?)
             })?;
-            Ok(exported.and(special))
+            Ok(exported.and(flaw))
         })
     }
 
@@ -135,21 +165,32 @@ impl Built {
         if let Some(flaw) = flaw(&tree) {
             return Ok(Err(flaw));
         }
-        let (digest, key) = (tree.digest(), Key::new("subjects", tree.digest()));
+        let (digest, key) = (tree.digest(), key_of(tree.digest()));
         let make = || {
             let place = store.path(&key);
             store.keep_folder(&key, &folder)?;
             let paths: BTreeSet<&Path> = tree.entries().iter().flat_map(|entry| entry.path.ancestors()).collect();
-            let kept = Kept { stamp: Stamp::of(paths.into_iter().map(|path| place.join(path))), files: listed(&tree) };
+            let kept = Kept {
+                stamp: Stamp::of(paths.into_iter().map(|path| place.join(path))),
+                files_digest: Tree::digest_of(tree.files()),
+                files: listed(&tree),
+            };
             store.keep_record(&key, &kept)?;
-            Ok(Built { folder: place, digest, files: kept.files, closure: None })
+            Ok(Built {
+                folder: place,
+                digest,
+                files_digest: kept.files_digest,
+                files: kept.files,
+                closure: None,
+                maker: None,
+            })
         };
         store.once(&key, || Built::find(store, digest), make).map(Ok)
     }
 }
 
 fn listed(tree: &Tree) -> Vec<Artifact> {
-    let mut files: Vec<&Entry> = tree.entries().iter().filter(|entry| entry.kind != Kind::Link).collect();
+    let mut files: Vec<&Entry> = tree.files().filter(|entry| entry.kind != Kind::Link).collect();
     files.sort_by_key(|entry| !entry.path.starts_with("bin"));
     let path = |entry: &Entry| proofrun_model::text::one_line(entry.path.as_os_str().as_encoded_bytes());
     files
@@ -161,8 +202,10 @@ fn listed(tree: &Tree) -> Vec<Artifact> {
 
 /// A program that cannot be found or started would give way, unnoticed, to the image's own of the same name.
 fn flaw(tree: &Tree) -> Option<String> {
-    let (commands, shown) = (tree.below(Path::new("bin")), |entry: &Entry| format!("$PREFIX/{}", entry.path.display()));
-    if tree.entries().is_empty() {
+    let commands: Vec<&Entry> =
+        tree.below(Path::new("bin")).iter().filter(|entry| entry.kind != Kind::Folder).collect();
+    let shown = |entry: &Entry| format!("$PREFIX/{}", entry.path.display());
+    if tree.files().next().is_none() {
         return Some("it installed nothing; put the program in $PREFIX/bin".into());
     }
     if commands.is_empty() {
@@ -184,7 +227,10 @@ fn flaw(tree: &Tree) -> Option<String> {
             let target = without_dots(&Path::new(inside::SUBJECT).join(&entry.path).with_file_name("").join(target));
             let is_lost = match target.strip_prefix(inside::SUBJECT) {
                 Ok(within) => {
-                    tree.below(within).is_empty() && within.ancestors().all(|above| tree.get(above).is_none())
+                    tree.below(within).is_empty()
+                        && within
+                            .ancestors()
+                            .all(|above| tree.get(above).is_none_or(|entry| entry.kind == Kind::Folder))
                 }
                 Err(_) => inside::MOUNT_POINTS.iter().any(|folder| target.starts_with(folder)),
             };

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use proofrun_image::Key;
 use proofrun_model::Reason;
 use proofrun_model::text::{counted, one_line, quoted};
 use proofrun_source::{Entry, Tree};
@@ -17,10 +16,10 @@ const MAX_NAMED: usize = 20;
 const AROUND: usize = 30;
 
 impl Build<'_> {
-    pub(super) fn build_again(&mut self, key: &Key, first: &Built) -> Result<(), Halt> {
+    pub(super) fn build_again(&mut self, first: &Built) -> Result<(), Halt> {
         wait_for_another_second();
         self.context.working("building the subject a second time");
-        match self.build(key)? {
+        match self.build()? {
             Some(second) => self.hold_against(&first.tree()?, &second.tree()?),
             None => Ok(()),
         }

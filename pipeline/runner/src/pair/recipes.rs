@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use proofrun_evidence::report;
 use proofrun_image::Key;
-use proofrun_model::{Digest, Digester, Pair, ScanRecord, Scenario, inside};
+use proofrun_model::{Pair, ScanRecord, Scenario, inside};
 use proofrun_source::Stamp;
 
 use super::{Fixtures, PairRun, spec};
+use crate::fingerprint::PairFingerprint;
 use crate::ready::Ready;
 use crate::{Context, Halt, stash};
 
@@ -17,16 +18,12 @@ pub(crate) fn make(
     context: &Context,
     pair: &Pair,
     recipe: &Arc<Scenario>,
-    (ready, subject): (&Ready, Option<Digest>),
+    (ready, fingerprint): (&Ready, PairFingerprint),
     fixtures: &Fixtures,
     scan: &mut ScanRecord,
 ) -> Result<PathBuf, Halt> {
     let (store, name) = (&context.store, &recipe.name);
-    let mut key = Digester::new("proofrun recipe 1");
-    key.field(env!("CARGO_PKG_VERSION")).field(ready.image.digest).field(subject.unwrap_or(Digest::ZERO));
-    // The debug form has every field, with includes resolved.
-    key.field(context.plan.fixtures.subtree(name).digest()).field(format!("{recipe:?}"));
-    let key = Key::new("fixtures", key.finish());
+    let key = Key::new("fixtures", fingerprint.into());
     let known = || {
         store
             .record::<Stamp>(&key)

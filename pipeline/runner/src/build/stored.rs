@@ -1,0 +1,98 @@
+//! Finished builds in the cache, and the output of their commands.
+
+use std::fs;
+
+use proofrun_check::check_exit;
+use proofrun_image::{Key, Store};
+use proofrun_model::{Command, Digest, Digester, ExpectedExit};
+use serde::{Deserialize, Serialize};
+
+use super::{Build, Built};
+use crate::Halt;
+use crate::captured::Captured;
+use crate::execute::Ran;
+use crate::fingerprint::{BuildFingerprint, ImageFingerprint};
+
+/// Whether a build started on the `cache` folders of an earlier one.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Start {
+    FromNothing,
+    OnCache,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredBuild {
+    subject: Digest,
+    steps: Vec<StoredStep>,
+}
+
+/// A command that succeeded. The gate found nothing in its output, and looks at it again whenever it is used.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct StoredStep {
+    name: String,
+    duration_ms: f64,
+    peak_memory: Option<u64>,
+    output: [Digest; 2],
+}
+
+impl StoredStep {
+    pub fn keep(store: &Store, name: &str, ran: &Ran) -> Result<StoredStep, Halt> {
+        let keep = |stream: &Captured| store.keep_blob(|out| out.write_all(&stream.bytes)).map(|(digest, _)| digest);
+        let output = [keep(&ran.stdout)?, keep(&ran.stderr)?];
+        Ok(StoredStep { name: name.into(), duration_ms: ran.duration_ms, peak_memory: ran.peak_memory, output })
+    }
+
+    /// `None` where the cache has lost its output.
+    pub fn load(&self, store: &Store) -> Option<Ran> {
+        let read = |digest: Digest| fs::read(store.blob(digest)).ok().filter(|bytes| Digest::of(bytes) == digest);
+        Some(Ran {
+            exit: Some(0),
+            duration_ms: self.duration_ms,
+            peak_memory: self.peak_memory,
+            stdout: Captured::whole(read(self.output[0])?),
+            stderr: Captured::whole(read(self.output[1])?),
+            ..Ran::default()
+        })
+    }
+}
+
+impl Build<'_> {
+    pub(super) fn stored_key(&self, start: Start) -> Key {
+        let fingerprint = BuildFingerprint::of(self.subject, ImageFingerprint::of(&self.image), self.source);
+        Key::new("builds", Digester::new("stored build").field(fingerprint).field([start as u8]).finish())
+    }
+
+    /// The subject that an earlier build of the same inputs made, if this run may use it. Its steps enter the journal.
+    pub(super) fn recall(&mut self) -> Result<Option<Built>, Halt> {
+        let store = &self.context.store;
+        let starts: &[Start] = match (self.context.plan.overrides.starts_from_nothing(), self.may_use_cache) {
+            (true, _) => &[],
+            (false, false) => &[Start::FromNothing],
+            (false, true) => &[Start::FromNothing, Start::OnCache],
+        };
+        let load = |start: &Start| {
+            let stored = store.record::<StoredBuild>(&self.stored_key(*start))?;
+            let outputs: Vec<Ran> = stored.steps.iter().map(|step| step.load(store)).collect::<Option<_>>()?;
+            Some((*start, Built::find(store, stored.subject)?, stored.steps, outputs))
+        };
+        let Some((start, built, steps, outputs)) = starts.iter().find_map(load) else { return Ok(None) };
+        (self.record.cached, self.record.incremental) = (true, start == Start::OnCache);
+        let subject = self.subject;
+        let commands = subject.fetch.iter().chain([&subject.build]);
+        for ((step, ran), command) in steps.iter().zip(outputs).zip(commands) {
+            self.repeat_step(step, command, &ran)?;
+        }
+        Ok(Some(built))
+    }
+
+    /// Enters a step into the journal that did not have to run again.
+    pub(super) fn repeat_step(&mut self, step: &StoredStep, command: &Command, ran: &Ran) -> Result<(), Halt> {
+        self.journal.step(&step.name, command, ran, vec![check_exit(ExpectedExit::Code(0), 0)])
+    }
+
+    pub(super) fn store(&mut self, built: &Built) -> Result<(), Halt> {
+        let start = if self.record.incremental { Start::OnCache } else { Start::FromNothing };
+        let stored = StoredBuild { subject: built.digest, steps: std::mem::take(&mut self.steps) };
+        Ok(self.context.store.keep_record(&self.stored_key(start), &stored)?)
+    }
+}
