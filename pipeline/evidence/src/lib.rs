@@ -7,6 +7,7 @@ mod output;
 mod publishable;
 pub mod report;
 mod seal;
+mod sealed;
 mod shelf;
 mod staged;
 mod verify;
@@ -17,6 +18,7 @@ pub use differences::{Absent, differing_inputs, differing_pairs};
 pub use inventory::is_packed_bundle;
 pub use output::{Staging, make_state_folder, remove_bundle, stranger_in};
 pub use publishable::{Publishable, allow_as_recorded};
+pub use sealed::Sealed;
 pub use shelf::{Shelf, each_string, findings_in_name, placed};
 pub use verify::{Demands, Verified, verify};
 

@@ -1,16 +1,15 @@
 //! The output folder. A run locks it, moves the previous proof aside, stages the new one and renames once.
 
-use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use proofrun_model::{Artifact, Doing, IoFailure, MANIFEST_FILE};
-use serde::Deserialize;
 
-use crate::{Error, Result};
+use crate::{Error, Result, Sealed};
 
 /// A bundle that is being written.
 pub struct Staging {
@@ -109,7 +108,7 @@ pub fn make_state_folder(state: &Path) -> Result<(), IoFailure> {
 
 fn refusal(out: &Path, why: &str) -> Error {
     Error::Refused(format!(
-        "will not replace {}: {why}. Nothing was deleted; name a new or empty folder",
+        "will not replace {}: {why}. Nothing was deleted; move it away, or name a new or empty folder",
         out.display()
     ))
 }
@@ -118,33 +117,39 @@ fn unless_missing(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-/// Why `folder` is not proofrun's to replace. `None` where it is missing, empty, or a bundle with nothing added.
+/// Why `folder` is not proofrun's to replace. `None` where it is missing, empty, or a bundle with nothing added or
+/// edited.
 pub fn stranger_in(folder: &Path) -> Result<Option<String>, IoFailure> {
-    #[derive(Default, Deserialize)]
-    struct Listed {
-        artifacts: Vec<Artifact>,
-    }
-
     match fs::symlink_metadata(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         Ok(metadata) if !metadata.is_dir() => return Ok(Some("it is not a folder".into())),
         other => other.doing("read", folder)?,
     };
-    let listed =
-        fs::read(folder.join(MANIFEST_FILE)).ok().and_then(|bytes| serde_json::from_slice::<Listed>(&bytes).ok());
-    let Some(listed) = listed else {
+    let manifest = folder.join(MANIFEST_FILE);
+    let Some(sealed) = fs::read(&manifest).ok().and_then(|bytes| Sealed::from_manifest(&bytes)) else {
         let is_empty = fs::read_dir(folder).doing("list", folder)?.next().is_none();
-        return Ok((!is_empty).then(|| format!("proofrun did not make it, or its {MANIFEST_FILE} is damaged")));
+        return Ok(
+            (!is_empty).then(|| format!("proofrun did not make it, or its {MANIFEST_FILE} is damaged or edited"))
+        );
     };
-    let made: HashSet<&str> =
-        listed.artifacts.iter().map(|artifact| artifact.path.as_str()).chain([MANIFEST_FILE]).collect();
+    let sealed_at = manifest.metadata().map(|file| (file.mtime(), file.mtime_nsec())).doing("read", &manifest)?;
     for entry in walkdir::WalkDir::new(folder) {
         let entry = entry.doing("list", folder)?;
-        let path = entry.path().strip_prefix(folder).unwrap_or(entry.path());
-        // Finder writes this into any folder that is looked at.
-        let is_ours = path.to_str().is_some_and(|path| made.contains(path)) || entry.file_name() == ".DS_Store";
-        if !entry.file_type().is_dir() && !is_ours {
-            return Ok(Some(format!("it holds {}, which proofrun did not make", path.display())));
+        let path = entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy();
+        // Finder writes .DS_Store into any folder that is looked at.
+        if entry.file_type().is_dir() || path == MANIFEST_FILE || entry.file_name() == ".DS_Store" {
+            continue;
+        }
+        let Some(size) = sealed.size_of(&path).filter(|_| entry.file_type().is_file()) else {
+            return Ok(Some(format!("it holds {path}, which proofrun did not make")));
+        };
+        // The manifest is written last, so a file that has not been touched since need not be read.
+        let file = entry.metadata().doing("read", entry.path())?;
+        let is_untouched = (file.ctime(), file.ctime_nsec()) < sealed_at;
+        let has_its_content =
+            || File::open(entry.path()).and_then(|content| sealed.holds(&path, content)).doing("read", entry.path());
+        if file.len() != size || !is_untouched && !has_its_content()? {
+            return Ok(Some(format!("{path} in it was edited after proofrun wrote it")));
         }
     }
     Ok(None)

@@ -11,7 +11,7 @@ use proofrun_model::{
 use serde::Deserialize;
 
 use crate::inventory::{Content, Inventory, Measured};
-use crate::seal::with_last_replaced;
+use crate::seal::is_as_sealed;
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -56,7 +56,7 @@ pub fn verify(bundle: &Path, demands: &Demands) -> Result<Verified> {
 
     let mut problems = file_problems(&manifest, &inventory);
     let mut own = contradictions(&manifest, &inventory);
-    if Digest::of(with_last_replaced(bytes, manifest.manifest_digest, Digest::ZERO)) != manifest.manifest_digest {
+    if !is_as_sealed(bytes, manifest.manifest_digest) {
         own.insert(0, "changed since it was sealed".into());
     }
     problems.extend(own.iter().map(|problem| format!("{MANIFEST_FILE}: {problem}")));

@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
-use object_store::{Attribute, Attributes, ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig};
-use proofrun_evidence::Publishable;
+use object_store::{Attribute, Attributes, ClientConfigKey, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use proofrun_evidence::{Demands, Publishable, Sealed, verify};
 use proofrun_model::{Artifact, Doing, MANIFEST_FILE, PictureFormat, root_cause};
 use serde::{Deserialize, Serialize};
 
@@ -107,7 +107,8 @@ impl Bucket<'_> {
         let key = &self.place.path;
         if let Some(existing) = self.get(key).await? {
             let copy = tempfile::NamedTempFile::new().and_then(|copy| std::fs::write(&copy, existing).map(|()| copy));
-            if !proofrun_evidence::is_packed_bundle(copy.doing("keep", "a copy of the object")?.path()) {
+            let whole = Demands { integrity_only: true, ..Demands::default() };
+            if verify(copy.doing("keep", "a copy of the object")?.path(), &whole).is_err() {
                 return Err(refused(format!(
                     "will not replace {}, which is not a proof bundle; name another",
                     self.place
@@ -121,9 +122,9 @@ impl Bucket<'_> {
         let (manifest, note) = (self.key(MANIFEST_FILE)?, self.key(UNFINISHED)?);
         let (files, own_manifest) = (&bundle.manifest().artifacts, bundle.read_at(MANIFEST_FILE)?);
         let keys = files.iter().map(|file| self.key(&file.path)).collect::<Result<Vec<Path>>>()?;
-        let listed =
-            self.client.list(Some(&self.place.path)).map_ok(|object| object.location).try_collect::<BTreeSet<_>>();
-        let mut present = listed.await.map_err(|error| self.failure("list", error))?;
+        let listed = self.client.list(Some(&self.place.path)).try_collect::<Vec<ObjectMeta>>();
+        let objects = listed.await.map_err(|error| self.failure("list", error))?;
+        let mut present: BTreeSet<Path> = objects.iter().map(|object| object.location.clone()).collect();
         // Some tools make an empty object for a folder.
         present.remove(&self.place.path);
 
@@ -143,6 +144,14 @@ impl Bucket<'_> {
                 self.place
             )));
         }
+        if let Some(stored) = stored_manifest.as_ref().filter(|_| present.contains(&manifest))
+            && let Some(edited) = self.first_edited(&objects, stored).await?
+        {
+            return Err(refused(format!(
+                "will not replace {}: {edited} in it was edited after proofrun wrote it. Nothing was changed; name a new path",
+                self.place
+            )));
+        }
         if stored_manifest == own_manifest && present == known && !present.contains(&note) {
             return Ok(());
         }
@@ -159,6 +168,30 @@ impl Bucket<'_> {
         self.delete(stale).await?;
         self.put(&manifest, own_manifest.unwrap_or_default()).await?;
         self.delete([&note]).await
+    }
+
+    /// The first of `objects` that is not what the stored manifest says.
+    async fn first_edited(&self, objects: &[ObjectMeta], manifest: &[u8]) -> Result<Option<String>> {
+        let Some(sealed) = Sealed::from_manifest(manifest) else { return Ok(Some(MANIFEST_FILE.into())) };
+        let name_of = |object: &ObjectMeta| {
+            object.location.as_ref().get(self.place.path.as_ref().len() + 1..).unwrap_or_default().to_owned()
+        };
+        let sealed_at =
+            objects.iter().find(|object| name_of(object) == MANIFEST_FILE).map(|object| object.last_modified);
+        for object in objects {
+            let name = name_of(object);
+            let Some(size) = sealed.size_of(&name) else { continue };
+            // The manifest goes up last, so an object that is older need not be read.
+            let is_as_sealed = object.size == size
+                && (Some(object.last_modified) < sealed_at || {
+                    let content = self.get(&object.location).await?.unwrap_or_default();
+                    sealed.holds(&name, &content[..]).unwrap_or(false)
+                });
+            if !is_as_sealed {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
     }
 
     fn key(&self, file: &str) -> Result<Path> {

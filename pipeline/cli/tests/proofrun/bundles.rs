@@ -115,7 +115,10 @@ fn verify_names_an_extra_file_and_a_link_in_place_of_a_file() {
 fn verify_derives_the_verdict_again() {
     use proofrun_model::{Status, Verdict};
     let project = sample(&Lane::native());
-    let failed = || project.scenario("other", &step("false", "")).run(&[]).exits(1);
+    let failed = || {
+        let _ = fs::remove_dir_all(project.path(BUNDLE));
+        project.scenario("other", &step("false", "")).run(&[]).exits(1)
+    };
     failed();
     verify(&project, &[]).exits(1).says("the verdict is `failed`");
     project.write(MANIFEST, project.read(MANIFEST).replace("\"verdict\": \"failed\"", "\"verdict\": \"proven\""));
@@ -264,4 +267,24 @@ fn a_run_that_is_interrupted_while_it_waits_its_turn_touches_nothing() {
     rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::INT).unwrap();
     project.wait_for(child).exits(130);
     assert_eq!(project.read(MANIFEST), before);
+}
+
+#[test]
+fn a_bundle_that_someone_has_edited_is_not_replaced() {
+    let project = Project::with(&Lane::native(), &step("true", ""));
+    project.run(&[]).proves();
+    let publish = || project.proofrun(&["publish", ".proofrun/proof", "--to", "../copy"]);
+    for file in ["summary.md", "proof-manifest.json"] {
+        publish().exits(0);
+        let path = format!("../copy/{file}");
+        let sealed = project.read(&path);
+        // The size stays the same.
+        let edited = sealed.replacen("proven", "PROVEN", 1);
+        project.write(&path, &edited);
+        publish().exits(2).says("edited");
+        assert_eq!(project.read(&path), edited);
+        project.write(&path, sealed);
+    }
+    project.write(".proofrun/proof/summary.md", "my notes").run(&[]).exits(2).says("summary.md in it was edited");
+    assert_eq!(project.read(".proofrun/proof/summary.md"), "my notes");
 }

@@ -23,7 +23,7 @@ fn only_pairs_whose_inputs_changed_run_again_and_the_digest_is_that_of_a_full_ru
     project.proofrun(&["verify", ".proofrun/proof", "--commit", "HEAD"]).exits(0);
 
     // The next run takes its files from this bundle, once it is the older one.
-    project.write(".proofrun/proof.previous/pairs/keep/_/artifacts/out", "changed");
+    fs::remove_file(project.path(".proofrun/proof.previous/pairs/keep/_/artifacts/out")).unwrap();
     assert_eq!(project.run(&["--reuse"]).proves().file("pairs/keep/_/artifacts/out"), "tool\n");
     project.run(&["--reuse"]).proves();
     project.proofrun(&["verify", ".proofrun/proof"]).exits(0);

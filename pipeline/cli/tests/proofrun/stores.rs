@@ -51,6 +51,11 @@ fn a_bucket_holds_a_whole_bundle_or_nothing_that_verifies() {
     publish(&proven("other"), "first").exits(0);
     verify("first").exits(0);
 
+    let mut edited = bucket.curl("/first/summary.md", &[]).unwrap();
+    edited[0] = b'!';
+    bucket.curl("/first/summary.md", &["-X", "PUT", "--data-binary", str::from_utf8(&edited).unwrap()]).unwrap();
+    publish(&project, "first").exits(2).says("summary.md in it was edited");
+
     publish(&project, "packed.tar.gz").exits(0);
     publish(&project, "packed.tar.gz").exits(0);
     fs::write(project.beside("fetched.tar.gz"), bucket.curl("/packed.tar.gz", &[]).unwrap()).unwrap();
