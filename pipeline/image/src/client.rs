@@ -40,6 +40,8 @@ pub fn client_for(reference: &Reference) -> Result<(Client, RegistryAuth)> {
         connect_timeout: Some(SILENCE),
         read_timeout: Some(SILENCE),
         user_agent: concat!("proofrun/", env!("CARGO_PKG_VERSION")),
+        // Google's registry refuses a blob that comes in chunks.
+        use_monolithic_push: true,
         ..ClientConfig::default()
     });
     Ok((client.map_err(|error| Error::Unusable(format!("cannot reach {registry}: {error}")))?, login(registry)?))
