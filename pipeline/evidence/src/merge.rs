@@ -11,12 +11,13 @@ use proofrun_source::pour;
 use crate::{Absent, Error, Publishable, Result, Staging, differing_inputs};
 
 impl Staging {
-    /// Copies the evidence of `bundle` that lies in these top folders. A file that is here already stays.
-    pub fn adopt(&self, bundle: &Publishable, folders: &[&str]) -> Result<()> {
+    /// Copies the evidence of `bundle` that lies in these top folders, and puts `prefix` before each path. A file that is
+    /// here already stays.
+    pub fn adopt(&self, bundle: &Publishable, folders: &[&str], prefix: &str) -> Result<()> {
         let is_wanted = |path: &str| path.split_once('/').is_some_and(|(folder, _)| folders.contains(&folder));
         let files: Vec<_> = bundle.files().filter(|file| is_wanted(&file.path)).collect();
         let copy = |file: &Artifact, content: &mut dyn BufRead| match self
-            .write_with(file.path.clone(), |out| pour(content, out))
+            .write_with(format!("{prefix}{}", file.path), |out| pour(content, out))
         {
             Err(failure) if failure.cause.kind() == ErrorKind::AlreadyExists && !file.path.starts_with("pairs/") => {
                 Ok(())
@@ -57,7 +58,7 @@ impl Staging {
                 return Err(named(vec![format!("it is shard {shard}, and so is {}", twin.display())]));
             }
             let takes_build = whole.as_ref().is_none_or(|whole| whole.build.is_none());
-            self.adopt(&bundle, &["pairs", "recipes", "build"][..if takes_build { 3 } else { 2 }])?;
+            self.adopt(&bundle, &["pairs", "recipes", "build"][..if takes_build { 3 } else { 2 }], "")?;
             whole = Some(match whole {
                 Some(whole) => joined(whole, run).map_err(|problem| named(vec![problem]))?,
                 None => run.clone(),

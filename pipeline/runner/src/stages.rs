@@ -92,6 +92,7 @@ pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<()> {
             );
             let shares = others.map(|others| others.join().expect("a worker panicked")).transpose()?;
             for share in shares.into_iter().flatten() {
+                share.adopt(context)?;
                 record.scan.absorb(share.scan);
                 record.hosts.extend(share.name.map(|name| (name, share.host)));
                 outcomes.extend(share.outcomes);

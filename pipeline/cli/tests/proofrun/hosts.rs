@@ -78,3 +78,17 @@ fn an_inventory_holds_no_credential_or_option() {
     }
     project.configure(INVENTORY).run(&["--host", "onw"]).exits(2).says("`one`");
 }
+
+#[test]
+fn compare_keeps_both_sides_of_a_pair_that_ran_on_a_host() {
+    require!(can_host(), NEEDS);
+    let (project, hosts) =
+        (crate::comparing::changed("echo kept", "echo kept mended lost never"), Hosts::start(&["one"]));
+    project.configure(&format!("{}{INVENTORY}[targets]\nhosts = ['one', 'local']\n", crate::support::SCRIPT_SUBJECT));
+    project
+        .scenario("made", &format!("fixtures = ['made']\n{}", step("true", "")))
+        .write("fixtures/made.toml", step("tool > a", ""));
+    let mut compare = project.command(&["compare", "HEAD~"]);
+    project.finish(compare.env("PATH", hosts.search_path())).proves().says("6 fixed, 0 broken, 4 unchanged");
+    project.proofrun(&["verify", ".proofrun/proof"]).exits(0);
+}

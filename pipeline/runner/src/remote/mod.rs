@@ -26,6 +26,14 @@ pub(crate) struct Share {
     pub host: HostRecord,
     pub outcomes: Vec<Outcome>,
     pub scan: ScanRecord,
+    bundle: Option<Publishable>,
+}
+
+impl Share {
+    /// Copies its evidence into the bundle. The recipes that ran here must have written theirs by then.
+    pub fn adopt(&self, context: &Context) -> Result<()> {
+        self.bundle.iter().try_for_each(|bundle| context.staging.adopt(bundle, &["pairs", "recipes"], context.folder()))
+    }
 }
 
 pub(crate) fn run(context: &Context, pairs: &[&Pair], inputs: &Inputs) -> Result<Vec<Share>> {
@@ -87,7 +95,7 @@ fn ssh(host: &SshHost, script: &str) -> Command {
 }
 
 impl Session<'_> {
-    /// Merges the bundle that `fetch` gives. If there is none, the share's pairs are blocked.
+    /// Takes the results from the bundle that `fetch` gives. If there is none, the share's pairs are blocked.
     fn into_share(self, fetch: impl FnOnce(&Session, &mut HostRecord) -> Result<Publishable, Halt>) -> Result<Share> {
         let (context, mut share) = (self.context, Share { name: Some(self.name.into()), ..Share::default() });
         let bundle =
@@ -99,20 +107,24 @@ impl Session<'_> {
                     return Ok(share);
                 }
             };
-        context.staging.adopt(&bundle, &["pairs", "recipes"])?;
+
         let run = &bundle.manifest().run;
         let entries: HashMap<&str, &PairEntry> = run.pairs.iter().map(|entry| (&*entry.id, entry)).collect();
         for pair in self.pairs {
-            let Some(entry) =
+            let Some(mut entry) =
                 entries.get(&*pair.id).map(|entry| PairEntry { host: share.name.clone(), ..(*entry).clone() })
             else {
                 share.outcomes.push(blocked(context, pair, "its host has no such pair"));
                 continue;
             };
             let summary = bundle.summary_of(&entry)?;
+            entry.path.iter_mut().for_each(|path| path.insert_str(0, context.folder()));
             (context.emit)(&Event::Pair { entry: &entry, summary: summary.as_ref() });
             share.outcomes.push(Outcome::of(entry));
         }
-        Ok(Share { scan: run.scan.clone(), ..share })
+        let mut scan = run.scan.clone();
+        let paths = scan.findings.iter_mut().map(|finding| &mut finding.path).chain(&mut scan.withheld);
+        paths.filter(|path| !path.starts_with('/')).for_each(|path| path.insert_str(0, context.folder()));
+        Ok(Share { scan, bundle: Some(bundle), ..share })
     }
 }
