@@ -18,6 +18,7 @@ use proofrun_model::{
 use crate::terminal::{Terminal, shown};
 
 const MAX_UNSELECTED: usize = 20;
+const MAX_EDITS_NAMED: usize = 10;
 const INDENT: &str = "         ";
 
 pub struct Reporter<'a> {
@@ -110,7 +111,14 @@ impl<'a> Reporter<'a> {
                 ));
                 format!("{} {heading}{}", style("FLAKY   ").yellow().bold(), self.story("", &[block], ""))
             }
-            Event::Compared { base, pairs } => self.comparison(base, pairs),
+            Event::Compared { base, pairs, gap } => self.comparison(base, pairs, *gap),
+            Event::SuiteEdited(edits) => {
+                let groups = edits
+                    .groups(MAX_EDITS_NAMED)
+                    .into_iter()
+                    .map(|group| format!("\n{INDENT}{}", self.terminal.safe(&group.to_string())));
+                label("suite", format!("edited since commit {:.12}", edits.since)) + &groups.collect::<String>()
+            }
             Event::Finished { not_required: true, bundle, .. } => {
                 format!(
                     "\n{} nothing that changed calls for a proof, so nothing ran\n{}",
@@ -180,7 +188,7 @@ impl<'a> Reporter<'a> {
         !self.bars.is_hidden()
     }
 
-    fn comparison(&self, base: &Base, pairs: &[Compared]) -> String {
+    fn comparison(&self, base: &Base, pairs: &[Compared], gap: Option<&str>) -> String {
         let mut lines = vec![String::new()];
         if let Some(build) = base.build.as_ref().filter(|build| build.status != Status::Pass) {
             let story = self.story(build.cause.as_deref().unwrap_or_default(), &explain(&build.steps, &[]), "");
@@ -195,6 +203,11 @@ impl<'a> Reporter<'a> {
                 Change::Fixed => {
                     ("FIXED", Style::new().green(), format!("fails before, passes after. Before: {}", cause(before)))
                 }
+                Change::ReRecorded => (
+                    "EDITED",
+                    Style::new().yellow(),
+                    format!("re-recorded: it passes, but what it expects has changed. On the base: {}", cause(before)),
+                ),
                 Change::Broken => {
                     ("BROKEN", Style::new().red(), format!("passes before, fails after: {}", cause(after)))
                 }
@@ -211,6 +224,7 @@ impl<'a> Reporter<'a> {
         }
         let commit = base.source.commit.as_deref().unwrap_or("the base");
         lines.push(format!("{} {} against {commit:.12}", style("compared").dim(), tally(pairs)));
+        lines.extend(gap.map(|why| format!("{INDENT}Nothing was compared, because {why}.")));
         lines.join("\n")
     }
 

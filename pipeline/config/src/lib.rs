@@ -3,6 +3,7 @@
 mod changes;
 mod cram;
 mod document;
+mod edits;
 mod expectation;
 mod flakes;
 mod github;
@@ -31,7 +32,7 @@ pub use expectation::Expectation;
 pub use github::PullRequestEvent;
 pub use lock::Lock;
 pub use machines::Machines;
-pub use origin::{Origin, Source, without_login};
+pub use origin::{Origin, Source, source_uri, without_login};
 pub use places::{Places, cache_folder, relative_to, resolve, state_of};
 pub use plan::{Handover, Plan, Request};
 pub use requirements::Requirements;

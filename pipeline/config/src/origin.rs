@@ -109,3 +109,37 @@ pub fn without_login(url: &str) -> String {
     let host = rest.split('/').next().and_then(|authority| authority.rfind('@')).map_or(0, |at| at + 1);
     format!("{scheme}://{}", &rest[host..])
 }
+
+/// A remote's address as SLSA writes it, such as `git+https://example.com/tool.git`. A path on this machine has none.
+pub fn source_uri(remote: &str) -> Option<String> {
+    let remote = remote.split(['?', '#']).next()?;
+    let url = match remote.split_once(':')? {
+        ("https" | "http" | "ssh" | "git", rest) if rest.starts_with("//") => remote.to_owned(),
+        // As scp writes it: `git@example.com:tool.git`.
+        (host, path) if !host.contains('/') && !path.starts_with("//") && !path.starts_with(':') => {
+            format!("ssh://{host}/{}", path.trim_start_matches('/'))
+        }
+        _ => return None,
+    };
+    Some(format!("git+{}", without_login(&url)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::source_uri;
+
+    #[test]
+    fn a_source_uri_has_no_login_and_names_no_path_of_this_machine() {
+        for (remote, uri) in [
+            ("https://user:word@example.com/a/b.git?key=1", Some("git+https://example.com/a/b.git")),
+            ("git@example.com:a/b.git", Some("git+ssh://example.com/a/b.git")),
+            ("ssh://git@example.com:2222/a", Some("git+ssh://example.com:2222/a")),
+            ("file:///srv/a", None),
+            ("../a:b", None),
+            ("/srv/a", None),
+            ("helper::address", None),
+        ] {
+            assert_eq!(source_uri(remote).as_deref(), uri, "{remote}");
+        }
+    }
+}

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use proofrun_model::text::counted;
 use proofrun_model::{
     Digest, Digester, Environment, ImageSource, InputRecord, LeftOut, NotRequired, Overrides, Pair, PullRequest,
-    Subject,
+    Subject, SuiteEdits,
 };
 use proofrun_scan::Policy;
 use proofrun_source::{Frozen, Tree, is_stray};
 
 use crate::document::suggest;
+use crate::edits::Edits;
 use crate::shared;
 use crate::{
     Error, Expectation, Lock, Machines, Origin, PROJECT_FILE, Places, Requirements, Result, Setup, Source, github,
@@ -74,6 +75,10 @@ pub struct Plan {
     pub base: Option<Origin>,
     pub pull_request: Option<PullRequest>,
     pub not_required: Option<NotRequired>,
+    /// What the change did to the suite, under `compare` or `--changed-since`.
+    pub suite_edits: Option<SuiteEdits>,
+    /// Under `compare`, the ids of the pairs that expect something else than they did on the base.
+    pub edited_pairs: BTreeSet<String>,
     /// Every pair of the suite, in order of id.
     pub pairs: Vec<Pair>,
     /// Its `changed` also holds the suite's changes.
@@ -238,6 +243,8 @@ impl Plan {
             base,
             pull_request,
             not_required: None,
+            suite_edits: None,
+            edited_pairs: BTreeSet::new(),
             images,
             lock,
             subject,
@@ -263,7 +270,27 @@ impl Plan {
                 }
             }
         }
+        plan.find_edits(&suite_files, document.text())?;
         Ok(plan)
+    }
+
+    fn find_edits(&mut self, suite: &[PathBuf], project_text: &str) -> Result<()> {
+        let Some(revision) = self.overrides.base.as_ref().or(self.overrides.changed_since.as_ref()) else {
+            return Ok(());
+        };
+        let repository = self.working_tree.repository_for("compare")?;
+        let commit = self.working_tree.commit_named("compare", revision)?;
+        let since = |commit| Edits::since(self, repository, commit, suite, project_text);
+        let branch_point = repository.branch_point(&commit)?;
+        let of_change = since(branch_point.clone())?;
+        // The base may have moved on since the change branched off, and its subject is what the pairs run on.
+        let edited_pairs = match &self.base {
+            None => BTreeSet::new(),
+            Some(_) if branch_point == commit => of_change.edited_pairs(),
+            Some(_) => since(commit)?.edited_pairs(),
+        };
+        (self.suite_edits, self.edited_pairs) = (Some(of_change.record()), edited_pairs);
+        Ok(())
     }
 
     /// The folder that holds the project's own files: its repository, or else the project itself.

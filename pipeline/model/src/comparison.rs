@@ -25,6 +25,8 @@ pub struct Base {
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     Broken,
+    /// It would count as fixed, but the change has edited what it expects.
+    ReRecorded,
     Fixed,
     StillFailing,
     NotCompared,
@@ -32,9 +34,15 @@ pub enum Change {
 }
 
 impl Change {
+    /// Whether the pair passes on one side and fails on the other.
+    pub fn is_flip(self) -> bool {
+        matches!(self, Change::Broken | Change::ReRecorded | Change::Fixed)
+    }
+
     /// Only a pair that ran on both sides has changed or not.
-    pub fn between(before: Status, after: Status) -> Change {
-        match (before, after) {
+    pub fn between(before: &PairEntry, after: &PairEntry) -> Change {
+        match (before.status, after.status) {
+            (Status::Fail, Status::Pass) if after.edited => Change::ReRecorded,
             (Status::Pass, Status::Fail) => Change::Broken,
             (Status::Fail, Status::Pass) => Change::Fixed,
             (Status::Fail, Status::Fail) => Change::StillFailing,
@@ -49,6 +57,7 @@ impl fmt::Display for Change {
         f.write_str(match self {
             Change::Broken => "broken",
             Change::Fixed => "fixed",
+            Change::ReRecorded => "re-recorded",
             Change::StillFailing => "still failing",
             Change::NotCompared => "not compared",
             Change::Unchanged => "unchanged",
@@ -69,10 +78,25 @@ impl RunRecord {
         let both = self.base.iter().flat_map(|base| &base.pairs).zip(&self.pairs);
         let mut all: Vec<Compared> = both
             .filter(|(before, after)| (before.status, after.status) != (Status::Skip, Status::Skip))
-            .map(|(before, after)| Compared { change: Change::between(before.status, after.status), before, after })
+            .map(|(before, after)| Compared { change: Change::between(before, after), before, after })
             .collect();
         all.sort_by_key(|pair| pair.change);
         all
+    }
+
+    /// Why the comparison says nothing about the change, if it does not.
+    pub fn comparison_gap(&self) -> Option<&'static str> {
+        let base = self.base.as_ref()?;
+        let has_failed = |build: &Option<BuildRecord>| build.as_ref().is_some_and(|build| build.status != Status::Pass);
+        if has_failed(&base.build) {
+            Some("the base does not build")
+        } else if self.compared().iter().all(|pair| pair.change == Change::NotCompared) {
+            Some("no pair ran on both sides")
+        } else if base.source.commit == self.source.commit && base.source.digest == self.source.digest {
+            Some("the base is this very commit")
+        } else {
+            None
+        }
     }
 }
 
@@ -80,7 +104,7 @@ impl RunRecord {
 pub fn tally(compared: &[Compared]) -> String {
     use Change::*;
     let count = |change| (compared.iter().filter(|pair| pair.change == change).count(), change);
-    let counts = [Fixed, Broken, Unchanged, StillFailing, NotCompared].map(count).into_iter();
+    let counts = [Fixed, Broken, ReRecorded, Unchanged, StillFailing, NotCompared].map(count).into_iter();
     let shown = counts.filter(|(count, change)| *count > 0 || matches!(change, Fixed | Broken));
     shown.map(|(count, change)| format!("{count} {change}")).collect::<Vec<_>>().join(", ")
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{
     Base, BuildRecord, Compared, Conclusion, Counts, Digest, EngineRecord, Finding, ImageRecord, Manifest, PairEntry,
-    PairSummary, Repeats, ScanRecord, Verdict,
+    PairSummary, Repeats, ScanRecord, SuiteEdits, Verdict,
 };
 
 #[derive(Debug, Serialize)]
@@ -57,7 +57,10 @@ pub enum Event<'a> {
         #[serde(serialize_with = "without_pairs")]
         base: &'a Base,
         pairs: &'a [Compared<'a>],
+        /// Why it says nothing about the change, if it does not.
+        gap: Option<&'a str>,
     },
+    SuiteEdited(&'a SuiteEdits),
     Finished {
         verdict: Verdict,
         /// `--changed-since` ran nothing.

@@ -3,6 +3,7 @@
 mod command;
 mod comparison;
 mod digest;
+mod edits;
 mod event;
 mod exit_code;
 mod failure;
@@ -25,6 +26,7 @@ mod verdict;
 pub use command::*;
 pub use comparison::*;
 pub use digest::{Digest, Digester, Digesting};
+pub use edits::*;
 pub use event::Event;
 pub use exit_code::*;
 pub use failure::{Doing, IoFailure, root_cause};

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Base, Counts, Digest, Digester, Finding, HostRecord, Overrides, Reason, ReceiptFields, Status, StepRecord, Verdict,
+    Base, Counts, Digest, Digester, Finding, HostRecord, Overrides, Reason, ReceiptFields, Status, StepRecord,
+    SuiteEdits, Verdict,
 };
 
 pub const MANIFEST_FILE: &str = "proof-manifest.json";
@@ -32,6 +33,9 @@ pub struct RunRecord {
     pub proofrun: String,
     pub started_at: jiff::Timestamp,
     pub duration_ms: f64,
+    /// Where the source's repository is served, such as `git+https://example.com/tool.git`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
     /// The folder of `proofrun.toml` within its repository.
     #[serde(default)]
     pub project: Option<String>,
@@ -54,6 +58,9 @@ pub struct RunRecord {
     /// Why `--changed-since` ran nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_required: Option<NotRequired>,
+    /// What the change that `compare` or `--changed-since` is about did to the suite.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suite_edits: Option<SuiteEdits>,
     /// What `compare` ran beside it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<Base>,
@@ -238,6 +245,9 @@ pub struct PairEntry {
     /// It did not run again: its evidence is that of an earlier run on the same inputs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reused: bool,
+    /// Under `compare`: what it expects is not what it expected on the base.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub edited: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeats: Option<Repeats>,
 }
@@ -266,6 +276,7 @@ impl PairEntry {
             excused: false,
             host: None,
             reused: false,
+            edited: false,
             repeats: None,
         }
     }
@@ -288,6 +299,7 @@ impl PairEntry {
             excused: summary.status == Status::Skip,
             host: None,
             reused: false,
+            edited: false,
             repeats: None,
         }
     }

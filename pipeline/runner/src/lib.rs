@@ -32,13 +32,13 @@ mod stash;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use proofrun_config::{Origin, Plan};
+use proofrun_config::{Origin, Plan, source_uri};
 use proofrun_evidence::Staging;
 use proofrun_image::Store;
 
 use proofrun_model::{
     Allowed, Environment, Event, Exit, InputRecord, PairEntry, RunRecord, ScanRecord, Status, SubjectMode,
-    SubjectRecord, milliseconds,
+    SubjectRecord, SuiteEdits, milliseconds,
 };
 use proofrun_scan::Gate;
 
@@ -105,6 +105,23 @@ impl Run {
         overrides
     }
 
+    /// The names come from an earlier commit too, so here as well a finding is only hidden.
+    fn recorded_edits(&self) -> Option<SuiteEdits> {
+        let mut edits = self.plan.suite_edits.clone()?;
+        for edit in &mut edits.edits {
+            edit.name = self.gate.mask_text(&edit.name).into_owned();
+        }
+        Some(edits)
+    }
+
+    /// Only a statement needs it, and only a clean commit gets one. An address that the gate would hide is left out.
+    fn recorded_repository(&self) -> Option<String> {
+        let source = &self.plan.working_tree;
+        let repository = source.repository.as_ref().filter(|_| source.commit.is_some() && source.is_clean())?;
+        let remote = self.plan.overrides.from.clone().or_else(|| repository.origin().ok()?)?;
+        source_uri(&remote).filter(|uri| self.gate.mask_text(uri) == *uri)
+    }
+
     /// Once `interrupt` is set, the run stops what it has started and seals what it has.
     pub fn execute(
         &self,
@@ -152,6 +169,8 @@ impl Run {
             overrides: self.recorded_overrides(),
             pull_request: plan.pull_request.clone().filter(|_| matches!(plan.origin, Origin::WorkingTree)),
             not_required: plan.not_required.clone(),
+            suite_edits: self.recorded_edits(),
+            repository: self.recorded_repository(),
             ..RunRecord::default()
         };
         emit(&Event::Planned { pairs: plan.pairs.len(), selected: plan.selected().count() });
@@ -181,6 +200,9 @@ impl Run {
         } else {
             record.base = plan.base.as_ref().map(|origin| compare::run_base(&context, origin, &record)).transpose()?;
             stages::run(&context, &mut record)?;
+            for pair in &mut record.pairs {
+                pair.edited = plan.edited_pairs.contains(&pair.id);
+            }
         }
 
         let allowed = self.gate.allowed().map(|(entry, count)| Allowed {
@@ -215,7 +237,10 @@ impl Run {
             return Ok(Exit::Passed);
         }
         if let Some(base) = &manifest.run.base {
-            emit(&Event::Compared { base, pairs: &manifest.run.compared() });
+            emit(&Event::Compared { base, pairs: &manifest.run.compared(), gap: manifest.run.comparison_gap() });
+        }
+        if let Some(edits) = manifest.run.suite_edits.as_ref().filter(|edits| !edits.edits.is_empty()) {
+            emit(&Event::SuiteEdited(edits));
         }
         emit(&Event::finished(&manifest, &conclusion, milliseconds(started.elapsed()), places.out.clone()));
         Ok(conclusion.exit)

@@ -1,7 +1,10 @@
 //! A commit's files in a folder of their own, for a subject that is not built from the working tree.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use proofrun_model::Doing;
 
 use crate::listing::Listing;
 use crate::{Repository, Result};
@@ -17,11 +20,38 @@ impl Repository {
         Ok(Repository { root: into.into() })
     }
 
-    /// A clone of this repository, with `commit` checked out.
+    /// A repository with `commit` checked out, which borrows this one's objects. Unlike `git clone`, that also works
+    /// where this one is a partial clone.
     pub fn copy_at(&self, commit: &str, into: &Path) -> Result<Repository> {
-        let clone = Repository::clone_of(self.root.as_os_str(), &self.root, into)?;
-        clone.commit_of_remote(commit)?;
-        clone.check_out(commit, Some(self)).map(|()| clone)
+        self.fetch_files_of(commit)?;
+        let format = if commit.len() == 40 { "--object-format=sha1" } else { "--object-format=sha256" };
+        let init = ["init", "--quiet", "--template=", format, "--"].map(OsStr::new);
+        self.run(&[&init[..], &[into.as_os_str()]].concat(), &[])?;
+        let copy = Repository { root: into.into() };
+        let (borrowed, lent) = (into.join(".git/objects/info/alternates"), self.git_path("objects")?);
+        fs::write(&borrowed, lent.as_os_str().as_encoded_bytes()).doing("write", &borrowed)?;
+        let shallow = self.git_path("shallow")?;
+        if shallow.exists() {
+            fs::copy(&shallow, into.join(".git/shallow")).doing("copy", &shallow)?;
+        }
+        // A submodule's address may be relative to this one.
+        copy.run(&[OsStr::new("config"), OsStr::new("remote.origin.url"), self.root.as_os_str()], &[])?;
+        copy.check_out(commit, Some(self)).map(|()| copy)
+    }
+
+    /// In a partial clone, fetches those files of `commit` that it lacks.
+    pub fn fetch_files_of(&self, commit: &str) -> Result<()> {
+        if self.answer(&["config", "--get-regexp", r"^(remote\..*\.promisor|extensions\.partialclone)$"])?.is_some() {
+            // To count their lines, git fetches them all in one request.
+            let nothing = self.answer(&["hash-object", "-t", "tree", "/dev/null"])?.unwrap_or_default();
+            self.run(&["diff-tree", "-r", "--shortstat", &nothing, commit], &[])?;
+        }
+        Ok(())
+    }
+
+    /// Where git keeps a file of its own, also for a linked working tree or a submodule.
+    pub(crate) fn git_path(&self, name: &str) -> Result<PathBuf> {
+        Ok(self.root.join(self.answer(&["rev-parse", "--git-path", name])?.unwrap_or_default()))
     }
 
     pub fn branch(&self) -> Result<Option<String>> {
@@ -49,9 +79,7 @@ impl Repository {
             let path = place.strip_prefix(&self.root).unwrap_or(&place);
             let own = local.and_then(|local| Repository::at(&local.root.join(path)));
             match own.filter(|own| own.commit(&recorded).is_ok_and(|commit| commit.is_some())) {
-                Some(own) => {
-                    Repository::clone_of(own.root.as_os_str(), &self.root, &place)?.check_out(&recorded, Some(&own))?
-                }
+                Some(own) => _ = own.copy_at(&recorded, &place)?,
                 None => {
                     let update =
                         ["submodule", "--quiet", "update", "--init", "--recursive", "--checkout", "--"].map(OsStr::new);

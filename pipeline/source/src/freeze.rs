@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use proofrun_model::Edit;
+
 use crate::hashing::{self, Hashed, ObjectFormat};
 use crate::listing::{Committed, IgnoreRules, Listing};
 use crate::{Kind, Repository, Result, Tree};
@@ -21,7 +23,7 @@ pub struct Frozen {
     pub left_out: Vec<PathBuf>,
     files: Tree,
     /// What was added, removed or changed since the commit.
-    differing: Vec<PathBuf>,
+    differing: BTreeMap<PathBuf, Edit>,
 }
 
 impl Frozen {
@@ -47,6 +49,29 @@ impl Frozen {
         excluded: &[PathBuf],
     ) -> Result<Frozen> {
         let commit = repository.as_ref().map(|repository| repository.commit("HEAD")).transpose()?.flatten();
+        Frozen::against(repository, commit, places, suite, excluded)
+    }
+
+    /// How the files of a suite at or under `places` differ from those of `commit`.
+    pub fn edits_since(
+        repository: &Repository,
+        commit: &str,
+        places: &[&Path],
+        excluded: &[PathBuf],
+    ) -> Result<BTreeMap<PathBuf, Edit>> {
+        let frozen = Frozen::against(Some(repository.clone()), Some(commit.into()), places, places, excluded)?;
+        let mut edits = frozen.differing;
+        edits.extend(frozen.absent_submodules.into_iter().map(|place| (place, Edit::Removed)));
+        Ok(edits)
+    }
+
+    fn against(
+        repository: Option<Repository>,
+        commit: Option<String>,
+        places: &[&Path],
+        suite: &[&Path],
+        excluded: &[PathBuf],
+    ) -> Result<Frozen> {
         let mut listing = list(repository.as_ref(), commit.as_deref(), places, IgnoreRules::All)?;
         let mut left_out = files_under(suite, excluded);
         remove_listed(&mut left_out, &listing);
@@ -66,7 +91,12 @@ impl Frozen {
         let format =
             commit.as_ref().map(|name| if name.len() == 40 { ObjectFormat::Sha1 } else { ObjectFormat::Sha256 });
         let hashed = hashing::hash_files(listing.paths, format)?;
-        let differing = if commit.is_some() { differences(&hashed, listing.committed)? } else { Vec::new() };
+        let mut differing = if commit.is_some() { differences(&hashed, listing.committed)? } else { BTreeMap::new() };
+        for (path, edit) in &mut differing {
+            if listing.unfetched.iter().any(|submodule| path.starts_with(submodule)) {
+                *edit = Edit::Changed;
+            }
+        }
         let files = Tree::new(PathBuf::new(), hashed.into_iter().map(|hashed| hashed.entry).collect());
         Ok(Frozen {
             repository,
@@ -85,7 +115,7 @@ impl Frozen {
 
     /// What differs from the commit at or under `places`.
     pub fn differing(&self, places: &[&Path]) -> Vec<PathBuf> {
-        self.differing.iter().filter(|path| places.iter().any(|place| path.starts_with(place))).cloned().collect()
+        self.differing.keys().filter(|path| places.iter().any(|place| path.starts_with(place))).cloned().collect()
     }
 
     /// The submodules in or around `places` that are not checked out.
@@ -142,17 +172,21 @@ fn remove_listed(files: &mut Vec<PathBuf>, listing: &Listing) {
 }
 
 /// Compares content, not git's index, which can be told to overlook a change.
-fn differences(hashed: &[Hashed], mut committed: BTreeMap<PathBuf, Committed>) -> Result<Vec<PathBuf>> {
-    let mut differing = Vec::new();
+fn differences(hashed: &[Hashed], mut committed: BTreeMap<PathBuf, Committed>) -> Result<BTreeMap<PathBuf, Edit>> {
+    let mut differing = BTreeMap::new();
     let mut perhaps_converted: BTreeMap<PathBuf, Vec<(&Path, String)>> = BTreeMap::new();
     for Hashed { entry, blob } in hashed {
-        match committed.remove(&entry.path).filter(|committed| committed.mode == entry.kind.git_mode()) {
+        match committed.remove(&entry.path) {
+            None => _ = differing.insert(entry.path.clone(), Edit::Added),
+            Some(committed) if committed.mode != entry.kind.git_mode() => {
+                _ = differing.insert(entry.path.clone(), Edit::Changed)
+            }
             Some(committed) if Some(&committed.blob) == blob.as_ref() => {}
             Some(committed) if entry.kind != Kind::Link => {
                 let root = entry.path.parent().and_then(Repository::around).map(|repository| repository.root);
                 perhaps_converted.entry(root.unwrap_or_default()).or_default().push((&entry.path, committed.blob));
             }
-            _ => differing.push(entry.path.clone()),
+            Some(_) => _ = differing.insert(entry.path.clone(), Edit::Changed),
         }
     }
     // A checkout may convert line ends or run filters. Such a file is clean if git converts it back.
@@ -164,10 +198,9 @@ fn differences(hashed: &[Hashed], mut committed: BTreeMap<PathBuf, Committed>) -
             let output = repository.run(&arguments, &[])?;
             let mut names = output.split(|byte| *byte == b'\n');
             let changed = batch.iter().filter(|(_, blob)| names.next() != Some(blob.as_bytes()));
-            differing.extend(changed.map(|(path, _)| path.to_path_buf()));
+            differing.extend(changed.map(|(path, _)| (path.to_path_buf(), Edit::Changed)));
         }
     }
-    differing.extend(committed.into_keys());
-    differing.sort();
+    differing.extend(committed.into_keys().map(|path| (path, Edit::Removed)));
     Ok(differing)
 }

@@ -51,10 +51,28 @@ impl Repository {
         Ok(headers.filter_map(|line| line.strip_prefix(name)).map(str::to_owned).collect())
     }
 
-    /// The commit at which HEAD branched from `commit`, or that one itself where a shallow clone cannot tell; and the
-    /// paths that differ between it and HEAD.
+    /// The commit at which HEAD branched from `commit`, or that one itself where a shallow clone cannot tell.
+    pub fn branch_point(&self, commit: &str) -> Result<String> {
+        Ok(self.answer(&["merge-base", commit, "HEAD"])?.unwrap_or(commit.into()))
+    }
+
+    /// The text of a file as `commit` has it, if it has it.
+    pub fn file_at(&self, commit: &str, path: &Path) -> Result<Option<String>> {
+        let Some(within) = path.strip_prefix(&self.root).ok().and_then(Path::to_str) else { return Ok(None) };
+        let Some(blob) = self.answer(&["rev-parse", "--verify", "--quiet", &format!("{commit}:{within}")])? else {
+            return Ok(None);
+        };
+        self.answer(&["cat-file", "-p", &blob])
+    }
+
+    /// The address of the remote `origin`, as it is configured.
+    pub fn origin(&self) -> Result<Option<String>> {
+        self.answer(&["config", "--get", "remote.origin.url"])
+    }
+
+    /// The branch point with `commit`, and the paths that differ between that and HEAD.
     pub fn changes_since(&self, commit: &str) -> Result<(String, Vec<PathBuf>)> {
-        let since = self.answer(&["merge-base", commit, "HEAD"])?.unwrap_or(commit.into());
+        let since = self.branch_point(commit)?;
         let listing =
             ["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--ignore-submodules=none", &since, "HEAD"];
         let paths = self.list(&listing, &[])?.iter().map(|path| self.path_of(path)).collect();

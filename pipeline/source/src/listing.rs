@@ -44,6 +44,8 @@ pub(crate) struct Listing {
     pub absent_submodules: Vec<PathBuf>,
     /// Files that a sparse checkout has left out.
     pub sparse: Vec<PathBuf>,
+    /// Submodules that lack the commit which is recorded for them, so that what it holds is not known.
+    pub unfetched: Vec<PathBuf>,
 }
 
 impl Listing {
@@ -73,8 +75,12 @@ impl Listing {
             match could_be_folder.then(|| Repository::at(&path)).flatten() {
                 Some(nested) => {
                     // Held to the commit that the outer repository records, not to its own HEAD.
-                    let recorded = submodules.remove(&path).map(|submodule| nested.commit(&submodule.blob));
-                    self.add_repository(&nested, recorded.transpose()?.flatten().as_deref(), &[Path::new("")])?;
+                    let recorded =
+                        submodules.remove(&path).map(|submodule| nested.commit(&submodule.blob)).transpose()?;
+                    if recorded == Some(None) {
+                        self.unfetched.push(path);
+                    }
+                    self.add_repository(&nested, recorded.flatten().as_deref(), &[Path::new("")])?;
                 }
                 None => self.paths.push(path),
             }

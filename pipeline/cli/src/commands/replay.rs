@@ -49,6 +49,7 @@ pub fn replay(
             .line("note     the proof ran live lanes, and a replay never does: they would get your secrets");
     }
     let rev = was.run.source.commit.clone().filter(|source| source != commit);
+    rev.iter().try_for_each(|source| repository.fetch_files_of(source))?;
     let overrides = Overrides {
         filters,
         fixtures,

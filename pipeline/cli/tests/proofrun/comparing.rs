@@ -43,6 +43,7 @@ fn a_base_that_does_not_build_fixes_nothing() {
         project.proofrun(&["compare", "HEAD~"]).exits(3).has_verdict("proven").says("the base does not build");
     let outcome = outcome.says("0 fixed, 0 broken, 4 not compared");
     assert!(outcome.file("summary.md").contains("The build of the base") && !outcome.printed.contains("FIXED"));
+    assert!(outcome.file("summary.md").contains("**Nothing was compared with commit"));
 }
 
 #[test]
@@ -63,4 +64,92 @@ fn the_picker_sample_fails_before_its_fix_and_passes_after() {
     let mut command = project.lane.command(project.path("fixtures/picker/compare.sh"));
     let outcome = project.finish(command.env("PROOFRUN", project.lane.proofrun().get_program())).exits(0);
     outcome.says("FIXED    last-item@branches  fails before, passes after").says("1 fixed, 0 broken, 4 unchanged");
+}
+
+#[test]
+fn comparing_a_commit_with_itself_says_so() {
+    changed("true", "echo kept mended lost never")
+        .proofrun(&["compare", "HEAD"])
+        .proves()
+        .says("the base is this very commit");
+}
+
+#[test]
+fn a_pair_whose_own_expectation_changed_is_re_recorded_and_the_edits_are_listed() {
+    let project = Project::new(&Lane::native());
+    let write_suite = |word: &str| {
+        let check = format!("stdout.contains = '{word}'");
+        project.scenario("inline", &step("tool", &check)).write("steps/shared.toml", step("tool", &check));
+        project
+            .write("fixtures/sample/expected", format!("{word}\n"))
+            .write("scenarios/cram/expected", format!("{word}\n"));
+        project.write("tool.sh", format!("#!/bin/sh\necho {word}\n")).run(&["--update"]);
+    };
+    project.configure(SCRIPT_SUBJECT).scenario("recorded", &step("tool", "snapshot = true"));
+    project.scenario("including", "[[step]]\ninclude = 'steps/shared.toml'\n").scenario("guard", &step("true", ""));
+    project.scenario("compared", &format!("fixtures = ['*']\n{}", step("tool | cmp - expected", "")));
+    project.write("scenarios/cram/a.t", "  $ tool | cmp - $TESTDIR/expected\n");
+    project.scenario("waiting", &step("tool", "stdout.contains = 'wrong'"));
+    write_suite("right");
+    project.configure(&format!("{SCRIPT_SUBJECT}[scan]\ndeny = ['codename-heron']\n")).commit();
+
+    std::fs::remove_file(project.path("scenarios/guard.toml")).unwrap();
+    project.scenario("new", &step("tool", "stdout.contains = 'wrong'")).write("fixtures/added/expected", "wrong\n");
+    let allow = "[scan]\nallow = [{ rule = 'private-endpoint', path = 'pairs/**', reason = 'an example' }]\n";
+    project.configure(&format!("{SCRIPT_SUBJECT}{allow}[changes]\nignore = ['src/**']\n[run]\ntimeout = '1m'\n"));
+    write_suite("wrong");
+    project.commit();
+
+    let outcome = project.proofrun(&["compare", "HEAD~", "--json"]).proves().never_shows("codename-heron");
+    let re_recorded =
+        ["compared@sample", "cram/a", "including", "inline", "recorded"].map(|id| format!("re_recorded {id}"));
+    let fixed = ["compared@added", "new", "waiting"].map(|id| format!("fixed {id}"));
+    assert_eq!(changes(&outcome), [&re_recorded[..], &fixed].concat());
+    let edits = [
+        "Scenarios removed: guard",
+        "Scenarios changed: inline",
+        "Snapshots recorded anew: recorded",
+        "Allow entries added: private-endpoint in pairs/**",
+        "Path rules added: changes.ignore = src/**",
+        "Settings removed: 1 term of scan.deny",
+        "Settings added: run.timeout",
+        "Fixtures changed: sample",
+        "Other files changed: scenarios/cram/expected, steps/shared.toml",
+        "Scenarios added: new",
+        "Fixtures added: added",
+    ];
+    for arguments in [&["compare", "HEAD~"][..], &["run", "--changed-since", "HEAD~"]] {
+        let outcome = project.proofrun(arguments).proves();
+        for report in [outcome.printed.clone(), outcome.file("summary.md").replace('`', ""), outcome.file("index.html")]
+        {
+            let places: Vec<usize> =
+                edits.iter().map(|edit| report.find(edit).unwrap_or_else(|| panic!("{edit}: {report}"))).collect();
+            assert!(places.is_sorted(), "{report}");
+        }
+    }
+}
+
+#[test]
+fn only_the_edits_of_the_branch_are_listed_where_the_base_has_moved_on() {
+    let project = changed("echo kept", "echo kept mended lost never");
+    project.git(&["checkout", "--quiet", "-b", "later"]);
+    project.scenario("of-main", &step("true", "")).commit();
+    project.git(&["checkout", "--quiet", "main"]);
+    let outcome = project.write("notes", "").proofrun(&["compare", "later"]).proves();
+    assert!(!outcome.printed.contains("of-main"), "{}", outcome.printed);
+}
+
+#[test]
+fn a_partial_clone_fetches_the_files_of_the_base() {
+    let project = changed("echo kept", "echo kept mended lost never");
+    project.git(&["config", "uploadpack.allowFilter", "true"]);
+    let origin = format!("file://{}", project.path("").display());
+    for (clone, flags) in [
+        ("../a", &["--filter=blob:none"][..]),
+        ("../b", &["--filter=tree:0"]),
+        ("../c", &["--filter=blob:none", "--depth=2"]),
+    ] {
+        project.git(&[&["clone", "--quiet", &origin, clone], flags].concat());
+        project.proofrun(&["-C", clone, "compare", "HEAD~"]).exits(0).says("3 fixed");
+    }
 }

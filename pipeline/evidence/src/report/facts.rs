@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use proofrun_model::text::counted;
-use proofrun_model::{Caps, Digest, InputRecord, RunRecord, Status, SubjectMode, SubjectRecord, tally};
+use proofrun_model::{Caps, Digest, EditGroup, InputRecord, RunRecord, Status, SubjectMode, SubjectRecord, tally};
 
 use super::Story;
 
 const MAX_CAUSES: usize = 10;
+const MAX_EDITS_NAMED: usize = 20;
 const MAX_NAMED: usize = 5;
 
 pub(super) const QUICK_BUILD: &str =
@@ -29,24 +30,42 @@ impl Story<'_> {
     pub(super) fn gist(&self) -> String {
         if let Some(reason) = &self.run.not_required {
             let files = counted(reason.changed, "file");
+            let head = self.run.pull_request.as_ref().map(|request| format!(" on commit {:.12}", request.head));
             return format!(
-                "Nothing ran: {files} changed since commit {:.12}, and none requires a proof.",
+                "Nothing ran{}: {files} changed since commit {:.12}, and none requires a proof.",
+                head.unwrap_or_default(),
                 reason.since
             );
         }
-        let place = match &self.run.source.commit {
+        // A reviewer knows a pull request by its head, and not by the merge that was made to test it.
+        let head = self.run.pull_request.as_ref().map(|request| &request.head);
+        let place = match head.or(self.run.source.commit.as_ref()) {
             Some(commit) if self.run.source.dirty == Some(false) => format!("On commit {commit:.12}"),
             Some(commit) => format!("On commit {commit:.12} with changes"),
             None => "Bound to no commit".into(),
         };
-        format!("{place}: {}.", self.conclusion.counts)
+        let merged = if head.is_some_and(|head| Some(head) != self.run.source.commit.as_ref()) {
+            ", merged into its base"
+        } else {
+            ""
+        };
+        format!("{place}{merged}: {}.", self.conclusion.counts)
     }
 
     /// What the change did.
     pub(super) fn effect(&self) -> Option<String> {
         let base = self.run.base.as_ref()?;
         let name = base.source.commit.as_ref().map_or("the base".into(), |commit| format!("commit {commit:.12}"));
-        Some(format!("Against {name}: {}.", tally(&self.compared)))
+        Some(match self.run.comparison_gap() {
+            Some(why) => format!("Nothing was compared with {name}, because {why}."),
+            None => format!("Against {name}: {}.", tally(&self.compared)),
+        })
+    }
+
+    /// A heading, and each kind of edit that the change made to the suite. `None` where it made none.
+    pub(super) fn suite_edits(&self) -> Option<(String, Vec<EditGroup<'_>>)> {
+        let edits = self.run.suite_edits.as_ref().filter(|edits| !edits.edits.is_empty())?;
+        Some((format!("How the suite was edited since commit {:.12}", edits.since), edits.groups(MAX_EDITS_NAMED)))
     }
 
     /// Why it is not proven, and what weakens it even if it is.

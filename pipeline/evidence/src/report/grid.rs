@@ -63,6 +63,7 @@ impl Row<'_> {
     pub fn word(&self) -> &'static str {
         match (self.change(), self.entry.status) {
             (Some(Change::Fixed), _) => "fixed",
+            (Some(Change::ReRecorded), _) => "re-recorded",
             (Some(Change::Broken), _) => "broken",
             (_, Status::Pass) => "pass",
             (_, Status::Fail) => "fail",

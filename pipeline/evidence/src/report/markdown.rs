@@ -13,6 +13,8 @@ use super::{Story, as_uri, explain};
 const MAX_SUMMARY: usize = 58_000;
 /// Of that, so that the grid still has room.
 const MAX_STORIES: usize = 42_000;
+/// For the table of what a comparison found, so that the edits to the suite still have room.
+const MAX_CHANGES: usize = 30_000;
 const MAX_EXPLAINED: usize = 20;
 const MAX_PICTURES: usize = 6;
 const MAX_LISTED: usize = 50;
@@ -44,7 +46,17 @@ pub(crate) fn summary(story: &Story) -> String {
     let mut page =
         Page { text: format!("# {sign} proofrun: {}\n\n{}\n", story.headline(), plain(&story.gist())), is_cut: false };
     page.text.extend(story.effect().map(|effect| format!("\n**{}**\n", plain(&effect))));
-    page.add(changes(story), MAX_STORIES);
+    page.add(changes(story), MAX_CHANGES);
+    if let Some((heading, groups)) = story.suite_edits() {
+        page.text += &format!("\n## {}\n\n", plain(&heading));
+        for group in groups {
+            let named = format!("- {}: {}\n", group.title, group.listed(code));
+            // However long the names are, no kind of edit goes unmentioned.
+            if !page.add(named, MAX_STORIES) {
+                page.text += &format!("- {}: {}\n", group.title, group.names.len() + group.more);
+            }
+        }
+    }
     let gaps: String = story.gaps().iter().map(|gap| format!("- {}\n", plain(gap))).collect();
     page.add(if gaps.is_empty() { gaps } else { format!("\n## What was not proven\n\n{gaps}") }, MAX_STORIES);
 
@@ -87,7 +99,7 @@ pub(crate) fn summary(story: &Story) -> String {
 }
 
 fn changes(story: &Story) -> String {
-    let changed = story.compared.iter().filter(|pair| matches!(pair.change, Change::Fixed | Change::Broken));
+    let changed = story.compared.iter().filter(|pair| pair.change.is_flip());
     let result = |entry: &PairEntry| match entry.status {
         Status::Pass => "passes".to_owned(),
         _ => format!(
@@ -110,7 +122,7 @@ fn changes(story: &Story) -> String {
 
 /// The text is there for where the bundle's files are not, as in a comment.
 fn pictures(story: &Story, pair: &Row) -> String {
-    let changed = pair.before.filter(|_| matches!(pair.change(), Some(Change::Fixed | Change::Broken)));
+    let changed = pair.before.filter(|_| pair.change().is_some_and(Change::is_flip));
     let sides = match changed {
         Some(before) => vec![("before, ", before), ("after, ", pair.entry)],
         None => vec![("", pair.entry)],

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use proofrun_model::{
@@ -19,6 +19,8 @@ pub(crate) struct Story<'a> {
     pub conclusion: Conclusion,
     pub compared: Vec<Compared<'a>>,
     folder: &'a Path,
+    /// The bundle's files. Nothing else is read, whatever path a record holds.
+    files: HashSet<&'a str>,
     gate: &'a Gate,
     /// The folders that have a picture somewhere below them.
     illustrated: HashSet<&'a Path>,
@@ -33,11 +35,11 @@ pub(super) struct Row<'a> {
 
 impl Row<'_> {
     pub fn change(&self) -> Option<Change> {
-        self.before.map(|before| Change::between(before.status, self.entry.status))
+        self.before.map(|before| Change::between(before, self.entry))
     }
 
     pub fn needs_a_look(&self) -> bool {
-        self.entry.status == Status::Fail || self.change() == Some(Change::Fixed)
+        self.entry.status == Status::Fail || self.change().is_some_and(Change::is_flip)
     }
 }
 
@@ -52,7 +54,15 @@ impl<'a> Story<'a> {
     pub fn new(run: &'a RunRecord, folder: &'a Path, files: &'a [Artifact], gate: &'a Gate) -> Story<'a> {
         let pictures = files.iter().filter(|file| PictureFormat::of(&file.path).is_some());
         let illustrated = pictures.flat_map(|file| Path::new(&file.path).ancestors()).collect();
-        Story { run, conclusion: conclude(run), compared: run.compared(), folder, gate, illustrated }
+        Story {
+            run,
+            conclusion: conclude(run),
+            compared: run.compared(),
+            folder,
+            files: files.iter().map(|file| file.path.as_str()).collect(),
+            gate,
+            illustrated,
+        }
     }
 
     /// In order of id, without those that another shard reports.
@@ -72,7 +82,7 @@ impl<'a> Story<'a> {
         let mut pairs: Vec<Row> = self.pairs().filter(|pair| pair.entry.path.is_some()).collect();
         pairs.sort_by_cached_key(|pair| {
             let (status, change) = (pair.entry.status, pair.change());
-            let marks = [change == Some(Change::Broken), status == Status::Fail, change == Some(Change::Fixed)];
+            let marks = [change == Some(Change::Broken), status == Status::Fail, change.is_some_and(Change::is_flip)];
             (marks.map(|mark| !mark), status != Status::Blocked, !self.has_pictures(pair.entry))
         });
         pairs
@@ -83,7 +93,11 @@ impl<'a> Story<'a> {
     }
 
     pub(super) fn summary(&self, entry: &PairEntry) -> Option<PairSummary> {
-        serde_json::from_slice(&fs::read(self.folder.join(entry.path.as_ref()?).join("summary.json")).ok()?).ok()
+        serde_json::from_slice(&fs::read(self.place(&format!("{}/summary.json", entry.path.as_ref()?))?).ok()?).ok()
+    }
+
+    fn place(&self, path: &str) -> Option<PathBuf> {
+        self.files.contains(path).then(|| self.folder.join(path))
     }
 
     /// Its steps' visuals, and the artifacts that are pictures.
@@ -106,13 +120,13 @@ impl<'a> Story<'a> {
     }
 
     pub(super) fn excerpt(&self, path: &str, limit: u64) -> Vec<u8> {
-        excerpt(&self.folder.join(path), limit).unwrap_or_default()
+        self.place(path).and_then(|place| excerpt(&place, limit).ok()).unwrap_or_default()
     }
 
     /// A picture as a URL that holds it, if `room` has that many bytes left. One that only an allow entry let through is
     /// not embedded, because it would be redacted in its new place.
     pub(super) fn embedded(&self, path: &str, room: &mut u64) -> Option<String> {
-        let place = self.folder.join(path);
+        let place = self.place(path)?;
         let size = place.metadata().ok()?.len();
         *room = room.checked_sub(size).filter(|_| size <= MAX_EMBEDDED)?;
         let url = format!(

@@ -102,6 +102,9 @@ fn header(story: &Story) -> Markup {
                 }
             }
             div.facts {
+                @if let Some((heading, groups)) = story.suite_edits() {
+                    div #edits { h2 { (one_line(heading)) } ul { @for group in groups { li { (one_line(group.to_string())) "\n" } } } }
+                }
                 @if !gaps.is_empty() { div #gaps { h2 { "What was not proven" } ul { @for gap in gaps { li { (one_line(gap)) "\n" } } } } }
                 div {
                     h2 { "Bound to" }
@@ -119,7 +122,7 @@ fn header(story: &Story) -> Markup {
 
 fn filter(story: &Story) -> Markup {
     let count = |word: &str| story.pairs().filter(|pair| pair.word() == word).count();
-    let kinds = ["broken", "fail", "fixed", "blocked", "skip", "pass"].map(|word| (word, count(word)));
+    let kinds = ["broken", "fail", "re-recorded", "fixed", "blocked", "skip", "pass"].map(|word| (word, count(word)));
     html! {
         form #filter role="search" {
             input type="search" name="text" placeholder="Filter pairs" aria-label="Filter pairs by id" autocomplete="off";
