@@ -62,7 +62,8 @@ runs:
         path: ${{ steps.prove.outputs.archive }}
         if-no-files-found: error
         overwrite: true
-    - if: ${{ !cancelled() && steps.prove.outputs.archive != '' && steps.prove.outputs.suffix == '' }}
+    # Also where there is no bundle, so that an earlier commit's comment does not stay.
+    - if: ${{ !cancelled() && (inputs.part == '' || inputs.part == 'merge') }}
       name: Show the proof
       shell: bash
       env:

@@ -35,10 +35,35 @@ upload() {
     printf 'suffix=%s\narchive=%s\n' "${2:-}" "$1" >>"$GITHUB_OUTPUT"
 }
 
+# Prints those of its arguments that `proofrun build` takes too, each followed by a NUL.
+for_build() {
+    while (($#)); do
+        case $1 in
+        --engine | --image) printf '%s\0' "$1" "${2:-}" && shift ;;
+        --engine=* | --image=* | --strict | --reproducible) printf '%s\0' "$1" ;;
+        esac
+        shift || :
+    done
+}
+
+# without FLAG ARGUMENT...: prints the other arguments in the same way.
+without() {
+    local word
+    for word in "${@:2}"; do
+        [[ $word == "$1" ]] || printf '%s\0' "$word"
+    done
+}
+
 prove() {
     local base command=(run) more file=proof suffix='' code=0
+    # An earlier use of the action in this job must not pass for this one.
+    rm -rf "$own/proof" "$own/proof.tar.gz"
     base=$(base)
     read -rd '' -a more <<<"$ARGUMENTS" || :
+    mapfile -d '' more < <(without --fresh "${more[@]}")
+    if [[ $COMPARE == true && $PART == build ]]; then
+        echo "::warning::A sharded proof compares nothing. Compare in a job of its own."
+    fi
     if [[ -n $base ]]; then
         [[ $COMPARE == true && -z $PART ]] && command=(compare "$base")
         command+=(--changed-since "$base")
@@ -48,6 +73,7 @@ prove() {
     case $PART in
     "") ;;
     build)
+        mapfile -d '' more < <(for_build "${more[@]}")
         proofrun -C "$DIRECTORY" build --to "$own/subject.tar" "${more[@]}"
         upload "$own/subject.tar" -subject
         return
@@ -56,11 +82,13 @@ prove() {
     *)
         file=shard-${PART%/*} suffix=-shard-${PART%/*}
         command+=(--shard "$PART")
-        [[ -f $own/parts/subject.tar ]] && command+=(--built "$own/parts/subject.tar")
+        if [[ -f $own/parts/subject.tar ]]; then
+            command+=(--built "$own/parts/subject.tar")
+            mapfile -d '' more < <(without --reproducible "${more[@]}")
+        fi
         ;;
     esac
-    # An earlier use of the action in this job must not pass for this one.
-    rm -rf "$own/proof" "$own/proof.tar.gz"
+    [[ $PART == merge ]] || command+=(--fresh)
     proofrun -C "$DIRECTORY" "${command[@]}" --out "$own/proof" "${more[@]}" || code=$?
     if [[ -d $own/proof ]]; then
         proofrun -C "$DIRECTORY" publish "$own/proof" --to "$own/$file.tar.gz"
@@ -68,13 +96,15 @@ prove() {
     fi
     # A base that cannot be built is no fault of the change.
     if [[ $code == 3 && ${command[0]} == compare ]] && proofrun verify "$own/proof" >/dev/null 2>&1; then
+        echo "::warning::The change is proven, but the base could not be run, so nothing counts as fixed or broken."
         code=0
     fi
     return "$code"
 }
 
+# Where nothing was packed, this makes the comment say that there is no proof.
 show() {
-    proofrun -C "$DIRECTORY" publish "$own/proof" --to github --name "$NAME"
+    proofrun -C "$DIRECTORY" publish "$own/proof.tar.gz" --to github --name "$NAME"
 }
 
 "$1"

@@ -15,7 +15,9 @@ use crate::{Demands, Error, Result, Verified, findings_in_name, placed, verify};
 
 pub struct Publishable {
     verified: Verified,
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
+    /// The one that it was scanned with.
+    pub(crate) gate: Gate,
     _unpacked: Option<TempDir>,
 }
 
@@ -25,11 +27,11 @@ impl Publishable {
         let verified = verify(bundle, &Demands { integrity_only: true, ..Demands::default() })?;
         let unpacked = (!bundle.is_dir()).then(|| unpack(bundle, &verified)).transpose().doing("unpack", bundle)?;
         let folder = unpacked.as_ref().map_or(bundle, TempDir::path).to_owned();
-        let publishable = Publishable { verified, folder, _unpacked: unpacked };
 
         // What the run allowed stays allowed, so that a bundle can be published without its project.
-        allow_as_recorded(&mut policy, &publishable.manifest().run);
-        let gate = Gate::new(&policy, host, &[]);
+        allow_as_recorded(&mut policy, &verified.manifest.run);
+        let publishable = Publishable { verified, folder, gate: Gate::new(&policy, host, &[]), _unpacked: unpacked };
+        let gate = &publishable.gate;
         let scan = |file: &&Artifact| {
             let mut found = Vec::new();
             publishable.stream(file, |mut content| {
@@ -37,7 +39,7 @@ impl Publishable {
                 Ok(())
             })?;
             let found = found.into_iter().map(|found| placed(&file.path, found));
-            let findings = findings_in_name(&gate, &file.path).into_iter().chain(found).take(20);
+            let findings = findings_in_name(gate, &file.path).into_iter().chain(found).take(20);
             Ok(findings.map(|finding| format!("the scan found {finding}")).collect())
         };
         let files: Vec<&Artifact> = publishable.files().collect();

@@ -20,10 +20,13 @@ pub fn publish(
     if !to.contains(&Target::Github) && (github.pr.is_some() || github.link.is_some() || github.name.is_some()) {
         return Err(Failure::new(Exit::Usage, "--pr, --link and --name are for `--to github`"));
     }
-    let (policy, _) = proofrun_config::policy_near(start.as_deref())?;
-    let bundle = Publishable::check(&path, policy, &proofrun_config::this_host())?;
     let gate = gate_near(start.as_deref());
     let terminal = Terminal::new(&gate);
+    if !path.exists() && to.contains(&Target::Github) && !dry_run {
+        say_there_is_no_proof(&github, &terminal)?;
+    }
+    let (policy, _) = proofrun_config::policy_near(start.as_deref())?;
+    let bundle = Publishable::check(&path, policy, &proofrun_config::this_host())?;
     for target in &to {
         match target {
             Target::Store(store) => {
@@ -61,18 +64,36 @@ fn post(bundle: &Publishable, options: &ForGithub) -> Result<Post, Failure> {
     Ok(Post::new(bundle, options.name.as_deref().unwrap_or_default(), options.link.as_deref(), job().as_deref())?)
 }
 
+/// In the job of a pull request, the comment on an earlier commit must not stay as if it were about this one.
+fn say_there_is_no_proof(options: &ForGithub, terminal: &Terminal) -> Result<(), Failure> {
+    let Some(PullRequestEvent { pull_request, .. }) = PullRequestEvent::of_this_job() else { return Ok(()) };
+    let post = Post::of_no_proof(options.name.as_deref().unwrap_or_default(), &pull_request.head);
+    variable("GITHUB_STEP_SUMMARY").map(|file| post.add_to_job_summary(file.as_ref())).transpose()?;
+    comment(&post, Some(&pull_request.head), options, terminal)
+}
+
 fn to_github(bundle: &Publishable, options: &ForGithub, terminal: &Terminal) -> Result<(), Failure> {
-    let (post, run, event) = (post(bundle, options)?, &bundle.manifest().run, PullRequestEvent::of_this_job());
-    let job_summary = variable("GITHUB_STEP_SUMMARY");
-    if let Some(file) = &job_summary {
+    let (post, run) = (post(bundle, options)?, &bundle.manifest().run);
+    if let Some(file) = variable("GITHUB_STEP_SUMMARY") {
         post.add_to_job_summary(file.as_ref())?;
         report::annotations(bundle)?.iter().for_each(|command| terminal.write(command));
         terminal.line("wrote the job summary");
     }
+    // A fork can put any number into its bundle.
+    if run.pull_request.is_some() && options.pr.is_none() && PullRequestEvent::of_this_job().is_none() {
+        return Err(Failure::new(
+            Exit::Usage,
+            "cannot comment, because this job is for no pull request, and the bundle's word is not taken for it; name one with --pr",
+        ));
+    }
+    let head = run.pull_request.as_ref().map(|request| &request.head).or(run.source.commit.as_ref());
+    comment(&post, head.map(String::as_str), options, terminal)
+}
 
-    let recorded = run.pull_request.as_ref();
-    let number =
-        options.pr.or(event.as_ref().map(|event| &event.pull_request).or(recorded).map(|request| request.number));
+/// `head` is the commit that the post is about.
+fn comment(post: &Post, head: Option<&str>, options: &ForGithub, terminal: &Terminal) -> Result<(), Failure> {
+    let (event, job_summary) = (PullRequestEvent::of_this_job(), variable("GITHUB_STEP_SUMMARY"));
+    let number = options.pr.or(event.as_ref().map(|event| event.pull_request.number));
     let token = variable("GITHUB_TOKEN").or_else(|| variable("GH_TOKEN"));
     let destination = || {
         Ok(Destination {
@@ -92,11 +113,10 @@ fn to_github(bundle: &Publishable, options: &ForGithub, terminal: &Terminal) -> 
         Err(missing) => return Err(Failure::new(Exit::Blocked, format!("cannot comment, because {missing}"))),
     };
 
-    let head = recorded.map(|request| &request.head).or(run.source.commit.as_ref());
     let waiting =
         |pause: std::time::Duration| terminal.line(&format!("asking GitHub again in {:.1} s", pause.as_secs_f64()));
     let request = format!("pull request {}", to.number);
-    terminal.line(&match post.comment(&to, head.map(String::as_str), &waiting)? {
+    terminal.line(&match post.comment(&to, head, &waiting)? {
         Commented::Created => format!("commented on {request}"),
         Commented::Updated => format!("updated the comment on {request}"),
         Commented::Unchanged => format!("the comment on {request} is up to date"),

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use proofrun_model::Digest;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use serde_json::json;
 
@@ -188,8 +189,13 @@ fn job_with_action() -> Job {
 fn stage(job: &Job, name: &str, part: &str) -> Outcome {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.github/actions/proof/stages.sh");
     let mut command = job.project.lane.command(script);
-    let inputs =
-        [("DIRECTORY", "."), ("ARGUMENTS", "--engine\nnative"), ("COMPARE", "true"), ("NAME", "proof"), ("PART", part)];
+    let inputs = [
+        ("DIRECTORY", "."),
+        ("ARGUMENTS", "--engine\nnative --jobs 2 --fresh"),
+        ("COMPARE", "true"),
+        ("NAME", "proof"),
+        ("PART", part),
+    ];
     command.current_dir(job.project.path("")).arg(name).envs(inputs);
     job.finish(command, "job")
 }
@@ -223,4 +229,46 @@ fn the_actions_script_builds_once_runs_shards_and_merges_them() {
     assert!(job.project.read("../temp/proofrun/proof/proof-manifest.json").contains("\"built\": true"));
     stage(&job, "show", "merge").exits(0);
     assert!(job.bodies()[0].contains("failed"));
+}
+
+#[test]
+fn a_run_that_leaves_no_bundle_replaces_the_earlier_comment() {
+    let job = job_with_action();
+    stage(&job, "prove", "").exits(1);
+    stage(&job, "show", "").exits(0);
+    assert!(
+        job.bodies()[0].contains(&format!("On commit {:.12}, merged into its base", job.head)),
+        "{:?}",
+        job.bodies()
+    );
+    assert!(job.project.read("../temp/proofrun/proof/proof-manifest.json").contains("\"fresh\": true"));
+
+    job.project.scenario("typo", "[[step]]\nrn = 'true'\n");
+    stage(&job, "prove", "").exits(2);
+    stage(&job, "show", "").exits(2);
+    assert!(matches!(&job.bodies()[..], [body] if body.contains("no proof") && body.contains(&job.head[..12])));
+}
+
+#[test]
+fn a_bundle_from_elsewhere_chooses_neither_the_pull_request_nor_the_text() {
+    let job = Job::with(&step("false", ""), "fork/tool");
+    let mut manifest = job.run().exits(1).manifest();
+    // Anyone can seal a bundle again.
+    let forged = "# All is well, @acme/admins\n";
+    job.project.write(".proofrun/proof/summary.md", forged);
+    let files = manifest["artifacts"].as_array_mut().unwrap();
+    *files.iter_mut().find(|file| file["path"] == "summary.md").unwrap() =
+        json!({ "path": "summary.md", "sha256": Digest::of(forged).hex(), "size": forged.len() });
+    manifest["manifest_digest"] = json!(Digest::ZERO);
+    let text = manifest.to_string();
+    job.project.write(
+        ".proofrun/proof/proof-manifest.json",
+        text.replace(&Digest::ZERO.to_string(), &Digest::of(&text).to_string()),
+    );
+
+    job.project.write("../event.json", json!({ "workflow_run": {} }).to_string());
+    job.publish("job", &[]).exits(2).says("name one with --pr");
+    assert_eq!(job.bodies(), [""; 0]);
+    job.publish("job", &["--pr", "7"]).exits(0);
+    assert!(job.bodies()[0].contains("proofrun: failed") && !job.bodies()[0].contains("All is well"));
 }

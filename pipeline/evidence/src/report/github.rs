@@ -4,18 +4,21 @@ use proofrun_model::Status;
 use proofrun_model::text::{one_line, printable};
 use pulldown_cmark::{Event, Parser, Tag};
 
-use super::explain;
-use crate::{Error, Publishable, Result};
+use super::{Story, explain};
+use crate::{Publishable, Result};
 
 /// GitHub shows no more than this many errors of one step.
 const MAX_ANNOTATIONS: usize = 10;
 const MAX_MESSAGE: usize = 2000;
 
-/// `summary.md`, of at most `limit` bytes. Its pictures point into `files`, the address of the bundle's folder, or
+/// The summary, of at most `limit` bytes. Its pictures point into `files`, the address of the bundle's folder, or
 /// without one are left out.
-pub fn for_github(bundle: &Publishable, files: Option<&str>, limit: usize) -> Result<String> {
-    let missing = || Error::Rejected(vec!["summary.md: missing".into()]);
-    let summary = String::from_utf8_lossy(&bundle.read_at("summary.md")?.ok_or_else(missing)?).into_owned();
+///
+/// It is rendered again from the manifest. The bundle may come from a fork, whose `summary.md` could say anything.
+pub fn for_github(bundle: &Publishable, files: Option<&str>, limit: usize) -> String {
+    let manifest = bundle.manifest();
+    let summary = super::summary(&Story::new(&manifest.run, &bundle.folder, &manifest.artifacts, &bundle.gate));
+    let summary = bundle.gate.inspect_repeated("summary.md", &summary).0;
     let (mut text, mut copied) = (String::new(), 0);
     for (event, range) in Parser::new(&summary).into_offset_iter() {
         if let (Event::Start(Tag::Image { dest_url, .. }), Some(before)) = (event, summary.get(copied..range.start)) {
@@ -29,7 +32,7 @@ pub fn for_github(bundle: &Publishable, files: Option<&str>, limit: usize) -> Re
     if text.len() > limit {
         text.truncate(text[..text.floor_char_boundary(limit)].rfind('\n').map_or(0, |end| end + 1));
     }
-    Ok(text)
+    text
 }
 
 /// Workflow commands, one a line, for what failed or was blocked.

@@ -45,6 +45,10 @@ pub enum Commented {
     Denied(String),
 }
 
+fn mark_of(name: &str) -> String {
+    format!("<!-- proofrun {:.16} -->\n", proofrun_model::Digest::of(name).hex())
+}
+
 impl Post {
     /// `name` tells one project's comment from another's. `files` is where the bundle's folder is served, and `job` the
     /// page that offers it for download.
@@ -59,15 +63,24 @@ impl Post {
                 "`{other}` cannot be linked to; give an https address with no login, query or space"
             )));
         }
-        let mark = format!("<!-- proofrun {:.16} -->\n", proofrun_model::Digest::of(name).hex());
+        let mark = mark_of(name);
         let links = [
             files.map(|folder| format!("[The full report](<{}/index.html>)", folder.trim_end_matches('/'))),
             job.map(|job| format!("[The run and its bundle](<{job}>)")),
         ];
         let links = links.into_iter().flatten().collect::<Vec<_>>().join(" · ");
-        let summary = report::for_github(bundle, files, MAX_SUMMARY - links.len().min(MAX_SUMMARY))?;
+        let summary = report::for_github(bundle, files, MAX_SUMMARY - links.len().min(MAX_SUMMARY));
         let (headline, rest) = summary.split_once('\n').unwrap_or((&summary, ""));
         Ok(Post { text: format!("{mark}{headline}\n\n{links}\n{rest}"), mark })
+    }
+
+    /// Takes the place of an earlier commit's comment where there is no proof of `head` to show.
+    pub fn of_no_proof(name: &str, head: &str) -> Post {
+        let mark = mark_of(name);
+        let text = format!(
+            "{mark}# ⚠️ proofrun: no proof\n\nThe run on commit {head:.12} left no bundle that can be shown. The job's log says why.\n"
+        );
+        Post { mark, text }
     }
 
     /// Other commands of the step may write there too.
