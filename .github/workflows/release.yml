@@ -26,8 +26,9 @@ jobs:
         run: proofrun run --engine docker --strict --reproducible --save-subject "$RUNNER_TEMP/subject"
       - name: Write what is to be signed
         run: |
-          proofrun attest .proofrun/proof --unsigned --out "$RUNNER_TEMP/release"
-          cp "$RUNNER_TEMP/subject/bin/proofrun" "$RUNNER_TEMP/release/proofrun-x86_64-linux"
+          binary=$RUNNER_TEMP/release/proofrun-x86_64-linux
+          install -D "$RUNNER_TEMP/subject/bin/proofrun" "$binary"
+          proofrun attest .proofrun/proof --unsigned --subject "$binary" --out "$RUNNER_TEMP/release"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: release
@@ -65,4 +66,6 @@ jobs:
         run: |
           cp "$TESTS" tests.sigstore.json
           cp "$PROVENANCE" provenance.sigstore.json
+          # Only what is signed is released.
+          rm ./*.predicate.json
           gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes ./*

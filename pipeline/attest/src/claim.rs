@@ -13,7 +13,8 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// Refuses a statement of another type, and a test result other than a pass. `expected` is what its file's name promises.
+    /// Refuses a statement of another type, and a test result other than a pass, with or without skipped tests.
+    /// `expected` is what its file's name promises.
     pub fn of(statement: Statement, expected: Option<Kind>) -> Result<Claim, String> {
         let is_its = |kind: &Kind| {
             kind.predicate_type() == statement.predicate_type && expected.is_none_or(|expected| expected == *kind)
@@ -24,7 +25,10 @@ impl Claim {
             .ok_or_else(|| format!("it is a statement of another type: {}, not {wanted}", statement.predicate_type))?;
         let claim = Claim { kind, statement };
         let (result, failed) = (&claim.statement.predicate["result"], claim.list("/failedTests").len());
-        if kind == Kind::Tests && (result != "PASSED" || failed > 0) {
+        let (warned, skipped) = (claim.list("/warnedTests"), &claim.manner()["skippedTests"]);
+        let warns_only_of_skips = !warned.is_empty() && skipped.as_array().is_some_and(|skipped| skipped == warned);
+        let is_pass = failed == 0 && (result == "PASSED" || result == "WARNED" && warns_only_of_skips);
+        if kind == Kind::Tests && !is_pass {
             return Err(format!(
                 "its signature holds, but what it reports is no pass: the result is {result}, with {}",
                 counted(failed, "failed test")
@@ -58,17 +62,28 @@ impl Claim {
             .map(|subject| subject.name.as_str())
     }
 
-    /// In plain words: what it says, and what it leaves open.
-    pub fn in_words(&self) -> [Vec<String>; 2] {
-        let manner = match self.kind {
+    /// What it says of how the run was made.
+    fn manner(&self) -> &Value {
+        match self.kind {
             Kind::Tests => self
                 .inputs()
                 .iter()
                 .find(|input| input["name"] == "evidence")
                 .map_or(&Value::Null, |input| &input["annotations"]),
             Kind::Provenance => &self.statement.predicate["buildDefinition"]["internalParameters"],
-        };
-        let at = self.commit().map(|commit| format!(" commit {commit}"));
+        }
+    }
+
+    /// In plain words: what it says, and what it leaves open.
+    pub fn in_words(&self) -> [Vec<String>; 2] {
+        let manner = self.manner();
+        let uri =
+            self.inputs().iter().filter(|input| input["name"] == "source").find_map(|input| input["uri"].as_str());
+        let of = uri
+            .and_then(|uri| uri.rsplit_once('@'))
+            .map(|(repository, _)| format!(" of {repository}"))
+            .unwrap_or_default();
+        let at = self.commit().map(|commit| format!(" commit {commit}{of}"));
         let images = self.inputs().iter().filter_map(|input| {
             Some(format!(
                 ", in {} (sha256:{})",

@@ -28,13 +28,16 @@ fn message(payload_type: &str, payload: &[u8]) -> Vec<u8> {
 
 pub fn seal(statement: &Statement, key: &PrivateKey) -> String {
     let payload = serde_json::to_vec(statement).expect("its keys are strings");
+    // Sigstore demands that these two be equal where both are given.
+    let hint = key.public().id();
+    let signature = json!({ "keyid": hint, "sig": BASE64_STANDARD.encode(key.sign(&message(PAYLOAD_TYPE, &payload))) });
     let bundle = json!({
         "mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json",
-        "verificationMaterial": { "publicKey": { "hint": BASE64_STANDARD.encode(key.public().fingerprint()) }, "tlogEntries": [] },
+        "verificationMaterial": { "publicKey": { "hint": hint }, "tlogEntries": [] },
         "dsseEnvelope": {
             "payload": BASE64_STANDARD.encode(&payload),
             "payloadType": PAYLOAD_TYPE,
-            "signatures": [{ "sig": BASE64_STANDARD.encode(key.sign(&message(PAYLOAD_TYPE, &payload))) }],
+            "signatures": [signature],
         },
     });
     format!("{bundle}\n")
@@ -54,10 +57,12 @@ pub fn open(file: &[u8], key: &PublicKey) -> Result<Statement, String> {
         .filter_map(|signature| decode(&signature.sig))
         .any(|signature| key.has_signed(&signed, &signature))
     {
-        // The hint is not signed, so it only chooses the words.
-        return Err(match whole["verificationMaterial"]["publicKey"]["hint"].as_str().and_then(decode) {
+        // The hint is not signed, so it only chooses the words. Sigstore's own tools name a key by its DER form.
+        return Err(match whole["verificationMaterial"]["publicKey"]["hint"].as_str() {
             _ if envelope.signatures.is_empty() => "it has no signature",
-            Some(hint) if hint == key.fingerprint().as_ref() => "it was changed after it was signed",
+            Some(hint) if hint == key.id() || hint == BASE64_STANDARD.encode(key.fingerprint()) => {
+                "it was changed after it was signed"
+            }
             Some(_) => "it was signed with another key; check that --key is the signer's",
             None => "its signature does not hold: it was signed with another key, or changed since",
         }

@@ -1,5 +1,6 @@
 //! P-256 and Ed25519 keys, in the PEM forms that OpenSSL and cosign read. No error repeats any of a key.
 
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use ed25519_dalek as ed25519;
 use p256::ecdsa::signature::{Signer, Verifier};
 use p256::ecdsa::{self, DerSignature};
@@ -102,9 +103,22 @@ impl PublicKey {
         self.document().to_pem("PUBLIC KEY", LineEnding::LF).expect("a valid key can be encoded")
     }
 
-    /// The digest of its DER form, by which Sigstore names a key.
+    /// The digest of its DER form.
     pub fn fingerprint(&self) -> Digest {
         Digest::of(self.document().as_bytes())
+    }
+
+    /// Its name in an envelope: the fingerprint that OpenSSH gives it. cosign passes over a signature with any other.
+    pub(crate) fn id(&self) -> String {
+        let fields: Vec<Vec<u8>> = match self {
+            PublicKey::P256(key) => {
+                vec!["ecdsa-sha2-nistp256".into(), "nistp256".into(), key.to_sec1_point(false).as_bytes().into()]
+            }
+            PublicKey::Ed25519(key) => vec!["ssh-ed25519".into(), key.as_bytes().into()],
+        };
+        let encoded: Vec<u8> =
+            fields.iter().flat_map(|field| [&(field.len() as u32).to_be_bytes(), &field[..]].concat()).collect();
+        format!("SHA256:{}", BASE64_STANDARD_NO_PAD.encode(Digest::of(encoded)))
     }
 
     pub(crate) fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {

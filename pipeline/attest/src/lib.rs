@@ -8,7 +8,7 @@ mod statement;
 pub use claim::Claim;
 pub use envelope::{open, seal};
 pub use keys::{Algorithm, PrivateKey, PublicKey};
-pub use statement::{Kind, Statement, checksums, statements};
+pub use statement::{Kind, Statement, attestable, checksums, statements};
 
 pub const SUFFIX: &str = ".sigstore.json";
 /// The packed bundle, beside the statements.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use proofrun_evidence::{Demands, Error, Publishable, Result};
-use proofrun_model::{Artifact, Digest, MANIFEST_FILE, RunRecord, Status};
+use proofrun_model::{Artifact, Digest, RunRecord, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -63,19 +63,13 @@ impl Statement {
     }
 }
 
-/// The subject's files, and last the manifest, which pins all the evidence.
-fn attested(bundle: &Publishable) -> impl Iterator<Item = &Artifact> {
-    let files = bundle.manifest().run.subject.iter().flat_map(|subject| &subject.files);
-    files.chain(bundle.files().filter(|file| file.path == MANIFEST_FILE))
-}
-
 /// As `sha256sum` writes and reads them.
-pub fn checksums(bundle: &Publishable) -> String {
-    attested(bundle).map(|file| format!("{}  {}\n", file.sha256, file.path)).collect()
+pub fn checksums(files: &[Artifact]) -> String {
+    files.iter().map(|file| format!("{}  {}\n", file.sha256, file.path)).collect()
 }
 
-/// Only for a `proven` bundle of a clean commit. There is provenance only where something was built.
-pub fn statements(bundle: &Publishable) -> Result<Vec<(Kind, Statement)>> {
+/// Refuses all but a `proven` bundle of a fresh build of a clean commit, and gives that commit.
+pub fn attestable(bundle: &Publishable) -> Result<String> {
     let run = &bundle.manifest().run;
     let rejected = |problem: &str| Error::Rejected(vec![problem.into()]);
     let commit = run
@@ -95,26 +89,36 @@ pub fn statements(bundle: &Publishable) -> Result<Vec<(Kind, Statement)>> {
         ));
     }
 
+    Ok(commit)
+}
+
+/// The statements about `files`. There is provenance only where something was built.
+pub fn statements(run: &RunRecord, commit: &str, files: &[Artifact]) -> Vec<(Kind, Statement)> {
     let resource =
         |file: &Artifact| Resource { name: file.path.clone(), digest: [("sha256".into(), file.sha256.clone())].into() };
-    let subject: Vec<Resource> = attested(bundle).map(resource).collect();
+    let subject: Vec<Resource> = files.iter().map(resource).collect();
     let predicates = [
-        Some((Kind::Tests, tests(run, &commit))),
-        run.subject.as_ref().map(|_| (Kind::Provenance, provenance(run, &commit))),
+        Some((Kind::Tests, tests(run, commit))),
+        run.subject.as_ref().map(|_| (Kind::Provenance, provenance(run, commit))),
     ];
-    Ok(predicates
+    predicates
         .into_iter()
         .flatten()
         .map(|(kind, predicate)| (kind, Statement::new(kind, subject.clone(), predicate)))
-        .collect())
+        .collect()
 }
 
-fn inputs(run: &RunRecord, commit: &str) -> Vec<Value> {
+/// The source, and the images for whose names `was_used` holds.
+fn inputs(run: &RunRecord, commit: &str, was_used: impl Fn(&String) -> bool) -> Vec<Value> {
     let hashed = |name: &str, digest: Digest, annotations| json!({ "name": name, "digest": { "sha256": digest.hex() }, "annotations": annotations });
-    let images = run.images.iter().map(|(name, image)| {
+    let images = run.images.iter().filter(|(name, _)| was_used(name)).map(|(name, image)| {
         hashed(&format!("image {name}"), image.digest, json!({ "platform": image.platform, "pinned": image.pinned }))
     });
-    [json!({ "name": "source", "digest": { "gitCommit": commit } })].into_iter().chain(images).collect()
+    let mut source = json!({ "name": "source", "digest": { "gitCommit": commit } });
+    if let Some(repository) = &run.repository {
+        source["uri"] = json!(format!("{repository}@{commit}"));
+    }
+    [source].into_iter().chain(images).collect()
 }
 
 /// How the run was made. Null is what was not tried.
@@ -132,15 +136,16 @@ fn manner(run: &RunRecord) -> Value {
 fn tests(run: &RunRecord, commit: &str) -> Value {
     let with = |status| run.pairs.iter().filter(|pair| pair.status == status).map(|pair| &pair.id).collect::<Vec<_>>();
     let mut annotations = manner(run);
-    // The predicate has no list for these.
-    annotations["skippedTests"] = json!(with(Status::Skip));
+    // The predicate has no list for skipped tests. They are warnings, and this says of what kind.
+    let skipped = with(Status::Skip);
+    annotations["skippedTests"] = json!(skipped);
     let evidence =
         json!({ "name": "evidence", "digest": { "sha256": run.evidence_digest().hex() }, "annotations": annotations });
     json!({
-        "result": "PASSED",
-        "configuration": ([inputs(run, commit), vec![evidence]].concat()),
+        "result": if skipped.is_empty() { "PASSED" } else { "WARNED" },
+        "configuration": ([inputs(run, commit, |_| true), vec![evidence]].concat()),
         "passedTests": with(Status::Pass),
-        "warnedTests": [],
+        "warnedTests": skipped,
         "failedTests": [],
     })
 }
@@ -148,13 +153,14 @@ fn tests(run: &RunRecord, commit: &str) -> Value {
 fn provenance(run: &RunRecord, commit: &str) -> Value {
     let steps = run.build.iter().flat_map(|build| &build.steps);
     let commands: BTreeMap<&str, &str> = steps.map(|step| (&*step.name, &*step.command)).collect();
+    let built_in = run.build.as_ref().and_then(|build| build.image.as_ref());
     let finished = run.started_at.checked_add(jiff::SignedDuration::from_millis(run.duration_ms as i64)).ok();
     json!({
         "buildDefinition": {
             "buildType": "urn:proofrun:build:1",
-            "externalParameters": { "commit": commit, "project": run.project, "commands": commands },
+            "externalParameters": { "repository": run.repository, "commit": commit, "project": run.project, "commands": commands },
             "internalParameters": manner(run),
-            "resolvedDependencies": inputs(run, commit),
+            "resolvedDependencies": inputs(run, commit, |image| Some(image) == built_in),
         },
         "runDetails": {
             "builder": { "id": "urn:proofrun:key-holder", "version": { "proofrun": run.proofrun } },

@@ -339,6 +339,9 @@ pub struct Attest {
     /// Write only the checksums and the bare predicates, for keyless signing by actions/attest
     #[arg(long, conflicts_with = "key")]
     pub unsigned: bool,
+    /// A file of the subject under the name that it is released with; may be repeated [default: all, by their paths in $PREFIX]
+    #[arg(long = "subject", value_name = "FILE")]
+    pub subjects: Vec<PathBuf>,
     /// The folder for the statements, the checksums and the packed bundle
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,

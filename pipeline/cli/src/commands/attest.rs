@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
-use proofrun_attest::{Kind, PACKED, PrivateKey, SUFFIX, checksums, seal, statements};
+use proofrun_attest::{Kind, PACKED, PrivateKey, SUFFIX, attestable, checksums, seal, statements};
 use proofrun_evidence::Publishable;
-use proofrun_model::{Doing, Exit};
+use proofrun_model::text::one_line;
+use proofrun_model::{Artifact, Doing, Exit, MANIFEST_FILE};
 use proofrun_publish::Store;
 
 use super::keys::read_key;
+use super::verify::{digest_of, listed_as};
 use crate::arguments::Attest;
 use crate::failure::Failure;
 use crate::terminal::{Terminal, gate_near, shown};
@@ -15,17 +17,25 @@ use crate::terminal::{Terminal, gate_near, shown};
 const PREDICATE: &str = ".predicate.json";
 const CHECKSUMS: &str = "subject.sha256";
 
-pub fn attest(start: Option<PathBuf>, Attest { bundle, key, out, .. }: Attest) -> Result<Exit, Failure> {
+pub fn attest(start: Option<PathBuf>, Attest { bundle, key, subjects, out, .. }: Attest) -> Result<Exit, Failure> {
     let key = key.map(|place| read_key(&place, PrivateKey::from_pem)).transpose()?;
     let (policy, _) = proofrun_config::policy_near(start.as_deref())?;
     let bundle = Publishable::check(&bundle, policy, &proofrun_config::this_host())?;
-    let mut files = vec![(CHECKSUMS.to_owned(), checksums(&bundle))];
-    for (kind, statement) in statements(&bundle)? {
+    let (commit, run) = (attestable(&bundle)?, &bundle.manifest().run);
+    let mut attested = released_files(&bundle, &subjects)?;
+    let packed = out.join(PACKED);
+    proofrun_publish::publish(&bundle, &Store::Archive(packed.clone()))?;
+    let size = packed.metadata().doing("read", &packed)?.len();
+    attested.push(Artifact { path: PACKED.into(), sha256: digest_of(&packed)?.hex(), size });
+    let released = attested.len();
+    // The manifest pins all the evidence, however the bundle is stored.
+    attested.extend(bundle.files().filter(|file| file.path == MANIFEST_FILE).cloned());
+    let listed = if subjects.is_empty() { &attested[..] } else { &attested[..released] };
+    let mut files = vec![(CHECKSUMS.to_owned(), checksums(listed))];
+    for (kind, statement) in statements(run, &commit, &attested) {
         files.push((format!("{}{PREDICATE}", kind.name()), format!("{:#}\n", statement.predicate)));
         files.extend(key.iter().map(|key| (format!("{}{SUFFIX}", kind.name()), seal(&statement, key))));
     }
-
-    proofrun_publish::publish(&bundle, &Store::Archive(out.join(PACKED)))?;
     // What an earlier call signed must not stay beside this proof.
     for name in Kind::ALL.iter().flat_map(|kind| [SUFFIX, PREDICATE].map(|ending| format!("{}{ending}", kind.name()))) {
         let path = out.join(name);
@@ -36,7 +46,6 @@ pub fn attest(start: Option<PathBuf>, Attest { bundle, key, out, .. }: Attest) -
     }
 
     let names: Vec<&str> = files.iter().map(|(name, _)| name.as_str()).chain([PACKED]).collect();
-    let run = &bundle.manifest().run;
     let lines = [
         format!("wrote    {} in {}", names.join(", "), shown(&out)),
         format!(
@@ -50,4 +59,17 @@ pub fn attest(start: Option<PathBuf>, Attest { bundle, key, out, .. }: Attest) -
     ];
     Terminal::new(&gate_near(start.as_deref())).line(&lines.join("\n"));
     Ok(Exit::Passed)
+}
+
+/// The files that `--subject` names, each by its own name, or else all those of the subject.
+fn released_files(bundle: &Publishable, named: &[PathBuf]) -> Result<Vec<Artifact>, Failure> {
+    let manifest = bundle.manifest();
+    if named.is_empty() {
+        return Ok(manifest.run.subject.iter().flat_map(|subject| subject.files.clone()).collect());
+    }
+    let renamed = |file: &PathBuf| {
+        let path = one_line(file.file_name().unwrap_or_default().as_encoded_bytes());
+        Ok(Artifact { path, ..listed_as(manifest, file, digest_of(file)?)?.clone() })
+    };
+    named.iter().map(renamed).collect()
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use proofrun_attest::{PACKED, PublicKey, SUFFIX};
 use proofrun_evidence::Demands;
 use proofrun_model::text::counted;
-use proofrun_model::{Digest, Digesting, Exit, MANIFEST_FILE, Manifest};
+use proofrun_model::{Artifact, Digest, Digesting, Exit, MANIFEST_FILE, Manifest};
 
 use proofrun_source::Repository;
 
@@ -49,7 +49,8 @@ pub fn verify(start: Option<PathBuf>, arguments: Verify) -> Result<Exit, Failure
         }
         (None, Some(verified)) => {
             files.iter().try_for_each(|(file, digest)| {
-                listed_as(&verified.manifest, file, *digest).map(|line| lines.push(line))
+                listed_as(&verified.manifest, file, *digest)
+                    .map(|listed| lines.push(format!("subject  {} is {}", file.display(), listed.path)))
             })?;
             lines.push("basis    hashes alone: they show damage and careless edits, not who ran what".into());
         }
@@ -79,7 +80,7 @@ fn described(manifest: &Manifest) -> String {
     )
 }
 
-fn digest_of(file: &Path) -> Result<Digest, Failure> {
+pub(super) fn digest_of(file: &Path) -> Result<Digest, Failure> {
     let mut digesting = Digesting::new(io::sink());
     let read =
         File::open(file).and_then(|file| io::copy(&mut io::BufReader::with_capacity(1 << 18, file), &mut digesting));
@@ -87,9 +88,10 @@ fn digest_of(file: &Path) -> Result<Digest, Failure> {
     Ok(digesting.finish().0)
 }
 
-fn listed_as(manifest: &Manifest, file: &Path, digest: Digest) -> Result<String, Failure> {
+/// The file of the subject that has this digest.
+pub(super) fn listed_as<'a>(manifest: &'a Manifest, file: &Path, digest: Digest) -> Result<&'a Artifact, Failure> {
     match manifest.run.subject.iter().flat_map(|subject| &subject.files).find(|listed| listed.sha256 == digest.hex()) {
-        Some(listed) => Ok(format!("subject  {} is {}", file.display(), listed.path)),
+        Some(listed) => Ok(listed),
         None => Err(Failure::new(
             Exit::Failed,
             format!("the proof is not about {}: it lists no file of the subject with {digest}", file.display()),

@@ -84,7 +84,7 @@ fn cosign_and_securesystemslib_verify_both_statements_and_refuse_another_binary(
             cosign("changed").exits(1);
             other_tool(&project, "python3", &["-c", SECURESYSTEMSLIB, "verify", "k.pub", file]).exits(0);
         }
-        other_tool(&project, "sh", &["-c", "cd subject; tar -xzf ../signed/proof.tar.gz --strip-components=1; sha256sum -c ../signed/subject.sha256"]).exits(0);
+        other_tool(&project, "sh", &["-c", "cd subject; cp ../signed/proof.tar.gz .; tar -xzf proof.tar.gz --strip-components=1; sha256sum -c ../signed/subject.sha256"]).exits(0);
     }
 }
 
@@ -113,6 +113,7 @@ fn another_implementations_statement_is_accepted_unless_it_is_a_failure_or_of_an
             .says("tool.sh is its subject their-tool")
             .says("  - how anything was built");
         signed(TESTS, "FAILED").exits(1).says("what it reports is no pass");
+        signed(TESTS, "WARNED").exits(1).says("what it reports is no pass");
         signed("https://spdx.dev/Document", "PASSED").exits(1).says("a statement of another type");
     }
 }
@@ -190,4 +191,54 @@ fn a_private_key_is_kept_private_and_never_replaced_or_printed() {
         project.beside("signed/tests.predicate.json").exists()
             && !project.beside("signed/tests.sigstore.json").exists()
     );
+}
+
+fn predicate(project: &Project, kind: &str) -> Value {
+    serde_json::from_str(&project.read(&format!("../signed/{kind}.predicate.json"))).unwrap()
+}
+
+#[test]
+fn statements_name_the_repository_the_image_of_the_build_and_what_was_skipped() {
+    let project = Project::with(&Lane::native(), &format!("image = 'testonly'\n{}", step("tool", "")));
+    project.configure(
+        "[image.testonly]\ntools = []\n[subject]\nimage = 'host'\nbuild = 'install -D tool $PREFIX/bin/tool'\n",
+    );
+    let commit = project
+        .scenario("online", &format!("live = 'api'\n{}", step("true", "")))
+        .write("tool", "#!/bin/sh\n")
+        .commit();
+    let login = crate::support::made_up_token();
+    project.git(&["remote", "add", "origin", &format!("https://user:{login}@example.com/acme/tool.git")]);
+    project.run(&[]).proves().never_shows(&login);
+    project.proofrun(&["keygen", "../k"]).exits(0);
+    project.proofrun(&["attest", ".proofrun/proof", "--key", "../k.key", "--out", "../signed"]).exits(0);
+
+    let used = predicate(&project, "provenance")["buildDefinition"]["resolvedDependencies"].take();
+    let names: Vec<&Value> = used.as_array().unwrap().iter().map(|input| &input["name"]).collect();
+    assert_eq!(names, ["source", "image host"]);
+    assert_eq!(used[0]["uri"], format!("git+https://example.com/acme/tool.git@{commit}"));
+    let tests = predicate(&project, "tests");
+    assert_eq!((&tests["result"], &tests["warnedTests"]), (&json!("WARNED"), &json!(["online"])));
+    verify(&project, "../signed", &["--commit", "HEAD"]).exits(0).says("the result of 1 skipped test");
+
+    let signed: Value = serde_json::from_str(&project.read("../signed/tests.sigstore.json")).unwrap();
+    assert_eq!(
+        signed["dsseEnvelope"]["signatures"][0]["keyid"].as_str().unwrap(),
+        signed["verificationMaterial"]["publicKey"]["hint"]
+    );
+}
+
+#[test]
+fn the_checksums_fit_the_files_that_are_released() {
+    let project = attested("p256");
+    project.write("../release/tool-linux", "#!/bin/sh\n").write("../other", "another file");
+    let attest = |file| {
+        project.proofrun(&["attest", ".proofrun/proof", "--key", "../k.key", "--subject", file, "--out", "../release"])
+    };
+    attest("../other").exits(1).says("the proof is not about");
+    attest("../release/tool-linux").exits(0);
+    let checked = other_tool(&project, "sh", &["-c", "cd release; sha256sum -c subject.sha256"]).exits(0);
+    assert_eq!(checked.stdout, "tool-linux: OK\nproof.tar.gz: OK\n");
+    verify(&project, "../release", &["--subject", "../release/tool-linux", "--subject", "../release/proof.tar.gz"])
+        .exits(0);
 }

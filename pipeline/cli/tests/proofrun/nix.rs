@@ -49,6 +49,8 @@ fn a_closure_is_an_image_on_both_engines_with_nothing_else_of_the_store() {
     assert_eq!(native["evidence_digest"], docker["evidence_digest"]);
     assert_eq!([&docker["images"]["nix"]["pinned"], &docker["build"]["cached"]], [true, false]);
     assert_eq!(native["subject"]["files"][0]["path"], "bin/tool");
+    project.proofrun(&["attest", ".proofrun/proof", "--unsigned", "--out", "../signed"]).exits(0);
+    assert!(!project.read("../signed/provenance.predicate.json").contains("image nix"), "Nix built it in no image");
     project.write("message", "changed\n");
     run(&project, &[]).fails_for("check");
 }
@@ -62,4 +64,18 @@ fn a_nix_build_that_fails_or_embeds_the_time_fails_the_run() {
     run(&with("dated"), &["--reproducible"]).exits(1).says("it is not reproducible").says("when: ");
     assert_eq!(run(&with("tool"), &["--reproducible"]).proves().manifest()["build"]["reproducible"], true);
     run(&project("[image.nix]\nnix = '.#missing'", &step("true", "")), &[]).blocks_on("Nix cannot build `.#missing`");
+}
+
+#[test]
+fn a_flake_outside_the_commit_is_neither_a_subject_nor_pinned() {
+    for flake in
+        ["../other#tool", ".?ref=old#tool", ".?rev=0123#tool", "./linked#tool", "./clone#tool", "github:acme/tool"]
+    {
+        let project = project("", &step("true", ""));
+        project.write("../other/flake.nix", "").link("linked", "../other").write(".gitignore", "clone\n");
+        project.git(&["init", "--quiet", "clone"]);
+        project.configure(&format!("[subject]\nnix = '{flake}'\n")).run(&[]).exits(2).says("the project's own flake");
+        project.write("proofrun.toml", format!("[image.nix]\nnix = '{flake}'\n")).commit();
+        project.run(&["--strict"]).blocks_on("is not pinned");
+    }
 }
