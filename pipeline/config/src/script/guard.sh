@@ -1,7 +1,8 @@
 # shellcheck shell=sh
 # The functions that a guarded script calls. They are joined into its first line, so that its own lines keep their
 # numbers. They use only what is built into every POSIX shell. `$__proofrun` is set before them.
-# shellcheck disable=SC2154
+# proofrun puts the patterns for the exit codes of a crash in place of CRASHES.
+# shellcheck disable=SC2154,SC2195
 
 # bash and BusyBox turn `set -e` off within `$( )`. This is called before one, so that it can be turned on again.
 __proofrun_remember() {

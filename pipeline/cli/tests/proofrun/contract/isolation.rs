@@ -30,7 +30,7 @@ contract! {
     fn nothing_of_the_host_is_in_view(lane) {
         let project = Project::new(lane);
         let script = format!(
-            "test ! -e '{}'; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' '; echo; ls /proc/self/fd | xargs",
+            "test ! -e '{}'; {{ cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null || true; }} | tr '\\0' ' '; echo; ls /proc/self/fd | xargs",
             project.path("proofrun.toml").display()
         );
         project.scenario("case", &step(&script, "stdout.excludes = ['host-value', '--engine']\nstdout.matches = '^0 1 2 3$'"));
