@@ -19,7 +19,8 @@ impl Claim {
         let is_its = |kind: &Kind| {
             kind.predicate_type() == statement.predicate_type && expected.is_none_or(|expected| expected == *kind)
         };
-        let kind = Kind::ALL.into_iter().find(is_its).filter(|_| STATEMENT_TYPES.contains(&&*statement.statement_type));
+        let is_in_toto = STATEMENT_TYPES.contains(&&*statement.statement_type);
+        let kind = Kind::ALL.into_iter().find(|kind| is_in_toto && is_its(kind));
         let wanted = expected.map_or("a test result or SLSA provenance v1", Kind::predicate_type);
         let kind = kind
             .ok_or_else(|| format!("it is a statement of another type: {}, not {wanted}", statement.predicate_type))?;
@@ -120,5 +121,50 @@ impl Claim {
         let skipped = manner["skippedTests"].as_array().map_or(0, Vec::len);
         open.extend((skipped > 0).then(|| format!("the result of {}", counted(skipped, "skipped test"))));
         [said, open]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::statement::Resource;
+
+    fn of_tests(predicate: Value) -> Result<Claim, String> {
+        Claim::of(Statement::new(Kind::Tests, Vec::new(), predicate), Some(Kind::Tests))
+    }
+
+    #[test]
+    fn a_result_is_a_pass_only_with_no_failure_and_no_warning_other_than_a_skip() {
+        let is_pass = |result: &str, failed: &[&str], warned: &[&str], skipped: &[&str]| {
+            let evidence = json!({ "name": "evidence", "annotations": { "skippedTests": skipped } });
+            let configuration = json!([{ "name": "source" }, evidence]);
+            of_tests(json!({ "result": result, "failedTests": failed, "warnedTests": warned, "configuration": configuration })).is_ok()
+        };
+        assert!(is_pass("PASSED", &[], &[], &[]) && is_pass("WARNED", &[], &["a"], &["a"]));
+        assert!(!is_pass("PASSED", &["a"], &[], &[]) && !is_pass("FAILED", &[], &["a"], &["a"]));
+        assert!(!is_pass("WARNED", &[], &["a", "b"], &["a"]) && !is_pass("WARNED", &[], &[], &[]));
+    }
+
+    #[test]
+    fn a_statement_must_be_of_the_kind_that_its_name_promises() {
+        let provenance = || Statement::new(Kind::Provenance, Vec::new(), json!({ "result": "PASSED" }));
+        assert!(Claim::of(provenance(), None).unwrap().kind == Kind::Provenance);
+        assert!(Claim::of(provenance(), Some(Kind::Tests)).is_err());
+        assert!(Claim::of(Statement { statement_type: "other".into(), ..provenance() }, None).is_err());
+    }
+
+    #[test]
+    fn it_is_about_one_commit_and_only_the_files_that_it_lists() {
+        let about = |commits: [&str; 2]| {
+            let inputs = commits.map(|commit| json!({ "digest": { "gitCommit": commit } }));
+            of_tests(json!({ "result": "PASSED", "configuration": inputs })).unwrap()
+        };
+        assert_eq!((about(["abc", "abc"]).commit(), about(["abc", "def"]).commit()), (Some("abc"), None));
+
+        let file = Resource { name: "tool".into(), digest: [("sha256".into(), Digest::of("tool").hex())].into() };
+        let claim = Claim::of(Statement::new(Kind::Provenance, vec![file], Value::Null), None).unwrap();
+        assert_eq!((claim.name_of(Digest::of("tool")), claim.name_of(Digest::of("other"))), (Some("tool"), None));
     }
 }

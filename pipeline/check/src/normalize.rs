@@ -38,3 +38,27 @@ impl Placeholders {
         [&replaced, &bytes[copied..]].concat()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use regex::bytes::Regex;
+
+    use super::*;
+
+    #[test]
+    fn only_matches_are_replaced_and_different_values_get_different_numbers() {
+        let rule = |name: &str, pattern, numbered| Normalizer {
+            name: name.into(),
+            pattern: Regex::new(pattern).unwrap(),
+            numbered,
+        };
+        let rules = [rule("PID", r"pid (?<value>\d*)", true), rule("TIME", r"\d+s", false)];
+        let mut placeholders = Placeholders::default();
+        assert_eq!(
+            placeholders.apply(&rules, b"pid 7, pid 8s, pid x, 3s."),
+            b"pid <PID-1>, pid <PID-2>s, pid x, <TIME>."
+        );
+        assert_eq!(placeholders.apply(&rules, b"pid 8"), b"pid <PID-2>");
+        assert_eq!(placeholders.counts, [("PID".into(), 3), ("TIME".into(), 1)].into());
+    }
+}

@@ -28,16 +28,13 @@ pub fn verify(start: Option<PathBuf>, arguments: Verify) -> Result<Exit, Failure
         subjects.into_iter().map(|file| Ok((file.clone(), digest_of(&file)?))).collect::<Result<Vec<_>, Failure>>()?;
 
     let is_statement = path.is_file() && path.extension().is_some_and(|ending| ending == "json" || ending == "jsonl");
-    let (bundle, statements) = match () {
-        () if is_statement && (key.is_some() || path.to_string_lossy().ends_with(SUFFIX)) => (None, path),
-        () if signatures::holds_statements(&path) && !path.join(MANIFEST_FILE).exists() => {
-            (Some(path.join(PACKED)).filter(|packed| packed.exists()), path)
-        }
-
-        () => {
-            let beside = path.canonicalize().ok().and_then(|path| Some(path.parent()?.to_owned()));
-            (Some(path), beside.unwrap_or_default())
-        }
+    let (bundle, statements) = if is_statement && (key.is_some() || path.to_string_lossy().ends_with(SUFFIX)) {
+        (None, path)
+    } else if signatures::holds_statements(&path) && !path.join(MANIFEST_FILE).exists() {
+        (Some(path.join(PACKED)).filter(|packed| packed.exists()), path)
+    } else {
+        let beside = path.canonicalize().ok().and_then(|path| Some(path.parent()?.to_owned()));
+        (Some(path), beside.unwrap_or_default())
     };
     let verified = bundle.map(|bundle| proofrun_evidence::verify(&bundle, &demands)).transpose()?;
     let mut lines = Vec::from_iter(verified.as_ref().map(|verified| described(&verified.manifest)));

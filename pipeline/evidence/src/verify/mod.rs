@@ -187,3 +187,6 @@ fn unmet(manifest: &Manifest, demands: &Demands) -> Vec<String> {
     }
     problems
 }
+
+#[cfg(test)]
+mod tests;

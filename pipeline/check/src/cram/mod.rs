@@ -183,29 +183,4 @@ fn from_glob(glob: &str) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    #[test]
-    fn keywords_match_whole_lines() {
-        for (expected, fitting, other) in [
-            (r"\d+ \<a\>(?!x) (re)", "12 <a>", "12 <a> b"),
-            ("a|b (re)", "b", "ab"),
-            (r"*.t? \* (glob)", "a.tx *", "a.tx b"),
-            (r"\x1b[0m\t\\ (esc)", "\x1b[0m\t\\", "[0m\t\\"),
-            ("( (re)", "( (re)", "("),
-        ] {
-            assert!(matches(expected, fitting.as_bytes()) && !matches(expected, other.as_bytes()), "{expected}");
-        }
-    }
-
-    proptest! {
-        #[test]
-        fn a_line_matches_its_own_escaped_form_and_no_longer_one(line: Vec<u8>) {
-            prop_assert!(matches(&escaped(&line), &line));
-            prop_assert!(!matches(&escaped(&line), &[&line[..], b"x"].concat()));
-        }
-    }
-}
+mod tests;

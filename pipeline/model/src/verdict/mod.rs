@@ -90,77 +90,27 @@ pub fn conclude(run: &RunRecord) -> Conclusion {
     let open: Vec<String> =
         failures.into_iter().chain(gaps).filter_map(|(applies, why)| applies.then_some(why)).collect();
 
-    let verdict = match () {
-        () if failed => Verdict::Failed,
-        () if open.is_empty() => Verdict::Proven,
-        () => Verdict::Unproven,
+    let verdict = if failed {
+        Verdict::Failed
+    } else if open.is_empty() {
+        Verdict::Proven
+    } else {
+        Verdict::Unproven
     };
     let is_base_blocked = run.base.iter().flat_map(|base| &base.pairs).any(|pair| pair.status == Status::Blocked);
-    let exit = match () {
-        () if run.interrupted => Exit::Interrupted,
-        () if failed => Exit::Failed,
-        () if run.not_required.is_some() => Exit::Passed,
-        // A shard may have nothing to do. Whether anything ran is for `merge` to say.
-        () if counts.blocked > 0 || counts.pass == 0 && run.overrides.shard.is_none() || is_base_blocked => {
-            Exit::Blocked
-        }
-        () => Exit::Passed,
+    // A shard may have nothing to do. Whether anything ran is for `merge` to say.
+    let has_run_nothing = counts.pass == 0 && run.overrides.shard.is_none();
+    let exit = if run.interrupted {
+        Exit::Interrupted
+    } else if failed {
+        Exit::Failed
+    } else if run.not_required.is_none() && (counts.blocked > 0 || has_run_nothing || is_base_blocked) {
+        Exit::Blocked
+    } else {
+        Exit::Passed
     };
     Conclusion { verdict, exit, counts, open }
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::{Finding, PairEntry};
-
-    fn run_of(statuses: &[Status]) -> RunRecord {
-        let pairs = statuses.iter().map(|status| PairEntry::not_run("pair", *status, "")).collect();
-        RunRecord { pairs, ..RunRecord::default() }
-    }
-
-    fn outcome(run: &RunRecord) -> (Verdict, Exit) {
-        let conclusion = conclude(run);
-        (conclusion.verdict, conclusion.exit)
-    }
-
-    #[test]
-    fn statuses_give_the_documented_verdicts_and_exit_codes() {
-        use Status::*;
-        assert_eq!(outcome(&run_of(&[Pass])), (Verdict::Proven, Exit::Passed));
-        assert_eq!(outcome(&run_of(&[Pass, Skip])), (Verdict::Unproven, Exit::Passed));
-        assert_eq!(outcome(&run_of(&[Pass, Blocked])), (Verdict::Unproven, Exit::Blocked));
-        assert_eq!(outcome(&run_of(&[Fail, Blocked])), (Verdict::Failed, Exit::Failed));
-        assert_eq!(outcome(&run_of(&[Skip])), (Verdict::Unproven, Exit::Blocked));
-        assert_eq!(outcome(&run_of(&[])), (Verdict::Unproven, Exit::Blocked));
-    }
-
-    #[test]
-    fn passing_pairs_prove_nothing_beside_an_interrupt_an_update_or_a_finding() {
-        let passing = run_of(&[Status::Pass]);
-        let interrupted = RunRecord { interrupted: true, ..passing.clone() };
-        assert_eq!(outcome(&interrupted), (Verdict::Unproven, Exit::Interrupted));
-        let updated = RunRecord { snapshots_changed: vec!["a/_.snap".into()], ..passing.clone() };
-        assert_eq!(outcome(&updated), (Verdict::Unproven, Exit::Passed));
-        let mut leaking = passing;
-        leaking.scan.findings.push(Finding {
-            path: "summary.md".into(),
-            rule: "canary".into(),
-            line: None,
-            detail: None,
-        });
-        assert_eq!(outcome(&leaking), (Verdict::Failed, Exit::Failed));
-    }
-
-    proptest! {
-        #[test]
-        fn proven_means_that_every_pair_passed(picks in prop::collection::vec(0..4usize, 0..5)) {
-            let all = [Status::Pass, Status::Fail, Status::Skip, Status::Blocked];
-            let statuses: Vec<Status> = picks.iter().map(|pick| all[*pick]).collect();
-            let earned = !statuses.is_empty() && statuses.iter().all(|status| *status == Status::Pass);
-            prop_assert_eq!(conclude(&run_of(&statuses)).verdict == Verdict::Proven, earned);
-        }
-    }
-}
+mod tests;

@@ -143,7 +143,9 @@ pub fn check_receipt(
     let names: Vec<&str> = pattern.anchored.capture_names().flatten().collect();
     let named_commit = |found: &regex::bytes::Captures| found.name("commit").map(|group| group.as_bytes().to_vec());
     let is_other = |named: &Option<Vec<u8>>| commit.is_none() || named.as_deref() != commit.map(str::as_bytes);
-    if let Some(other) = matches.iter().map(named_commit).find(is_other).filter(|_| names.contains(&"commit")) {
+    if names.contains(&"commit")
+        && let Some(other) = matches.iter().map(named_commit).find(is_other)
+    {
         let expected = commit.map_or("a commit, but the source has none".into(), |commit| format!("commit {commit}"));
         return (
             record(
@@ -166,25 +168,4 @@ pub fn check_receipt(
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_receipt_matches_whole_lines_and_the_source_commit() {
-        let pattern = LinePattern::new(r"tool (?<version>\S+) \((?<commit>\w+)\)").unwrap();
-        let check = |output: &str, commit| check_receipt(&pattern, [output.as_bytes(), b""], commit, &<[u8]>::to_vec);
-        assert_eq!(check("hello\ntool 1.2 (abc)\r\n", Some("abc")).1.unwrap()["version"], "1.2");
-        assert!(!check("not tool 1.2 (abc)\n", Some("abc")).0.passed);
-        assert!(!check("tool 1.2 (abc)\n", Some("abd")).0.passed);
-        assert!(!check("tool 1.2 (abc)\ntool 1.1 (old)\n", Some("abc")).0.passed);
-        assert!(!check("tool 1.2 (abc)\n", None).0.passed);
-    }
-
-    #[test]
-    fn an_excerpt_is_masked_before_it_is_cut() {
-        let output = format!("{}SECRET", "x".repeat(EXCERPT - 3));
-        let mask = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace("SECRET", "******").into_bytes();
-        let record = check_text("stdout", &TextCheck::Contains("other".into()), output.as_bytes(), &mask);
-        assert!(!record.passed && !record.seen.contains("SEC"), "{}", record.seen);
-    }
-}
+mod tests;
