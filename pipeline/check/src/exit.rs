@@ -27,10 +27,11 @@ pub fn check_script_exit(expected: ExpectedExit, code: i32, sites: &[GuardedSite
     // In `missing | grep x`, the 1 that grep gives must not pass for the program's answer.
     let abnormal = failures.iter().find(|(_, code)| is_abnormal_exit(*code));
     let culprit = abnormal.or(failures.iter().rfind(|(_, own)| *own == code));
-    let Some((site, code)) = culprit else { return check_exit(expected, code) };
-    let mut check = check_exit(expected, *code);
+    let silent = sites.iter().find(|site| site.kind == SiteKind::GroupBeforeAnd).map(|site| (site, code));
+    let Some((site, code)) = culprit.copied().or(silent) else { return check_exit(expected, code) };
+    let mut check = check_exit(expected, code);
     if !check.passed {
-        check.seen = format!("{}\n{}", describe_exit(*code), explain(site));
+        check.seen = format!("{}\n{}", describe_exit(code), explain(site));
     }
     check
 }
@@ -40,7 +41,12 @@ fn explain(GuardedSite { line, kind }: &GuardedSite) -> String {
         SiteKind::PipelineMember(number) => format!(
             "Command {number} of the pipeline on line {line} of the script failed. If it may fail, write it as `{{ COMMAND || true; }}`."
         ),
-        SiteKind::NegatedCommand => format!("The command after `!` on line {line} of the script crashed."),
+        SiteKind::NegatedCommand => format!(
+            "The command after `!` on line {line} of the script crashed or never ran. To check that a program is absent, write `! command -v NAME`."
+        ),
+        SiteKind::GroupBeforeAnd => format!(
+            "Every command within what stands before `&&` on line {line} of the script must succeed. If that is a condition, write `if A; then B; fi`."
+        ),
         SiteKind::Negation => format!(
             "The command after `!` on line {line} of the script succeeded. If it may do either, write `COMMAND || true`."
         ),
@@ -73,5 +79,13 @@ mod tests {
         assert!(check("").passed && check("0 1\n").passed && check("0 2\n").passed);
         assert!(!check("0 127\n").passed && check("0 127\n").seen.contains("pipeline on line 2"));
         assert!(!check_script_exit(ExpectedExit::Code(2), 1, &sites, "0 2\n").passed);
+        assert!(check_script_exit(ExpectedExit::Code(1), 1, &sites, "handled 127\n").passed);
+    }
+
+    #[test]
+    fn a_failure_that_left_no_note_points_to_a_group_before_and() {
+        let sites =
+            [GuardedSite { line: 1, kind: SiteKind::AndList }, GuardedSite { line: 3, kind: SiteKind::GroupBeforeAnd }];
+        assert!(check_script_exit(ExpectedExit::Code(0), 1, &sites, "").seen.contains("before `&&` on line 3"));
     }
 }

@@ -52,12 +52,14 @@ pub struct GuardedSite {
 pub enum SiteKind {
     /// A member of a pipeline other than the last, counted from 1.
     PipelineMember(usize),
-    /// The command after `!`, which may fail but must not crash.
+    /// The command after `!`, which may fail but must run and not crash.
     NegatedCommand,
     /// A whole `! a`.
     Negation,
     /// A whole `a && b`.
     AndList,
+    /// A loop, a group or a function before `&&`. A failure within it ends the script at once, and leaves no note.
+    GroupBeforeAnd,
 }
 
 impl Command {

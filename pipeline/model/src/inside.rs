@@ -14,8 +14,9 @@ pub const SOURCE: &str = "/src";
 pub const DEPS: &str = "/deps";
 /// For stubs and services.
 pub const OWN: &str = "/tmp/.proofrun";
-/// What the files start with in which a guarded script notes failures. They exist only once there is one.
-pub const SHELL_NOTES: &str = "/tmp/.proofrun-shell";
+/// What the files start with in which a guarded script notes failures. They exist only once there is one, and are not
+/// in `/tmp`, where a scenario may check that nothing is left.
+pub const SHELL_NOTES: &str = "/dev/shm/.proofrun-shell";
 pub const CRAM: &str = "/tmp/cram";
 
 /// Empty and writable in every sandbox.

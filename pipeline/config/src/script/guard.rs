@@ -1,5 +1,6 @@
 //! Walks a script's syntax tree, and inserts a guard wherever a failure would go unnoticed.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -10,13 +11,15 @@ use brush_parser::ast::{
 };
 use proofrun_model::{CRASH_SIGNALS, GuardedScript, GuardedSite, SiteKind};
 
+use super::idioms::{self, name_of};
 use super::spans::Spans;
 
 static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
     let lines =
         include_str!("guard.sh").lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let crashes = CRASH_SIGNALS.map(|(_, number)| format!("{}/*e*", 128 + number)).join(" | ");
-    lines.collect::<Vec<_>>().join(" ").replace("CRASHES", &crashes)
+    let codes = CRASH_SIGNALS.iter().map(|(_, number)| 128 + number).chain([126, 127]);
+    let abnormal: Vec<String> = codes.map(|code| format!("{code}/*e*")).collect();
+    lines.collect::<Vec<_>>().join(" ").replace("ABNORMAL", &abnormal.join(" | "))
 });
 
 /// How a list of commands stands in its script.
@@ -36,6 +39,10 @@ struct Additions {
     texts: Vec<(usize, String)>,
     sites: Vec<(usize, SiteKind)>,
     lists: usize,
+    /// The functions that the script has defined so far, and whether each reads `PIPESTATUS`.
+    functions: HashMap<String, bool>,
+    /// It has read another file, so any command may be a function.
+    has_sourced: bool,
 }
 
 struct Walker<'a> {
@@ -55,6 +62,10 @@ pub(super) fn guard(text: &str, tokens: &[Token], program: &Program) -> Option<G
     }
     additions.texts.sort_by_key(|(offset, _)| *offset);
     let (mut guarded, mut copied) = (format!("{} ", *FUNCTIONS), 0);
+    if idioms::exports_functions(text) {
+        let names: Vec<&str> = FUNCTIONS.split(' ').filter_map(|word| word.strip_suffix("()")).collect();
+        guarded += &format!("export __proofrun; export -f {}; ", names.join(" "));
+    }
     for (offset, addition) in &additions.texts {
         guarded += &text[copied..*offset];
         guarded += addition;
@@ -76,6 +87,15 @@ fn call_keeping_status(function: &str) -> String {
     format!("{} && {{ :; }} 2>/dev/null", call(function))
 }
 
+/// These two go around an early member of a pipeline.
+fn member_start() -> String {
+    format!(" {{ {}; ( {}; ", call("before"), call_keeping_status("within"))
+}
+
+fn member_end(site: &str, list: usize) -> String {
+    format!(" ); {}; }} ", call(&format!("member \"$?\" {site} {list}")))
+}
+
 impl Walker<'_> {
     fn program(&mut self, program: &Program) {
         let items: Vec<&CompoundListItem> = program.complete_commands.iter().flat_map(|list| &list.0).collect();
@@ -91,32 +111,69 @@ impl Walker<'_> {
     }
 
     fn item(&mut self, CompoundListItem(list, separator): &CompoundListItem, position: Position) {
-        // Nobody waits for a background command, and the left side of `||` is handled.
+        // Nobody waits for a background command.
         if matches!(separator, SeparatorOperator::Async) {
             return;
         }
-        let unhandled = unhandled_pipelines(list);
-        let first = unhandled.first().and_then(|pipeline| self.spans.of(pipeline.seq.first()?));
-        let last = unhandled.last().and_then(|pipeline| self.spans.of(pipeline.seq.last()?));
-        let (Some(first), Some(last)) = (first, last) else { return };
+        let mut handled = alternatives(list);
+        let unhandled = handled.pop().expect("a list has a pipeline");
+        for pipelines in &handled {
+            self.pass_failures_to_handler(pipelines);
+        }
+        let spans: Option<Vec<Range<usize>>> = unhandled.iter().map(|pipeline| self.span_of(pipeline)).collect();
+        let Some(spans) = spans else { return };
+        let (first, last) = (&spans[0], &spans[spans.len() - 1]);
+        let is_condition = position == Position::Body && idioms::is_condition(&unhandled);
 
-        let number = self.additions.lists;
-        self.additions.lists += 1;
-        for pipeline in &unhandled {
+        let (number, mut has_notes) = (self.new_list(), false);
+        for (pipeline, span) in unhandled.iter().zip(&spans) {
+            if self.is_left_to_the_script(pipeline, span) {
+                continue;
+            }
+            has_notes |= pipeline.bang || pipeline.seq.len() > 1;
             self.pipeline(pipeline, number, position);
+            // Before `&&`, the shell turns `set -e` off for all the commands within. So the list is cut in two there.
+            if span != last
+                && !is_condition
+                && !pipeline.bang
+                && pipeline.seq.iter().any(|command| self.has_commands_within(command))
+            {
+                self.site(span.start, SiteKind::GroupBeforeAnd);
+                self.insert(span.end, format!("; {}", call("remember")));
+            }
         }
 
         let kind = match &unhandled[..] {
             [only] if only.bang => Some(SiteKind::Negation),
             [_] => None,
-            _ if position == Position::Body && is_condition(&unhandled) => return,
+            _ if is_condition => return,
             _ => Some(SiteKind::AndList),
         };
-        let has_notes = unhandled.iter().any(|pipeline| pipeline.bang || pipeline.seq.len() > 1);
+
         if has_notes || kind.is_some() && position != Position::Last {
             let site = kind.map(|kind| self.site(first.start, kind).to_string()).unwrap_or_default();
             // The outer braces let a keyword follow with no `;`, as it may after `)`.
             self.insert(last.end, format!("; {{ {}; }}", call(&format!("check \"$?\" {number} {site}"))));
+        }
+    }
+
+    /// For what stands before `||`. The shell calls the handler only for the last member of a pipeline.
+    fn pass_failures_to_handler(&mut self, pipelines: &[&Pipeline]) {
+        let Some(last) = pipelines.last().and_then(|pipeline| self.span_of(pipeline)) else { return };
+        let (list, before) = (self.new_list(), self.additions.texts.len());
+        for pipeline in pipelines {
+            if pipeline.bang || self.span_of(pipeline).is_none_or(|span| self.is_left_to_the_script(pipeline, &span)) {
+                continue;
+            }
+            let early = &pipeline.seq[..pipeline.seq.len() - 1];
+            for span in early.iter().filter_map(|command| self.spans.of(command)).collect::<Vec<_>>() {
+                self.insert(span.start, member_start());
+                self.insert(span.end, member_end("handled", list));
+            }
+        }
+        if self.additions.texts.len() > before {
+            let handled = call(&format!("handled \"$?\" {list}"));
+            self.insert(last.end, format!(" && {handled} || {handled} "));
         }
     }
 
@@ -125,10 +182,11 @@ impl Walker<'_> {
             let Some(Range { start, end }) = self.spans.of(command) else { continue };
             if number < pipeline.seq.len() {
                 let site = self.site(start, SiteKind::PipelineMember(number));
-                let restore = call_keeping_status("within");
-                self.insert(start, format!(" {{ {}; ( {restore}; ", call("before")));
+                self.insert(start, member_start());
                 self.command(command, position);
-                self.insert(end, format!(" ); {}; }} ", call(&format!("member \"$?\" {site} {list}"))));
+                self.insert(end, member_end(&site.to_string(), list));
+            } else if pipeline.bang && idioms::looks_for_a_program(pipeline) {
+                // Any exit code is an answer.
             } else if pipeline.bang {
                 let site = self.site(start, SiteKind::NegatedCommand);
                 self.insert(start, " { ".into());
@@ -143,9 +201,15 @@ impl Walker<'_> {
     fn command(&mut self, command: &Command, position: Position) {
         match command {
             Command::Simple(simple) if simple.word_or_name.is_none() => self.assignments(command, simple),
-            Command::Simple(_) | Command::ExtendedTest(..) => {}
+            Command::Simple(_) => self.additions.has_sourced |= matches!(name_of(command), Some("." | "source")),
+            Command::ExtendedTest(..) => {}
             Command::Compound(compound, _) => self.compound(compound, position),
-            Command::Function(function) => self.compound(&function.body.0, Position::Body),
+            Command::Function(function) => {
+                let reads_statuses =
+                    self.spans.of(command).is_some_and(|span| idioms::mentions_pipe_status(&self.text[span]));
+                self.additions.functions.insert(function.fname.value.clone(), reads_statuses);
+                self.compound(&function.body.0, Position::Body);
+            }
         }
     }
 
@@ -183,13 +247,17 @@ impl Walker<'_> {
             let span = self.spans.bytes(&assignment.loc);
             let Some(inner) = substituted(&self.text[span.clone()]) else { continue };
             let text = &self.text[span.start + inner.start..span.start + inner.end];
+            if idioms::mentions_pipe_status(text) {
+                continue;
+            }
             // This fails where the value is more than one substitution, as `$(a)-$(b)` is.
             let Ok((tokens, program)) = super::parse(text) else { continue };
             let offset = self.offset + span.start + inner.start;
             let before = self.additions.texts.len();
             Walker { text, spans: Spans::new(text, &tokens), offset, additions: self.additions }.program(&program);
-            let count: usize = program.complete_commands.iter().map(|list| list.0.len()).sum();
-            if count > 1 || self.additions.texts.len() > before {
+            let items: Vec<&CompoundListItem> = program.complete_commands.iter().flat_map(|list| &list.0).collect();
+            let is_one_command = matches!(items[..], [only] if !only.0.first.seq.iter().any(|command| self.has_commands_within(command)));
+            if !is_one_command || self.additions.texts.len() > before {
                 self.additions.texts.insert(before, (offset, format!("{}; ", call_keeping_status("within"))));
             }
         }
@@ -197,6 +265,32 @@ impl Walker<'_> {
             self.insert(start, format!(" {{ {}; ", call_keeping_status("remember")));
             self.insert(end, "; } ".into());
         }
+    }
+
+    /// Whether it is a loop, a group or the like, or may be a call of a function.
+    fn has_commands_within(&self, command: &Command) -> bool {
+        match name_of(command) {
+            Some(name) => self.additions.has_sourced || self.additions.functions.contains_key(name),
+            None => matches!(command, Command::Compound(..)),
+        }
+    }
+
+    /// Whether the script reads `PIPESTATUS` in or right after the pipeline at `span`. It then judges the members itself,
+    /// and any guard would overwrite what it reads.
+    fn is_left_to_the_script(&self, pipeline: &Pipeline, span: &Range<usize>) -> bool {
+        let (own, next) = (&self.text[span.clone()], idioms::next_command(&self.text[span.end..]));
+        let function = next.split_whitespace().next().and_then(|name| self.additions.functions.get(name));
+        pipeline.seq.len() > 1
+            && (idioms::mentions_pipe_status(own) || idioms::mentions_pipe_status(next) || function == Some(&true))
+    }
+
+    fn span_of(&self, pipeline: &Pipeline) -> Option<Range<usize>> {
+        Some(self.spans.of(pipeline.seq.first()?)?.start..self.spans.of(pipeline.seq.last()?)?.end)
+    }
+
+    fn new_list(&mut self) -> usize {
+        self.additions.lists += 1;
+        self.additions.lists
     }
 
     fn insert(&mut self, offset: usize, text: String) {
@@ -209,44 +303,29 @@ impl Walker<'_> {
     }
 }
 
-/// The pipelines after the list's last `||`, or all of them if it has none.
-fn unhandled_pipelines(list: &AndOrList) -> Vec<&Pipeline> {
-    let mut pipelines = vec![&list.first];
+/// The list's pipelines, split at each `||`.
+fn alternatives(list: &AndOrList) -> Vec<Vec<&Pipeline>> {
+    let (mut all, mut current) = (Vec::new(), vec![&list.first]);
     for next in &list.additional {
         match next {
-            AndOr::And(pipeline) => pipelines.push(pipeline),
-            AndOr::Or(pipeline) => pipelines = vec![pipeline],
+            AndOr::And(pipeline) => current.push(pipeline),
+            AndOr::Or(pipeline) => all.push(std::mem::replace(&mut current, vec![pipeline])),
         }
     }
-    pipelines
+    all.push(current);
+    all
 }
 
-/// Whether `a && b` is a short way to write `if`, as in `[ -d "$name" ] && continue` or `connect && break`.
-fn is_condition(pipelines: &[&Pipeline]) -> bool {
-    let is_one_of = |pipeline: &Pipeline, names: &[&str]| match &pipeline.seq[..] {
-        [Command::Simple(simple)] => simple.word_or_name.as_ref().is_some_and(|word| names.contains(&&*word.value)),
-        _ => false,
-    };
-    let is_bash_test = matches!(
-        &pipelines[0].seq[..],
-        [Command::ExtendedTest(..) | Command::Compound(CompoundCommand::Arithmetic(_), _)]
-    );
-    let jumps = |pipeline: &Pipeline| is_one_of(pipeline, &["break", "continue", "return", "exit"]);
-    let last = pipelines[pipelines.len() - 1];
-    let ends_in_jump = match &last.seq[..] {
-        [Command::Compound(CompoundCommand::BraceGroup(group), _)] => {
-            group.list.0.last().is_some_and(|item| jumps(&item.0.first))
-        }
-        _ => jumps(last),
-    };
-    is_bash_test || is_one_of(pipelines[0], &["[", "test"]) || ends_in_jump
-}
-
-/// Where the commands are in `NAME=$(commands)` or `NAME="$(commands)"`.
+/// Where the commands are in `NAME=$(commands)`, with or without quotes, or in the same with backticks.
 fn substituted(assignment: &str) -> Option<Range<usize>> {
     let (name, value) = assignment.split_once('=')?;
-    let (open, close) = if value.starts_with('"') { ("\"$(", ")\"") } else { ("$(", ")") };
+    let forms = [("$(", ")"), ("\"$(", ")\""), ("`", "`"), ("\"`", "`\"")];
+    let (open, close) = forms.into_iter().find(|(open, _)| value.starts_with(open))?;
     let commands = value.strip_prefix(open)?.strip_suffix(close)?;
+    // Between backticks, the shell takes backslashes away before it parses.
+    if open.ends_with('`') && commands.contains(['\\', '`']) {
+        return None;
+    }
     let start = name.len() + 1 + open.len();
     // `$((` starts arithmetic.
     (!commands.starts_with('(')).then_some(start..start + commands.len())

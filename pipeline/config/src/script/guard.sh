@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # The functions that a guarded script calls. They are joined into its first line, so that its own lines keep their
 # numbers. They use only what is built into every POSIX shell. `$__proofrun` is set before them.
-# proofrun puts the patterns for the exit codes of a crash in place of CRASHES.
+# proofrun puts the patterns for the exit codes of a command that crashed or never ran in place of ABNORMAL.
 # shellcheck disable=SC2154,SC2195
 
 # bash and BusyBox turn `set -e` off within `$( )`. This is called before one, so that it can be turned on again.
@@ -36,8 +36,17 @@ __proofrun_member() {
 
 # __proofrun_negated CODE SITE LIST
 __proofrun_negated() {
-    case $1/$- in CRASHES) __proofrun_note "$@" ;; esac;
+    case $1/$- in ABNORMAL) __proofrun_note "$@" ;; esac;
     return "$1";
+};
+
+# __proofrun_handled CODE LIST: stands before `||`, and fails if an early member of a pipeline did, so that the handler runs.
+__proofrun_handled() {
+    [ -s "$__proofrun-$2" ] || return "$1";
+    IFS= read -r __proofrun_status <"$__proofrun-$2";
+    : >|"$__proofrun-$2";
+    [ "$1" = 0 ] || return "$1";
+    return "$__proofrun_status";
 };
 
 # __proofrun_check CODE LIST [SITE]: fails as a plain command does, so `set -e` decides whether that ends the script.

@@ -5,6 +5,7 @@
 //! functions in `guard.sh` are inserted. Nothing of the user's text is changed or moved to another line.
 
 mod guard;
+mod idioms;
 mod spans;
 
 use brush_parser::ast::Program;
@@ -25,7 +26,7 @@ pub(crate) fn with_shell(command: Command, shell: &Shell) -> Result<Command, Str
 }
 
 fn guarded(text: &str) -> Result<Option<GuardedScript>, String> {
-    if !["|", "!", "&&", "=$(", "=\"$("].iter().any(|sign| text.contains(sign)) {
+    if !["|", "!", "&&", "=$(", "=\"$(", "=`", "=\"`"].iter().any(|sign| text.contains(sign)) {
         return Ok(None);
     }
     let (tokens, program) = parse(text).map_err(|problem| {

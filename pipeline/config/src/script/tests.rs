@@ -58,6 +58,16 @@ fn a_failure_that_nothing_handles_ends_the_script() {
         ("lines=\"$(echo 'é' | (exit 6) | wc -l)\"", 6),
         ("name=$(false; echo hidden)", 1),
         ("set -Cu; IFS=1; false | cat", 1),
+        ("! no-such-tool --bad", 127),
+        ("false | cat || exit 7", 7),
+        ("(exit 4) | cat && true || exit", 4),
+        ("false || (exit 4) | cat || (exit $?)", 4),
+        ("true && for name in a b; do test $name = b; done && true", 1),
+        ("(false; echo hidden) && true", 1),
+        ("check() { false; echo hidden; }; check && true", 1),
+        ("echo 'check() { false; echo hidden; }' >lib; . ./lib; check && true", 1),
+        ("check() { false; echo hidden; }; name=$(check)", 1),
+        ("name=`false | cat`", 1),
     ] {
         for shell in shells() {
             let (seen, stdout, stderr) = run(&shell, &guarded(&format!("{script}\necho reached\n")));
@@ -71,7 +81,11 @@ fn a_failure_that_nothing_handles_ends_the_script() {
 fn a_script_whose_failures_are_handled_does_what_it_would_do_unguarded() {
     for script in [
         "false && echo a || echo b",
-        "false | cat || echo handled",
+        "true | false || echo handled $?; false | cat || true; ! false | false || echo not",
+        "for n in 1 0; do (exit $n) | (exit $n) || echo $n; done",
+        "set +e; (false) && echo a; echo $?; ready() { false; }; ready && echo b; { :; } && echo c",
+        "ready() { false; }; both() { ready && echo a; }; both || echo $?; for n in 1; do ready && break; done",
+        "{ cat <<END; } && echo b\na\nEND\nname=`echo a | cat`; echo $name",
         "if false | cat; then echo yes; else echo no; fi",
         "while false && true; do :; done; until ! false; do :; done",
         "! false; ! command -v no-such-tool",
@@ -117,6 +131,20 @@ fn bash_keeps_its_own_syntax() {
 }
 
 #[test]
+fn bash_keeps_the_codes_of_a_pipeline_for_a_script_that_reads_them_and_can_export_a_function() {
+    for script in [
+        "(exit 3) | cat; echo ${PIPESTATUS[*]}",
+        "(exit 3) | cat\n\n# Why.\necho \"${PIPESTATUS[0]}\" | cat",
+        "(exit 3) | false || echo ${PIPESTATUS[0]}",
+        "show() { echo ${PIPESTATUS[0]}; }; (exit 3) | cat; show",
+        "each() { echo a | cat && echo b; }; export -f each; bash -uc each",
+    ] {
+        assert_eq!(run(&["bash"], &guarded(script)), run(&["bash"], &Command::sh(script)), "{script}");
+    }
+    assert_eq!(run(&["bash"], &guarded("false | cat; true | cat; echo ${PIPESTATUS[0]}")).0, 1);
+}
+
+#[test]
 fn a_script_that_cannot_be_parsed_or_nests_without_end_is_refused() {
     for script in
         ["if true | cat".to_owned(), "echo 'a | b".into(), "(".repeat(5000) + "a | b", "{ ".repeat(5000) + "a | b"]
@@ -143,6 +171,7 @@ fn command() -> impl Strategy<Value = (String, bool)> {
             ("if true; then @; fi", true),
             ("{ @; } | cat", true),
             ("value=$( @ )", true),
+            ("{ @; } && true", true),
             ("{ @; } || true", false),
             ("if @; then :; fi", false),
         ];

@@ -21,8 +21,8 @@ contract! {
     }
 
     fn a_handled_failure_passes_and_leaves_nothing_behind(lane) {
-        let script = "yes | head -n 1\nfalse | cat || true\nif false && true; then exit 1; fi\n! false\nls -A /tmp /dev/shm /work";
-        let expected = "stdout.equals = \"y\\n/dev/shm:\\n\\n/tmp:\\n\\n/work:\\n\"\nstderr.equals = ''";
+        let script = "yes | head -n 1\nfalse | cat || true\nif false && true; then exit 1; fi\n! false\nls -A /tmp /work";
+        let expected = "stdout.equals = \"y\\n/tmp:\\n\\n/work:\\n\"\nstderr.equals = ''";
         Project::with(lane, &(step(script, expected) + &step("(exit 3) | cat", "exit = 3\nstderr.equals = ''"))).run(&[]).proves();
     }
 

@@ -1,0 +1,54 @@
+//! Forms that look like an unhandled failure, and are the usual way to write something else.
+
+use brush_parser::ast::{Command, CompoundCommand, Pipeline};
+
+/// The program or function that a simple command calls.
+pub(super) fn name_of(command: &Command) -> Option<&str> {
+    match command {
+        Command::Simple(simple) => Some(&simple.word_or_name.as_ref()?.value),
+        _ => None,
+    }
+}
+
+fn calls_one_of(pipeline: &Pipeline, names: &[&str]) -> bool {
+    matches!(&pipeline.seq[..], [only] if name_of(only).is_some_and(|name| names.contains(&name)))
+}
+
+/// Whether `a && b` is a short way to write `if`, as in `[ -d "$name" ] && continue` or `connect && break`.
+pub(super) fn is_condition(pipelines: &[&Pipeline]) -> bool {
+    let is_bash_test = matches!(
+        &pipelines[0].seq[..],
+        [Command::ExtendedTest(..) | Command::Compound(CompoundCommand::Arithmetic(_), _)]
+    );
+    let jumps = |pipeline: &Pipeline| calls_one_of(pipeline, &["break", "continue", "return", "exit"]);
+    let last = pipelines[pipelines.len() - 1];
+    let ends_in_jump = match &last.seq[..] {
+        [Command::Compound(CompoundCommand::BraceGroup(group), _)] => {
+            group.list.0.last().is_some_and(|item| jumps(&item.0.first))
+        }
+        _ => jumps(last),
+    };
+    is_bash_test || calls_one_of(pipelines[0], &["[", "test"]) || ends_in_jump
+}
+
+/// Whether it asks if a program exists, as `command -v` does. In dash, the answer "no" is 127.
+pub(super) fn looks_for_a_program(pipeline: &Pipeline) -> bool {
+    calls_one_of(pipeline, &["command", "type", "hash"])
+}
+
+/// Whether the text uses the array in which bash or zsh keeps the exit codes of the last pipeline's members.
+pub(super) fn mentions_pipe_status(text: &str) -> bool {
+    text.contains("PIPESTATUS") || text.contains("pipestatus")
+}
+
+/// The text of the command that comes first in `rest`, past any separators and comments.
+pub(super) fn next_command(rest: &str) -> &str {
+    let lines = rest.lines().map(|line| line.trim_start_matches([' ', '\t', ';']));
+    let line = lines.into_iter().find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
+    line.split(';').next().unwrap_or_default()
+}
+
+/// Whether the script hands its functions on to other shells, which then need those of the guard too.
+pub(super) fn exports_functions(text: &str) -> bool {
+    ["export -f", "declare -fx", "declare -xf"].iter().any(|command| text.contains(command))
+}
