@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use proofrun_model::{
     Action, Command, Environment, ExpectedExit, FileChecks, Input, Query, Scenario, SnapshotKind, Step, Terminal,
-    UNNAMED_STEP,
+    TextCheck, UNNAMED_STEP,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -209,6 +209,10 @@ impl Reader<'_> {
             table.calls.into_iter().flatten().map(|(tool, checks)| Ok((tool, checks.into_checks().map_err(refuse)?)));
         let (input, checks) = (table.input.map(|input| input.0).unwrap_or_default(), stream(table.screen)?);
         let queries = table.sqlite.into_iter().flatten();
+        let mut stdout = stream(table.stdout)?;
+        if size.is_some() {
+            stdout.extend(as_a_terminal_sends_them(&stdout));
+        }
         Ok(Step {
             name: table.name.map_or_else(|| UNNAMED_STEP.into(), |name| name.0),
             action,
@@ -219,7 +223,7 @@ impl Reader<'_> {
             env: table.env.map_or_else(Environment::new, |env| env.0),
             timeout: table.timeout.map_or(self.scenario.limits.timeout, |timeout| timeout.0),
             exit: table.exit.map_or(ExpectedExit::Code(0), |exit| exit.0),
-            stdout: stream(table.stdout)?,
+            stdout,
             stderr: stream(table.stderr)?,
             files: table
                 .file
@@ -335,6 +339,15 @@ impl StepTable {
             }
         )
     }
+}
+
+/// A terminal turns each line break into CRLF, so an excluded text that has one could never be found as it is written.
+fn as_a_terminal_sends_them(checks: &[TextCheck]) -> Vec<TextCheck> {
+    let translated = checks.iter().filter_map(|check| match check {
+        TextCheck::Excludes(text) if text.contains('\n') && !text.contains('\r') => Some(text.replace('\n', "\r\n")),
+        _ => None,
+    });
+    translated.map(TextCheck::Excludes).collect()
 }
 
 fn file_checks(document: &Document, path: String, table: Spanned<FileTable>) -> Result<FileChecks> {

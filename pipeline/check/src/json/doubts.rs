@@ -22,6 +22,21 @@ static STRING_OR_QUERY: LazyLock<Regex> = LazyLock::new(|| {
 static STRING_OR_DELIMITER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(&format!(r"{STRING}|\.\.?|[\[\]]")).expect("it is valid"));
 
+/// The pattern of a `match` or `search`, where that is a string.
+static FUNCTION_PATTERN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&format!(r"(?:match|search)\([^,]*,\s*({STRING})")).expect("it is valid"));
+
+/// A filter takes an invalid regex for one that matches nothing. Says so if the path has one.
+pub(super) fn invalid_regex(path: &str) -> Option<String> {
+    let literals = FUNCTION_PATTERN.captures_iter(path).map(|groups| groups.extract::<1>().1[0]);
+    // Only an escaped backslash means something else to the regex than it does in the string.
+    let is_invalid = |literal: &&str| Regex::new(&literal[1..literal.len() - 1].replace(r"\\", r"\")).is_err();
+    literals
+        .into_iter()
+        .find(is_invalid)
+        .map(|literal| format!("a filter whose regex {literal} is not valid, so it matches nothing"))
+}
+
 /// For a path that selects nothing: says so if that is because a name is nowhere, as when it is misspelt.
 /// An empty list is a fair result only of a wildcard, a slice or a filter that had something to look at.
 pub(super) fn unknown_name(path: &str, document: &Value) -> Option<String> {
@@ -40,7 +55,7 @@ pub(super) fn unknown_name(path: &str, document: &Value) -> Option<String> {
             &path[..end]
         ));
     }
-    if select(before).iter().all(|node| !node.is_array() && !node.is_object() && !node.is_null()) {
+    if select(before).iter().all(|node| !node.is_array() && !node.is_object()) {
         return Some(format!("no array or object at `{before}`"));
     }
 

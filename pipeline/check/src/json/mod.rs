@@ -36,7 +36,9 @@ fn is_same(a: &Value, b: &Value) -> bool {
 /// `Err` says what was seen in place of a value.
 fn select(selector: &Selector, bytes: &[u8], mask: Mask) -> Result<Value, String> {
     let document = Document::parse(bytes).map_err(|error| not_json(error, bytes, mask))?;
-    if let Some(doubt) = doubts::confused_numbers(&selector.text, bytes) {
+    if let Some(doubt) =
+        doubts::invalid_regex(&selector.text).or_else(|| doubts::confused_numbers(&selector.text, bytes))
+    {
         return Err(doubt);
     }
     let mut values = document.select(&selector.path);

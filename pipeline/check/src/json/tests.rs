@@ -78,7 +78,7 @@ fn an_empty_list_holds_only_where_the_path_had_something_to_look_at() {
         "$.errors.*",
         "$.errors[*].code",
         "$.errors[?@.anything == 1]",
-        "$.nil[*]",
+        r"$.jobs[?search(@.status, 'failed \\(')]",
         "$.jobs[1:]",
         "$.jobs[?@.status == 'failed']",
         "$.jobs[?@.status == '@.other == ]'].name",
@@ -96,6 +96,8 @@ fn an_empty_list_holds_only_where_the_path_had_something_to_look_at() {
         "$.errrors[*]",
         "$['errrors'].*",
         "$.text[*]",
+        "$.nil[*]",
+        "$.jobs[?search(@.status, 'ok (')]",
         "$.jobs[5].*",
         "$.jobs[*].stauts",
         "$.jobs[*]['x', 'y']",
@@ -143,4 +145,20 @@ fn rows_must_be_there_and_the_same() {
             && !passes(Ok(serde_json::json!([])))
             && !passes(Err("no database".into()))
     );
+}
+
+#[test]
+fn a_failure_shows_the_value_cut_short_or_the_text_that_is_no_json() {
+    let seen = |document: &str| compare(&Selector::new("$").unwrap(), &Value::Null, document.as_bytes(), UNMASKED).1;
+    assert_eq!(seen("[1]"), "[1]");
+    assert!(seen(&format!("[{}1]", "1,".repeat(200))).ends_with("1…"));
+    assert!(seen("oops").starts_with("no JSON") && seen("oops").contains("oops"));
+    assert!(holds(r#"{"a": 1}"#, "$", r#"{"a": 1.0}"#));
+}
+
+#[test]
+fn neither_value_of_a_repeated_key_holds_and_zero_has_no_sign() {
+    assert!(["1", "2"].iter().all(|value| !holds(r#"{"a": 1, "a": 2}"#, "$.a", value)));
+    assert!(!holds("[-0.0, 1e-400]", "$[?@ == 0]", "[0, 1e-400]") && !holds("[-1e-400]", "$[?@ == 0]", "[-1e-400]"));
+    assert!(compare(&Selector::new("$.b").unwrap(), &Value::Null, br#"{"a":1}"#, UNMASKED).1.ends_with(r#"{"a":1}"#));
 }

@@ -160,3 +160,10 @@ fn a_cram_line_with_the_wrong_indent_is_an_error_with_its_place() {
         .run(&[])
         .proves();
 }
+
+#[test]
+fn a_line_break_in_an_excluded_text_is_found_on_a_terminal_too() {
+    Project::with(&Lane::native(), &step("echo ERROR", "tty = true\nstdout.excludes = \"ERROR\\n\""))
+        .run(&[])
+        .fails_for("check");
+}

@@ -75,6 +75,13 @@ impl Services {
     pub fn start(&mut self, sandbox: &mut dyn Sandbox, step: &ServiceStep) -> Result<(Ran, Option<CheckRecord>), Halt> {
         let started = Instant::now();
         sandbox.put_files(&[(&log_file(step.name), b"")])?;
+        if let Some(wait @ Wait::File(path)) = step.wait
+            && step.has_come(sandbox, wait, 0)?
+        {
+            let seen = "it was there before the service started, so it shows nothing; remove it in an earlier step";
+            let check = record("wait", false, format!("the file {path}"), seen);
+            return Ok((step.completed(sandbox, Ran { exit: Some(0), ..Ran::default() }, started)?, Some(check)));
+        }
         let handle = sandbox.spawn(step.process.clone(), &log_file(step.name))?;
         let new = Service { handle, is_judged: false, expected_exits: Vec::new() };
         let service = self.0.entry(step.name.into()).or_insert(new);
@@ -101,8 +108,11 @@ impl Services {
             }
             None => {
                 let logged = log_of(sandbox, step.name, step.limits)?.map_or(0, |log| log.len());
+                // A port or a file that is there already cannot show that the service has dealt with the signal.
+                if !step.wait.map_or(Ok(false), |wait| step.has_come(sandbox, wait, logged))? {
+                    service.expected_exits.push(signal.exit_code());
+                }
                 sandbox.signal(service.handle, signal)?;
-                service.expected_exits.push(signal.exit_code());
                 service.wait_for(sandbox, step, logged)?
             }
         };

@@ -88,7 +88,11 @@ impl PairRun<'_> {
                     (Action::Signal { signal, .. }, ExpectedExit::Nonzero) if exit == signal.exit_code() => {
                         check_exit(ExpectedExit::Code(exit as u8), exit)
                     }
-                    _ => judge_exit(sandbox, &command, &shell_notes, step.exit, exit)?,
+                    (Action::Signal { signal, .. }, expected) if exit == signal.exit_code() => {
+let mut check = check_exit(expected, exit);
+if !check.passed { check.seen += "\nThe signal ended it. If a script starts the program that handles the signal, put `exec` before that."; }
+check }
+_ => judge_exit(sandbox, &command, &shell_notes, step.exit, exit)?,
                 });
                 checks.extend(self.checks(sandbox, ready, &step, &ran)?);
                 let screens = talk.map(|talk| self.screens(&step, talk, &mut checks)).unwrap_or_default();
