@@ -11,13 +11,14 @@ use proofrun_config::Plan;
 use proofrun_evidence::report::{Block, explain};
 use proofrun_model::text::counted;
 use proofrun_model::{
-    Base, BuildRecord, Change, Compared, Event, Finding, LeftOut, NOT_SELECTED, PairEntry, PairSummary, Status,
-    Verdict, format_duration, shell_words, tally,
+    BUILD_FAILED, Base, BuildRecord, Change, Compared, Event, Finding, LeftOut, NOT_SELECTED, PairEntry, PairSummary,
+    Status, Verdict, format_duration, shell_words, tally,
 };
 
 use crate::terminal::{Terminal, shown};
 
 const MAX_UNSELECTED: usize = 20;
+const MAX_BLOCKED: u64 = 5;
 const MAX_EDITS_NAMED: usize = 10;
 const INDENT: &str = "         ";
 
@@ -99,6 +100,12 @@ impl<'a> Reporter<'a> {
             Event::Build { build, findings } => self.failed_build(build, findings),
             Event::Pair { entry, summary: None }
                 if self.hides_unselected && entry.cause.as_deref() == Some(NOT_SELECTED) =>
+            {
+                return;
+            }
+            // A line for each pair would push the build's error off the screen.
+            Event::Pair { entry, summary: None }
+                if self.bar.length() > Some(MAX_BLOCKED) && entry.cause.as_deref() == Some(BUILD_FAILED) =>
             {
                 return;
             }

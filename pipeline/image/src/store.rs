@@ -51,6 +51,7 @@ pub struct Store {
     lease: Option<Arc<Lease>>,
 }
 
+#[derive(Serialize, serde::Deserialize)]
 pub struct Key(PathBuf);
 
 impl Key {

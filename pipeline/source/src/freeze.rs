@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use proofrun_model::Edit;
+use proofrun_model::{Edit, MANIFEST_FILE};
 
 use crate::hashing::{self, Hashed, ObjectFormat};
 use crate::listing::{Committed, IgnoreRules, Listing};
@@ -84,6 +84,7 @@ impl Frozen {
             remove_listed(&mut left_out, &of_suite);
             listing.paths.extend(of_suite.paths);
         }
+        let excluded = [excluded, &untracked_bundles(&listing)].concat();
         let is_input = |path: &PathBuf| !excluded.iter().any(|folder| path.starts_with(folder));
         listing.paths.retain(is_input);
         listing.committed.retain(|path, _| is_input(path));
@@ -148,6 +149,16 @@ fn list(
         listing.add_repository(repository, commit, &within)?;
     }
     Ok(listing)
+}
+
+/// The bundles that other runs have written with `--out`. Each has its state folder beside it.
+fn untracked_bundles(listing: &Listing) -> Vec<PathBuf> {
+    let manifests =
+        listing.paths.iter().filter(|path| path.ends_with(MANIFEST_FILE) && !listing.committed.contains_key(*path));
+    let has_state = |folder: &&Path| {
+        folder.with_file_name(format!(".{}.proofrun", folder.file_name().unwrap_or_default().display())).is_dir()
+    };
+    manifests.filter_map(|manifest| manifest.parent()).filter(has_state).map(Path::to_owned).collect()
 }
 
 /// Every file and link that is on disk at or under `places`, in order.

@@ -223,3 +223,51 @@ fn build_leaves_the_proof_alone_and_no_subject_is_put_into_a_bundle() {
     }
     assert!(!project.beside("out").exists() && !project.beside("dist").exists());
 }
+
+#[test]
+fn an_edited_makefile_empties_the_cache_folders_and_compare_uses_none() {
+    let project = counting();
+    project.write("Makefile", "V=1").commit();
+    assert_eq!(builds_seen(project.run(&[])), "1");
+    assert_eq!(builds_seen(project.write("Makefile", "V=2").run(&[])), "1");
+    assert_eq!(builds_seen(project.write("notes", "").proofrun(&["compare", "HEAD"])), "1");
+}
+
+#[test]
+fn fresh_drops_what_the_quick_table_has_built() {
+    let project = counting();
+    project.configure(&format!("{COUNTING}[subject.quick]\nenv.HOW = 'debug'\n")).run(&[]).proves();
+    assert_eq!(builds_seen(project.write("notes", "").run(&[])), "2");
+    project.run(&["--fresh"]).proves();
+    assert_eq!(builds_seen(project.run(&[])), "1");
+}
+
+#[test]
+fn what_was_fetched_for_another_source_makes_a_quick_build() {
+    let project = Project::with(&Lane::native(), &step("tool", ""));
+    let fetch = "fetch = 'cp unlisted /deps/tool'\nfetch_inputs = ['listed']";
+    project.configure(&format!("[subject]\n{fetch}\nbuild = 'install -D /deps/tool $PREFIX/bin/tool'\n"));
+    project.write("listed", "").write("unlisted", "#!/bin/sh\n").run(&[]).proves();
+    project.commit();
+    assert_eq!(project.run(&["--fresh"]).proves().manifest()["build"]["fetch_cached"], true);
+
+    project.write("unlisted", "#!/bin/sh\nfalse\n").commit();
+    for _ in 0..2 {
+        project.run(&[]).proves().says("quick build");
+        verify(&project).exits(1).says("--fresh");
+    }
+    project.run(&["--fresh"]).fails_for("exit");
+    project.run(&[]).fails_for("exit");
+}
+
+#[test]
+fn a_shard_in_the_checkout_is_no_source_for_the_next() {
+    let project = counting();
+    project.scenario("second", &step("tool", "")).commit();
+    project.proofrun(&["build", "--to", "subject.tar"]).exits(0);
+    for (shard, out) in [("1/2", "shard-1"), ("2/2", "shard-2")] {
+        project.run(&["--built", "subject.tar", "--shard", shard, "--out", out]).exits(0);
+    }
+    project.proofrun(&["merge", "shard-1", "shard-2", "--out", "proof"]).exits(0);
+    project.proofrun(&["verify", "proof", "--commit", "HEAD"]).exits(0);
+}

@@ -49,6 +49,8 @@ struct Remembered {
     written: Vec<String>,
     /// Of the source's files at those paths. If they have changed, the kept ones would hide the change.
     covered: Digest,
+    /// Of the whole source that it ran on.
+    source: Digest,
     step: StoredStep,
 }
 
@@ -78,9 +80,11 @@ impl Build<'_> {
         if let Some(known) = store
             .record::<Remembered>(&key)
             .filter(|known| self.may_reuse() && known.stamp.is_current() && covered(&known.written) == known.covered)
+            .filter(|known| known.source == source.tree.digest() || !self.must_be_fresh())
             && let Some(ran) = known.step.load(store)
         {
             self.record.fetch_cached = true;
+            self.has_older_fetch = known.source != source.tree.digest();
             self.repeat_step(&known.step, command, &Ran { duration_ms: 0.0, ..ran })?;
             self.steps.push(known.step);
             return Ok(fetched(&known.stamp));
@@ -115,7 +119,10 @@ impl Build<'_> {
         match kept {
             Ok(stamp) => {
                 let fetched = fetched(&stamp);
-                store.keep_record(&key, &Remembered { stamp, covered: covered(&written), written, step })?;
+                store.keep_record(
+                    &key,
+                    &Remembered { stamp, covered: covered(&written), source: source.tree.digest(), written, step },
+                )?;
                 Ok(fetched)
             }
             Err(problem) => {

@@ -13,8 +13,8 @@ use proofrun_check::{check_exit, check_receipt};
 use proofrun_config::{Origin, Source};
 use proofrun_image::Image;
 use proofrun_model::{
-    BuildRecord, CheckRecord, Command, Environment, Event, ExpectedExit, Reason, Receipt, RunRecord, Status, Subject,
-    inside,
+    BUILD_FAILED, BuildRecord, CheckRecord, Command, Environment, Event, ExpectedExit, Reason, Receipt, RunRecord,
+    Status, Subject, inside,
 };
 use proofrun_sandbox::{Engine, Prepared, Process, Sandbox, Spec};
 
@@ -40,6 +40,10 @@ struct Build<'a> {
     image: Image,
     /// Whether it may start on the `cache` folders of an earlier build.
     may_use_cache: bool,
+    /// What `fetch` left is from a source that differs in files which `fetch_inputs` does not name.
+    has_older_fetch: bool,
+    /// It began as a quick build, whose receipt failed.
+    has_turned_fresh: bool,
     journal: Journal<'a>,
     steps: Vec<StoredStep>,
     record: BuildRecord,
@@ -87,8 +91,8 @@ pub(crate) fn subject(
                 .transpose()?
                 .flatten()
                 .unwrap_or(inside::EPOCH);
-            // The base of a comparison is of another commit, and must neither get nor leave the working tree's folders.
-            let may_use_cache = !context.plan.overrides.is_fresh() && !context.is_base();
+            // The base of a comparison cannot have the working tree's folders, and both sides must be built alike.
+            let may_use_cache = !context.plan.overrides.is_fresh() && context.plan.base.is_none();
             let build = Build {
                 epoch,
                 context,
@@ -97,6 +101,8 @@ pub(crate) fn subject(
                 source,
                 image,
                 may_use_cache,
+                has_older_fetch: false,
+                has_turned_fresh: false,
                 journal,
                 steps: Vec::new(),
                 record: passed(),
@@ -119,10 +125,8 @@ pub(crate) fn refuse(context: &Context, cause: String, record: &mut RunRecord) -
     let build =
         record.build.insert(BuildRecord { status: Status::Fail, reason: Some(Reason::Check), cause, ..passed() });
     (context.emit)(&Event::Build { build, findings: &[] });
-    Halt::Blocked(FAILED.into())
+    Halt::Blocked(BUILD_FAILED.into())
 }
-
-const FAILED: &str = "the build failed";
 
 fn passed() -> BuildRecord {
     BuildRecord {
@@ -152,7 +156,9 @@ impl<'a> Build<'a> {
         let build = run.build.insert(journal.shelf.clear_record("transcript.txt", record)?);
         (context.emit)(&Event::Build { build, findings: &journal.shelf.scan.findings });
         run.scan.absorb(journal.shelf.scan);
-        built.and_then(|built| built.filter(|_| status == Status::Pass).ok_or(FAILED.into())).map_err(Halt::Blocked)
+        built
+            .and_then(|built| built.filter(|_| status == Status::Pass).ok_or(BUILD_FAILED.into()))
+            .map_err(Halt::Blocked)
     }
 
     fn may_reuse(&self) -> bool {
@@ -160,7 +166,22 @@ impl<'a> Build<'a> {
     }
 
     fn is_quick(&self) -> bool {
-        self.record.incremental || self.subject.stands_in_for.is_some()
+        self.start() != Start::FromNothing || self.subject.stands_in_for.is_some()
+    }
+
+    fn start(&self) -> Start {
+        if self.record.incremental {
+            Start::OnCache
+        } else if self.has_older_fetch {
+            Start::OnOlderFetch
+        } else {
+            Start::FromNothing
+        }
+    }
+
+    /// Whether all of it must be what this very source gives, the files that `fetch` leaves included.
+    fn must_be_fresh(&self) -> bool {
+        self.context.plan.overrides.is_fresh() || self.has_turned_fresh
     }
 
     /// `None` where the journal holds a failure.
@@ -191,13 +212,15 @@ impl<'a> Build<'a> {
         if let Some(fresh) = &self.subject.stands_in_for {
             (self.subject, self.image) = (fresh, images(&fresh.image)?);
         }
-        (self.may_use_cache, self.record) = (false, passed());
+        (self.may_use_cache, self.has_older_fetch, self.has_turned_fresh) = (false, false, true);
+        self.record = passed();
         Ok(())
     }
 
     fn in_sandbox(&mut self) -> Result<Option<Built>, Halt> {
         // Held throughout, so that runs which start together build once.
         let _turn = self.context.store.lock(&self.stored_key(Start::FromNothing))?;
+        self.track_quick_leftovers()?;
         let built = match self.recall()? {
             Some(built) => Some(built),
             None => self.build()?,
@@ -235,6 +258,9 @@ impl<'a> Build<'a> {
         // What a build from nothing gave, if only a failure, outranks what an incremental one did.
         if finished && !self.record.incremental {
             self.context.store.forget(&self.stored_key(Start::OnCache))?;
+        }
+        if finished && self.start() == Start::FromNothing {
+            self.context.store.forget(&self.stored_key(Start::OnOlderFetch))?;
         }
         match &built {
             Some(built) => self.store(built)?,

@@ -13,11 +13,13 @@ use crate::captured::Captured;
 use crate::execute::Ran;
 use crate::fingerprint::{BuildFingerprint, ImageFingerprint};
 
-/// Whether a build started on the `cache` folders of an earlier one.
+/// What a build took over from an earlier one.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Start {
     FromNothing,
     OnCache,
+    /// Only what `fetch` left for another source.
+    OnOlderFetch,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,10 +67,14 @@ impl Build<'_> {
     /// The subject that an earlier build of the same inputs made, if this run may use it. Its steps enter the journal.
     pub(super) fn recall(&mut self) -> Result<Option<Built>, Halt> {
         let store = &self.context.store;
-        let starts: &[Start] = match (self.context.plan.overrides.starts_from_nothing(), self.may_use_cache) {
-            (true, _) => &[],
-            (false, false) => &[Start::FromNothing],
-            (false, true) => &[Start::FromNothing, Start::OnCache],
+        let starts: &[Start] = if !self.may_reuse() {
+            &[]
+        } else if self.must_be_fresh() {
+            &[Start::FromNothing]
+        } else if self.may_use_cache {
+            &[Start::FromNothing, Start::OnOlderFetch, Start::OnCache]
+        } else {
+            &[Start::FromNothing, Start::OnOlderFetch]
         };
         let load = |start: &Start| {
             let stored = store.record::<StoredBuild>(&self.stored_key(*start))?;
@@ -77,6 +83,7 @@ impl Build<'_> {
         };
         let Some((start, built, steps, outputs)) = starts.iter().find_map(load) else { return Ok(None) };
         (self.record.cached, self.record.incremental) = (true, start == Start::OnCache);
+        self.has_older_fetch = start == Start::OnOlderFetch;
         let subject = self.subject;
         let commands = subject.fetch.iter().chain([&subject.build]);
         for ((step, ran), command) in steps.iter().zip(outputs).zip(commands) {
@@ -91,8 +98,28 @@ impl Build<'_> {
     }
 
     pub(super) fn store(&mut self, built: &Built) -> Result<(), Halt> {
-        let start = if self.record.incremental { Start::OnCache } else { Start::FromNothing };
         let stored = StoredBuild { subject: built.digest, steps: std::mem::take(&mut self.steps) };
-        Ok(self.context.store.keep_record(&self.stored_key(start), &stored)?)
+        Ok(self.context.store.keep_record(&self.stored_key(self.start()), &stored)?)
+    }
+
+    /// `[subject.quick]` has cache entries of its own, which a fresh build would leave as they are, however stale. So a
+    /// quick build notes their keys, and `--fresh` drops them.
+    pub(super) fn track_quick_leftovers(&self) -> Result<(), Halt> {
+        let (store, plan) = (&self.context.store, self.context.plan);
+        let note = Key::new(
+            "builds",
+            Digester::new("quick leftovers").field(plan.places.project.as_os_str().as_encoded_bytes()).finish(),
+        );
+        if self.subject.stands_in_for.is_some() && self.may_use_cache {
+            store.keep_record(
+                &note,
+                &[super::caches::key_of(self), self.stored_key(Start::OnCache), self.stored_key(Start::OnOlderFetch)],
+            )?;
+        } else if plan.overrides.fresh && plan.build_to.is_none() {
+            for key in store.record::<Vec<Key>>(&note).unwrap_or_default() {
+                store.forget(&key)?;
+            }
+        }
+        Ok(())
     }
 }
