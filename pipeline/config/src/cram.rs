@@ -1,6 +1,10 @@
 //! A cram file: indented commands and their output, among comments.
 
-use proofrun_model::{Cram, CramCommand, Scenario};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use proofrun_model::{Cram, CramCommand, Scenario, without_dots};
+use regex::Regex;
 
 use crate::Result;
 use crate::document::Document;
@@ -76,4 +80,19 @@ fn wrong_indent(line: &str, follows_command: bool) -> Option<&'static str> {
     } else {
         None
     }
+}
+
+/// The files and folders that a cram file names by their way from `$TESTDIR`, such as an expected output.
+pub(crate) fn mentioned_places(scenario: &Scenario) -> Vec<PathBuf> {
+    static PATH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"\$\{?TESTDIR\}?"?/([\w./+@-]+)([*?\[${]?)"#).expect("it is valid"));
+    let folder = scenario.origin.path.parent().unwrap_or(&scenario.origin.path);
+    let scripts = scenario.cram.iter().flat_map(|cram| &cram.commands).map(|command| &command.script);
+    let places = scripts.flat_map(|script| PATH.captures_iter(script)).map(|groups| {
+        let (_, [path, wildcard]) = groups.extract();
+        let fixed = if wildcard.is_empty() { path } else { path.rsplit_once('/').map_or("", |(folder, _)| folder) };
+        without_dots(&folder.join(fixed))
+    });
+    // A folder above the file holds the whole project, and says nothing about what the test reads.
+    places.filter(|place| !folder.starts_with(place)).collect()
 }

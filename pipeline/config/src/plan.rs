@@ -229,7 +229,9 @@ impl Plan {
         let (images, requirements) = (project.images, project.requirements);
 
         let linked = [&file, &lock_file].into_iter().filter_map(|file| file.canonicalize().ok());
-        let suite_files: Vec<PathBuf> = inputs.into_iter().map(Into::into).chain(shared_places).chain(linked).collect();
+        let mentioned = pairs.iter().flat_map(|pair| crate::cram::mentioned_places(&pair.scenario));
+        let suite_files: Vec<PathBuf> =
+            inputs.into_iter().map(Into::into).chain(shared_places).chain(linked).chain(mentioned).collect();
         let mut plan = Plan {
             places,
             save_subject,
@@ -275,7 +277,7 @@ impl Plan {
     }
 
     fn find_edits(&mut self, suite: &[PathBuf], project_text: &str) -> Result<()> {
-        let Some(revision) = self.overrides.base.as_ref().or(self.overrides.changed_since.as_ref()) else {
+        let Some(revision) = &self.overrides.base.clone().or(self.overrides.changed_since.clone()) else {
             return Ok(());
         };
         let repository = self.working_tree.repository_for("compare")?;
@@ -287,9 +289,12 @@ impl Plan {
         let edited_pairs = match &self.base {
             None => BTreeSet::new(),
             Some(_) if branch_point == commit => of_change.edited_pairs(),
-            Some(_) => since(commit)?.edited_pairs(),
+            Some(_) => since(commit.clone())?.edited_pairs(),
         };
         (self.suite_edits, self.edited_pairs) = (Some(of_change.record()), edited_pairs);
+        if self.base.is_some() && branch_point != commit {
+            self.notes.push(format!("`{revision}` has commits that this branch lacks, so a pair may differ because of those. To see only this change, compare with {branch_point:.12}"));
+        }
         Ok(())
     }
 

@@ -137,6 +137,7 @@ fn only_the_edits_of_the_branch_are_listed_where_the_base_has_moved_on() {
     project.git(&["checkout", "--quiet", "main"]);
     let outcome = project.write("notes", "").proofrun(&["compare", "later"]).proves();
     assert!(!outcome.printed.contains("of-main"), "{}", outcome.printed);
+    outcome.says("`later` has commits that this branch lacks");
 }
 
 #[test]
@@ -152,4 +153,25 @@ fn a_partial_clone_fetches_the_files_of_the_base() {
         project.git(&[&["clone", "--quiet", &origin, clone], flags].concat());
         project.proofrun(&["-C", clone, "compare", "HEAD~"]).exits(0).says("3 fixed");
     }
+}
+
+#[test]
+fn neither_a_new_name_nor_an_expected_file_outside_the_suite_makes_a_fix() {
+    let project = Project::new(&Lane::native());
+    project.configure(&format!("{SCRIPT_SUBJECT}[changes]\nrequire = ['tool.sh']\n"));
+    project.write("scenarios/golden.t", "  $ tool | cmp - \"$TESTDIR\"/../data/expected\n");
+    let expect = |name: &str, word: &str| {
+        project.scenario(name, &step("tool", &format!("stdout.contains = '{word}'")));
+        project
+            .write("tool.sh", format!("#!/bin/sh\necho {word}\n"))
+            .write("data/expected", format!("{word}\n"))
+            .commit();
+    };
+    expect("old", "right");
+    std::fs::remove_file(project.path("scenarios/old.toml")).unwrap();
+    expect("new", "wrong");
+    let outcome = project.proofrun(&["compare", "HEAD~", "--json"]).proves();
+    assert_eq!(changes(&outcome), ["re_recorded golden", "re_recorded new"]);
+    assert!(outcome.file("summary.md").contains("data/expected"));
+    project.write("data/expected", "other\n").run(&["--changed-since", "HEAD"]).exits(1);
 }

@@ -17,6 +17,8 @@ pub(crate) struct Edits<'a> {
     /// By absolute path. `proofrun.toml` is not among them.
     files: BTreeMap<PathBuf, Edit>,
     settings: Vec<SuiteEdit>,
+    /// What each scenario that was removed used to say.
+    removed_scenarios: Vec<String>,
     /// A setting has changed on which every pair's expectations rest.
     affects_every_pair: bool,
 }
@@ -39,7 +41,13 @@ impl<'a> Edits<'a> {
             Some(_) => settings::edits(repository.file_at(&commit, &file)?.as_deref(), project_text),
             None => (Vec::new(), false),
         };
-        Ok(Edits { plan, since: commit, files, settings, affects_every_pair })
+        let mut removed_scenarios = Vec::new();
+        for (path, edit) in &files {
+            if *edit == Edit::Removed && path.starts_with(&plan.places.scenarios) {
+                removed_scenarios.extend(repository.file_at(&commit, path)?);
+            }
+        }
+        Ok(Edits { plan, since: commit, files, settings, removed_scenarios, affects_every_pair })
     }
 
     pub fn record(&self) -> SuiteEdits {
@@ -66,7 +74,7 @@ impl<'a> Edits<'a> {
     fn is_edited(&self, pair: &Pair) -> bool {
         let (scenario, places) = (&pair.scenario.origin, &self.plan.places);
         match self.files.get(&scenario.path) {
-            Some(Edit::Added) => return false,
+            Some(Edit::Added) => return self.is_renamed(&scenario.path),
             Some(_) => return true,
             None => {}
         }
@@ -74,15 +82,25 @@ impl<'a> Edits<'a> {
         if pair.definitions().flat_map(|definition| definition.origin.named.keys()).any(|file| has_edit(file)) {
             return true;
         }
-        // A cram file may compare its output with any file beside it.
+        // A cram file may compare its output with any file beside it, or one that it names.
         if pair.scenario.cram.is_some() {
             let folder = scenario.path.parent().unwrap_or(&scenario.path);
-            return self.under(folder).any(|(path, edit)| self.describe(path, *edit).part == SuitePart::File);
+            return self.under(folder).any(|(path, edit)| self.describe(path, *edit).part == SuitePart::File)
+                || crate::cram::mentioned_places(&pair.scenario).iter().any(|place| has_edit(place));
         }
         match pair.fixture.as_deref().and_then(|name| self.edit_of_fixture(name)) {
             Some(edit) => edit != Edit::Added,
             None => has_edit(&places.snapshots.join(pair.snapshot_file())),
         }
+    }
+
+    /// Whether a new scenario has more than half the lines of one that was removed.
+    fn is_renamed(&self, scenario: &Path) -> bool {
+        let lines = |text: &str| {
+            text.lines().map(|line| line.trim().to_owned()).filter(|line| !line.is_empty()).collect::<BTreeSet<_>>()
+        };
+        let own = lines(&std::fs::read_to_string(scenario).unwrap_or_default());
+        self.removed_scenarios.iter().map(|text| lines(text)).any(|old| 2 * old.intersection(&own).count() > old.len())
     }
 
     fn under(&self, place: &Path) -> impl Iterator<Item = (&PathBuf, &Edit)> {
