@@ -86,6 +86,16 @@ mod tests {
     use super::*;
     use crate::{Algorithm, Kind};
 
+    #[test]
+    fn a_statement_with_no_signature_or_that_of_another_key_is_refused() {
+        let [key, other] = [Algorithm::Ed25519; 2].map(PrivateKey::generate);
+        let sealed = seal(&Statement::new(Kind::Tests, Vec::new(), Value::Null), &key);
+        assert!(open(sealed.as_bytes(), &other.public()).err().unwrap().contains("check that --key is the signer's"));
+        let mut unsigned: Value = serde_json::from_str(&sealed).unwrap();
+        unsigned["dsseEnvelope"]["signatures"] = json!([]);
+        assert_eq!(open(unsigned.to_string().as_bytes(), &key.public()).err().unwrap(), "it has no signature");
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 40, ..ProptestConfig::default() })]
         #[test]

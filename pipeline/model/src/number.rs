@@ -79,6 +79,7 @@ mod tests {
         );
         assert!(!same("1", "-1") && !same("10", "1") && !same("0.1", "0.01") && !same("101", "11"));
         assert!(!same("9007199254740993", "9007199254740992.0"));
+        assert_eq!(["", "-", "1x"].map(Decimal::parse), [None, None, None]);
     }
 
     proptest! {

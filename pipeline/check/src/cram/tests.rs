@@ -65,10 +65,10 @@ fn the_update_keeps_patterns_that_fit_and_comments_and_escapes_the_rest() {
     let mut cram = file(&[&[], &["a* (glob)", "a* (glob)", "comment", "old"]]);
     cram.lines[4] = "A comment.".into();
     cram.commands[1].expected = vec![2, 3, 5];
-    let (checks, updated) = judged(&cram, "MARK 0\nMARK 0\nab\nac\nad\na\tb\n\\\r\t\x1b\nMARK 0\n", 0);
+    let (checks, updated) = judged(&cram, "MARK 0\nMARK 0\nab\nac\nad\na\tb\nx\\\r\t\x1b\nMARK 0\n", 0);
     assert_eq!(
         updated,
-        "  $ tool\n  $ tool\n  a* (glob)\n  a* (glob)\n  ad\n  a\tb\n  \\\\\\r\\t\\x1b (esc)\nA comment.\n"
+        "  $ tool\n  $ tool\n  a* (glob)\n  a* (glob)\n  ad\n  a\tb\n  x\\\\\\r\\t\\x1b (esc)\nA comment.\n"
     );
     assert!(checks[1].check == "line 2" && checks[1].diff.as_ref().unwrap().contains("-old\n+ad\n"));
     assert!(patch(&cram, &updated).starts_with("--- a/a.t\n+++ b/a.t\n"));

@@ -76,3 +76,8 @@ fn no_line_of_a_file_is_passed_over() {
     assert_eq!(parse(b"proofrun snapshot 2\n").unwrap().0, Format::Second);
     assert!(!is_same_text(FORMAT_1.replace("exit 3", "exit 0").as_bytes(), FORMAT_1));
 }
+
+#[test]
+fn a_tab_stays_literal_and_a_control_character_does_not() {
+    assert_eq!([&b"a\tb"[..], b"a\x1bb", b"a \xff"].map(encode), ["| a\tb", r"~ a\x1bb", r"~ a \xff"]);
+}

@@ -22,6 +22,8 @@ fn statuses_give_the_documented_verdicts_and_exit_codes() {
     assert_eq!(outcome(&run_of(&[Fail, Blocked])), (Verdict::Failed, Exit::Failed));
     assert_eq!(outcome(&run_of(&[Skip])), (Verdict::Unproven, Exit::Blocked));
     assert_eq!(outcome(&run_of(&[])), (Verdict::Unproven, Exit::Blocked));
+    let Conclusion { verdict, counts, .. } = conclude(&run_of(&[Pass, Skip, Skip]));
+    assert_eq!(format!("{verdict}: {counts}"), "unproven: 1 passed, 0 failed, 2 skipped, 0 blocked");
 }
 
 #[test]
