@@ -154,13 +154,14 @@ pub(crate) fn judge_exit(
     expected: ExpectedExit,
     code: i32,
 ) -> Result<CheckRecord, Halt> {
-    if code != 0
-        && !command.guarded_sites().is_empty()
-        && let Found::File { content: Some(notes), .. } = sandbox.read(notes, MAX_SHELL_NOTES)?
-    {
-        return Ok(check_script_exit(expected, code, command.guarded_sites(), &String::from_utf8_lossy(&notes)));
+    if code == 0 || command.guarded_sites().is_empty() {
+        return Ok(check_exit(expected, code));
     }
-    Ok(check_exit(expected, code))
+    let notes = match sandbox.read(notes, MAX_SHELL_NOTES)? {
+        Found::File { content: Some(notes), .. } => notes,
+        _ => Vec::new(),
+    };
+    Ok(check_script_exit(expected, code, command.guarded_sites(), &String::from_utf8_lossy(&notes)))
 }
 
 /// Exit code 127 is the step's own failure, unless there was no shell to run it.

@@ -9,6 +9,7 @@ contract! {
         project.scenario("pipe-then-grep", &step("no-such-tool | grep ERROR", "exit = 1"));
         project.scenario("and", &step("true\nfalse && echo built\necho done", ""));
         project.scenario("not", &step("echo ERROR > log\n! grep -q ERROR log\necho done", ""));
+        project.scenario("group", &step("(false; true) && true", ""));
         project.scenario("crash", &step("kill -SEGV $$", "exit = 'nonzero'"));
         project.scenario("terminal", &step("false | cat", "tty = true"));
         project
@@ -17,6 +18,7 @@ contract! {
             .says("Command 1 of the pipeline on line 1 of the script failed")
             .says("before `&&` on line 2 of the script failed. If it is a condition, write `if A; then B; fi`")
             .says("after `!` on line 2 of the script succeeded")
+            .says("Every command within what stands before `&&` on line 1")
             .says("write `exit = 139`");
     }
 
