@@ -97,6 +97,7 @@ fn an_empty_list_holds_only_where_the_path_had_something_to_look_at() {
         "$['errrors'].*",
         "$.text[*]",
         "$.nil[*]",
+        r"$.jobs[?search(@.status, 'ok\\')]",
         "$.jobs[?search(@.status, 'ok (')]",
         "$.jobs[5].*",
         "$.jobs[*].stauts",

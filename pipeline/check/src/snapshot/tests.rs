@@ -79,5 +79,5 @@ fn no_line_of_a_file_is_passed_over() {
 
 #[test]
 fn a_tab_stays_literal_and_a_control_character_does_not() {
-    assert_eq!([&b"a\tb"[..], b"a\x1bb", b"a \xff"].map(encode), ["| a\tb", r"~ a\x1bb", r"~ a \xff"]);
+    assert_eq!([&b"a\tb"[..], b"a\x1bb", b"a  \xff"].map(encode), ["| a\tb", r"~ a\x1bb", r"~ a  \xff"]);
 }

@@ -9,6 +9,7 @@ mod results;
 
 use std::collections::HashMap;
 use std::fs;
+use std::path::PathBuf;
 use std::process::{Child, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -52,8 +53,8 @@ struct History {
     random: Rng,
     /// What has been done, for the message of a failure.
     log: Vec<String>,
-    /// What an empty cache gave for each commit.
-    commits: HashMap<String, Results>,
+    /// For each commit, what an empty cache gave, and the empty folders that lay beside it.
+    commits: HashMap<String, (Results, Vec<PathBuf>)>,
     watcher: Option<Child>,
 }
 
@@ -65,7 +66,7 @@ impl History {
             History { project, random: Rng::with_seed(seed), log, commits: HashMap::new(), watcher: None };
         let commit = history.project.commit();
         let results = history.with_empty_cache();
-        history.commits.insert(commit, results);
+        history.commits.insert(commit, (results, Vec::new()));
         if seed % 4 == 3 {
             let mut command = history.project.run_command(&["--watch", "--out", "../watched"]);
             command.env("PROOFRUN_CACHE", history.project.beside("cache")).stdout(Stdio::null()).stderr(Stdio::null());
@@ -79,7 +80,8 @@ impl History {
         let commit = self.random.bool().then(|| self.project.commit());
         self.log.extend(commit.iter().map(|commit| format!("commit {commit}")));
         let expected = self.with_empty_cache();
-        self.commits.extend(commit.map(|commit| (commit, expected.clone())));
+        let folders = self.empty_folders();
+        self.commits.extend(commit.map(|commit| (commit, (expected.clone(), folders))));
 
         self.wait_for_watcher(&expected);
         match self.random.u8(..10) {
@@ -154,11 +156,19 @@ impl History {
         let since = self.project.git(&["rev-parse", "HEAD"]);
         let since = if self.random.bool() { since } else { self.any_commit() };
         let outcome = self.call(&["run", "--changed-since", &since]);
-        if outcome.printed.contains("not required") {
-            self.assert_same(&self.commits[&since], expected);
-        } else {
+        let (earlier, folders) = &self.commits[&since];
+        if !outcome.printed.contains("not required") {
             self.expect(&outcome, expected);
+        } else if *folders == self.empty_folders() {
+            self.assert_same(earlier, expected);
         }
+    }
+
+    /// Those that the image's script packs. No commit can hold one, so it is no change since a commit.
+    fn empty_folders(&self) -> Vec<PathBuf> {
+        let entries = walkdir::WalkDir::new(self.project.path("image")).sort_by_file_name().into_iter().flatten();
+        let is_empty = |path: &PathBuf| path.read_dir().is_ok_and(|mut all| all.next().is_none());
+        entries.map(walkdir::DirEntry::into_path).filter(is_empty).collect()
     }
 
     fn wait_for_watcher(&self, expected: &Results) {
