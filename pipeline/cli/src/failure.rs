@@ -21,7 +21,7 @@ impl Failure {
 
     /// For a failure that a run's own gate should see too.
     pub fn masked(self, gate: &Gate) -> Failure {
-        Failure { message: gate.mask_text(&self.message).into_owned(), ..self }
+        Failure { message: gate.mask_message(&self.message).into_owned(), ..self }
     }
 
     pub fn report(self, start: Option<&Path>) -> Exit {

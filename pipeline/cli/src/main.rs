@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod events;
 mod failure;
 mod help;
 mod reporter;

@@ -35,6 +35,14 @@ pub struct Reporter<'a> {
     again: Vec<String>,
     /// A cause that blocks many pairs is spelt out once.
     last_block: Mutex<Option<String>>,
+    details: Mutex<Vec<Details>>,
+}
+
+/// What a pair printed. It is shown once all pairs have run, because a later one may show that a value in it is a secret.
+struct Details {
+    id: String,
+    blocks: Vec<Block>,
+    footer: String,
 }
 
 impl<'a> Reporter<'a> {
@@ -71,6 +79,7 @@ impl<'a> Reporter<'a> {
             bundle: PathBuf::new(),
             again: Vec::new(),
             last_block: Mutex::default(),
+            details: Mutex::default(),
         }
     }
 
@@ -81,13 +90,33 @@ impl<'a> Reporter<'a> {
         download.take_if(|_| done >= total).inspect(|finished| finished.finish_and_clear());
     }
 
+    /// Prints the details that have been held back.
+    pub fn show_details(&self) {
+        for Details { id, blocks, footer } in self.details.lock().expect("pushing does not panic").drain(..) {
+            let text = format!(
+                "\n{} {}{}",
+                style("details ").red().bold(),
+                self.terminal.safe(&id),
+                self.story("", &blocks, &footer)
+            );
+            self.bars.suspend(|| self.terminal.write(&text));
+        }
+    }
+
+    fn hold_back(&self, id: &str, blocks: Vec<Block>, footer: String) {
+        self.details.lock().expect("pushing does not panic").push(Details { id: id.into(), blocks, footer });
+    }
+
     pub fn show(&self, event: &Event) {
+        if matches!(event, Event::Compared { .. } | Event::SuiteEdited(_) | Event::Finished { .. }) {
+            self.show_details();
+        }
         let label =
             |name: &str, text: String| format!("{} {}", style(format!("{name:<8}")).dim(), self.terminal.safe(&text));
         let text = match event {
             Event::Planned { pairs, selected } if pairs == selected => label("plan", counted(*pairs, "pair")),
             Event::Planned { pairs, selected } => label("plan", format!("{selected} of {}", counted(*pairs, "pair"))),
-            Event::Note { message } => label("note", message.to_string()),
+            Event::Note { message } => label("note", self.terminal.safe_message(message)),
             Event::Working { message } if self.bar.is_hidden() => label("working", message.to_string()),
             Event::Working { message } => return self.bar.set_message(self.terminal.safe(message)),
             Event::Progress { done, total } => return self.show_download(*done, *total),
@@ -111,12 +140,12 @@ impl<'a> Reporter<'a> {
             }
             Event::Pair { entry, summary } => self.pair(entry, *summary),
             Event::Flaky { id, repeats, difference } => {
-                let block = Block::diff("how the runs differ", difference);
+                self.hold_back(id, vec![Block::diff("how the runs differ", difference)], String::new());
                 let heading = self.terminal.safe(&format!(
                     "{id} passed {} and failed {} of {} runs",
                     repeats.passed, repeats.failed, repeats.runs
                 ));
-                format!("{} {heading}{}", style("FLAKY   ").yellow().bold(), self.story("", &[block], ""))
+                format!("{} {heading}", style("FLAKY   ").yellow().bold())
             }
             Event::Compared { base, pairs, gap } => self.comparison(base, pairs, *gap),
             Event::SuiteEdited(edits) => {
@@ -130,7 +159,7 @@ impl<'a> Reporter<'a> {
                 format!(
                     "\n{} nothing that changed calls for a proof, so nothing ran\n{}",
                     style("not required:").bold(),
-                    label("bundle", shown(bundle))
+                    label("bundle", self.terminal.safe_message(&shown(bundle)))
                 )
             }
             Event::Finished { verdict, counts, open, scan, evidence_digest, duration_ms, bundle, .. } => {
@@ -150,7 +179,10 @@ impl<'a> Reporter<'a> {
                     format_duration(*duration_ms)
                 ));
                 lines.extend((!open.is_empty()).then(|| label("because", open.join(", "))));
-                lines.extend([label("digest", evidence_digest.to_string()), label("bundle", shown(bundle))]);
+                lines.extend([
+                    label("digest", evidence_digest.to_string()),
+                    label("bundle", self.terminal.safe_message(&shown(bundle))),
+                ]);
                 lines.extend(self.is_watched().then(|| label("report", shown(&bundle.join("index.html")))));
                 lines.join("\n")
             }
@@ -178,7 +210,8 @@ impl<'a> Reporter<'a> {
                 let again: Vec<String> =
                     self.again.iter().cloned().chain(separator).chain([entry.id.clone()]).collect();
                 let footer = format!("evidence: {}\nrun again: {}", shown(&evidence), shell_words(&again));
-                line + &self.story(cause, &explain(&summary.steps, &summary.findings), &footer)
+                self.hold_back(&entry.id, explain(&summary.steps, &summary.findings), footer);
+                line + &self.story(cause, &[], "")
             }
             _ if cause.len() <= 40 && !cause.contains('\n') => format!("{line}  {}", self.terminal.safe(cause)),
             _ if self.is_repeated(cause) => format!("{line}  as above"),
@@ -272,6 +305,7 @@ impl<'a> Reporter<'a> {
 
 impl Drop for Reporter<'_> {
     fn drop(&mut self) {
+        self.show_details();
         self.bar.finish_and_clear();
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::{Style, style};
 use proofrun_model::text::printable;
-use proofrun_scan::Gate;
+use proofrun_scan::{ClearedBytes, Gate, Live, each_string};
 
 static OUTPUT_LOST: AtomicBool = AtomicBool::new(false);
 static READER_GONE: AtomicBool = AtomicBool::new(false);
@@ -30,42 +30,52 @@ impl Terminal<'_> {
 
     /// Makes text safe to print. GitHub's runner obeys `##[` anywhere in a line and `::` at its start; Azure's, `##vso[`.
     pub fn safe(&self, text: &str) -> String {
-        let text =
-            printable(self.gate.mask_text(text).as_bytes()).replace("##[", "##\\[").replace("##vso[", "##vso\\[");
+        let text = printable(&**self.gate.mask(text)).replace("##[", "##\\[").replace("##vso[", "##vso\\[");
         let defuse = |line: &str| {
             if line.trim_start().starts_with("::") { line.replacen("::", "\\::", 1) } else { line.to_owned() }
         };
         text.split_inclusive('\n').map(defuse).collect()
     }
 
+    /// The same for a message about this machine, in which its names are hidden too.
+    pub fn safe_message(&self, text: &str) -> String {
+        self.safe(&self.gate.mask_message(text))
+    }
+
     pub fn styled(&self, text: &str, style: &Style) -> String {
         style.apply_to(self.safe(text)).to_string()
     }
 
-    /// For text that is safe already. A reader that has gone away is no reason to stop a run.
+    /// For text that is made of safe parts and colours. The whole passes the gate once more.
     pub fn write(&self, safe: &str) {
-        if let Err(error) = writeln!(io::stdout(), "{safe}") {
-            (if error.kind() == io::ErrorKind::BrokenPipe { &READER_GONE } else { &OUTPUT_LOST })
-                .store(true, Ordering::Relaxed);
-        }
-    }
-
-    /// For a program whose terminal this is for now. Secrets are masked, and nothing else is changed.
-    pub fn pass_through(&self, bytes: &[u8]) {
-        let _ = io::stdout().write_all(&self.gate.mask(bytes)).and_then(|()| io::stdout().flush());
+        print(&self.gate.mask(&format!("{safe}\n")));
     }
 
     pub fn line(&self, text: &str) {
-        self.write(&self.safe(text));
+        self.write(&self.safe_message(text));
+    }
+
+    /// For output that must be shown as it comes. Give what that clears to [`print`].
+    pub fn live(&self) -> Live<'_> {
+        Live::new(self.gate)
     }
 
     pub fn json(&self, mut value: serde_json::Value) {
-        proofrun_evidence::each_string(&mut value, &mut |text| *text = self.gate.mask_text(text).into_owned());
+        each_string(&mut value, &mut |text| *text = self.gate.mask(text).into_text().into_owned());
         self.write(&value.to_string().replace("##[", "##\\u005b").replace("##vso[", "##vso\\u005b"));
     }
 
     pub fn error(&self, message: &str) {
-        let _ = writeln!(io::stderr(), "{} {}", style("error:").red().bold().for_stderr(), self.safe(message));
+        let _ = writeln!(io::stderr(), "{} {}", style("error:").red().bold().for_stderr(), self.safe_message(message));
+    }
+}
+
+/// The one way to standard output. A reader that has gone away is no reason to stop a run.
+pub fn print(cleared: &ClearedBytes) {
+    let mut stdout = io::stdout().lock();
+    if let Err(error) = stdout.write_all(cleared).and_then(|()| stdout.flush()) {
+        (if error.kind() == io::ErrorKind::BrokenPipe { &READER_GONE } else { &OUTPUT_LOST })
+            .store(true, Ordering::Relaxed);
     }
 }
 

@@ -46,6 +46,8 @@ pub struct Handover {
     pub source: PathBuf,
     pub commit: Option<String>,
     pub variables: Environment,
+    /// The private addresses and home paths in the source, which is not sent.
+    pub names: BTreeSet<String>,
 }
 
 pub struct Plan {
@@ -226,6 +228,7 @@ impl Plan {
         }
 
         let notes = Vec::from_iter(note_on_left_out(&frozen.left_out, &places));
+        let policy = crate::scan::with_scenario_entries(project.policy, &pairs);
         let (images, requirements) = (project.images, project.requirements);
 
         let linked = [&file, &lock_file].into_iter().filter_map(|file| file.canonicalize().ok());
@@ -259,7 +262,7 @@ impl Plan {
             fixtures,
             snapshots,
             requirements,
-            policy: project.policy,
+            policy,
             overrides,
             expectation,
             notes,

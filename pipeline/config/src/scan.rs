@@ -1,8 +1,9 @@
 //! `[scan]`, and what the gate needs to know about this machine.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use proofrun_model::KNOWN_RULES;
+use proofrun_model::{KNOWN_RULES, Pair};
 use proofrun_scan::{Allow, Host, OwnRule, Policy};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -63,24 +64,61 @@ impl ScanTable {
         }
         for table in self.allow {
             let (span, AllowTable { rule, path, reason }) = (table.span(), table.into_inner());
-            let names: std::collections::BTreeSet<&str> = policy
-                .rules
-                .iter()
-                .map(|own| own.name.as_str())
-                .chain(proofrun_scan::rule_names().map(|name| name as &str))
-                .collect();
-            let allow = match () {
-                () if KNOWN_RULES.contains(&&*rule) => Err("a canary or a passed secret can never be allowed".into()),
-                () if !names.contains(&*rule) => {
-                    Err(format!("unknown rule `{rule}`; {}", suggest(&rule, names, "rules")))
-                }
-                () if reason.trim().is_empty() => Err("say in `reason` why this is safe to show".into()),
-                () => Allow::new(rule, path, reason),
-            };
+            let allow = check_entry(&rule, &reason, &policy).and_then(|()| Allow::new(rule, path, reason));
             policy.allow.push(allow.map_err(|problem| document.error(span, problem))?);
         }
         Ok(policy)
     }
+}
+
+fn check_entry(rule: &str, reason: &str, policy: &Policy) -> Result<(), String> {
+    let own = policy.rules.iter().map(|own| own.name.as_str());
+    let names: BTreeSet<&str> = own.chain(proofrun_scan::rule_names().map(|name| name as &str)).collect();
+    if KNOWN_RULES.contains(&rule) {
+        Err("a canary or a passed secret can never be allowed".into())
+    } else if !names.contains(rule) {
+        Err(format!("unknown rule `{rule}`; {}", suggest(rule, names, "rules")))
+    } else if reason.trim().is_empty() {
+        Err("say in `reason` why this is safe to show".into())
+    } else {
+        Ok(())
+    }
+}
+
+/// An allow entry of a scenario, which covers all of that scenario's evidence.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table with `rule` and `reason`")]
+pub(crate) struct OwnAllowTable {
+    rule: String,
+    reason: String,
+}
+
+impl OwnAllowTable {
+    pub fn read(table: Spanned<OwnAllowTable>, document: &Document, policy: &Policy) -> Result<(String, String)> {
+        let (span, OwnAllowTable { rule, reason }) = (table.span(), table.into_inner());
+        check_entry(&rule, &reason, policy).map_err(|problem| document.error(span, problem))?;
+        Ok((rule, reason))
+    }
+}
+
+/// Adds the scenarios' own allow entries, each with a path that covers the folders of its pairs and no others.
+pub(crate) fn with_scenario_entries(mut policy: Policy, pairs: &[Pair]) -> Policy {
+    let mut by_scenario: BTreeMap<&str, Vec<&Pair>> = BTreeMap::new();
+    for pair in pairs.iter().filter(|pair| !pair.scenario.allow.is_empty()) {
+        by_scenario.entry(&pair.scenario.name).or_default().push(pair);
+    }
+    for pairs in by_scenario.into_values() {
+        let folders: Vec<String> =
+            pairs.iter().map(|pair| globset::escape(&pair.folder()).replace(',', "[,]")).collect();
+        let path = match &folders[..] {
+            [only] => format!("pairs/{only}/**"),
+            all => format!("pairs/{{{}}}/**", all.join(",")),
+        };
+        let entries =
+            pairs[0].scenario.allow.iter().map(|(rule, reason)| Allow::new(rule.clone(), path.clone(), reason.clone()));
+        policy.allow.extend(entries.flatten());
+    }
+    policy
 }
 
 /// The policy and the folder of the project around `start`, if there is one. The rest of its file is not looked at.

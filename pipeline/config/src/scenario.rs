@@ -8,6 +8,7 @@ use proofrun_model::{Prerequisites, Scenario, ScenarioFiles};
 use crate::Result;
 use crate::document::{Document, Spanned, suggest};
 use crate::project::Project;
+use crate::scan::OwnAllowTable;
 use crate::script::with_shell;
 use crate::shared::Shared;
 use crate::step::{self, StepTable};
@@ -31,6 +32,8 @@ table_with_caps!(ScenarioFile {
     secrets: Option<VariableNames>,
     requires: Option<RequiresTable>,
     optional: Option<bool>,
+#[serde(default)]
+allow: Vec<Spanned<OwnAllowTable>>,
     #[serde(default)]
     step: Vec<Spanned<StepTable>>,
 });
@@ -138,6 +141,11 @@ pub(crate) fn read(
         canaries: file.canaries.map(|names| names.into_inner().0).unwrap_or_default(),
         artifacts: file.artifacts.map(|patterns| patterns.into_inner().0).unwrap_or_default(),
         tags: file.tags.map(|tags| tags.0).unwrap_or_default(),
+        allow: file
+            .allow
+            .into_iter()
+            .map(|table| OwnAllowTable::read(table, document, &project.policy))
+            .collect::<Result<_>>()?,
         stubs,
         normalize: file.normalize.map(|rules| rules.0).unwrap_or_default(),
         steps: Vec::new(),

@@ -2,6 +2,7 @@
 
 mod differences;
 mod inventory;
+mod late;
 mod merge;
 mod output;
 mod publishable;
@@ -19,7 +20,7 @@ pub use inventory::is_packed_bundle;
 pub use output::{Staging, make_state_folder, remove_bundle, stranger_in};
 pub use publishable::{Publishable, allow_as_recorded};
 pub use sealed::Sealed;
-pub use shelf::{Shelf, each_string, findings_in_name, placed};
+pub use shelf::{Shelf, findings_in_name, placed};
 pub use verify::{Demands, Verified, verify};
 
 #[derive(Debug, thiserror::Error)]

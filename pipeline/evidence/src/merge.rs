@@ -1,42 +1,26 @@
 //! Shards into one proof: equal inputs, and each pair exactly once.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, ErrorKind};
+
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Artifact, Caps, Overrides, RunRecord, Shard, Status};
-use proofrun_scan::{Host, Policy};
-use proofrun_source::pour;
+use proofrun_model::{Caps, Overrides, RunRecord, Shard, Status};
+use proofrun_scan::{Gate, Host, Policy, may_have_hidden_copies};
 
 use crate::{Absent, Error, Publishable, Result, Staging, differing_inputs};
 
 impl Staging {
-    /// Copies the evidence of `bundle` that lies in these top folders, and puts `prefix` before each path. A file that is
-    /// here already stays.
-    pub fn adopt(&self, bundle: &Publishable, folders: &[&str], prefix: &str) -> Result<()> {
-        let is_wanted = |path: &str| path.split_once('/').is_some_and(|(folder, _)| folders.contains(&folder));
-        let files: Vec<_> = bundle.files().filter(|file| is_wanted(&file.path)).collect();
-        let copy = |file: &Artifact, content: &mut dyn BufRead| match self
-            .write_with(format!("{prefix}{}", file.path), |out| pour(content, out))
-        {
-            Err(failure) if failure.cause.kind() == ErrorKind::AlreadyExists && !file.path.starts_with("pairs/") => {
-                Ok(())
-            }
-            other => Ok(other?),
-        };
-        let copied = proofrun_source::in_parallel(&files, |file| bundle.stream(file, |content| copy(file, content)));
-        copied.into_iter().collect()
-    }
-
     /// Takes in one shard at a time, and gives the record of the whole.
-    pub fn merge(&self, bundles: &[PathBuf], policy: &Policy, host: &Host) -> Result<RunRecord> {
+    pub fn merge(&self, bundles: &[PathBuf], policy: &Policy) -> Result<RunRecord> {
         let mut whole: Option<RunRecord> = None;
         let mut seen: BTreeMap<usize, &Path> = BTreeMap::new();
+        // For each shard that found a secret which the others could not have known for one, the folders of its pairs.
+        let mut finders: Vec<Vec<String>> = Vec::new();
         for path in bundles {
             let named = |problems: Vec<String>| {
                 Error::Rejected(problems.iter().map(|problem| format!("{}: {problem}", path.display())).collect())
             };
-            let bundle = Publishable::check(path, policy.clone(), host).map_err(|error| match error {
+            let bundle = Publishable::check(path, policy.clone()).map_err(|error| match error {
                 Error::Rejected(problems) => named(problems),
                 other => other,
             })?;
@@ -56,6 +40,11 @@ impl Staging {
             }
             if let Some(twin) = seen.insert(shard.index, path) {
                 return Err(named(vec![format!("it is shard {shard}, and so is {}", twin.display())]));
+            }
+            if run.scan.findings.iter().any(|finding| {
+                may_have_hidden_copies(&finding.rule) || policy.rules.iter().any(|own| own.name == finding.rule)
+            }) {
+                finders.push(run.pairs.iter().filter_map(|pair| pair.path.clone()).collect());
             }
             let takes_build = whole.as_ref().is_none_or(|whole| whole.build.is_none());
             self.adopt(&bundle, &["pairs", "recipes", "build"][..if takes_build { 3 } else { 2 }], "")?;
@@ -78,11 +67,15 @@ impl Staging {
                 .find(|pair| pair.is_in_another_shard() && problems.is_empty())
                 .map(|pair| format!("no shard has `{}`", pair.id)),
         );
-        if problems.is_empty() {
-            Ok(RunRecord { shards: Some(count), ..whole })
-        } else {
-            Err(Error::Rejected(problems))
+        if !problems.is_empty() {
+            return Err(Error::Rejected(problems));
         }
+        if !finders.is_empty() && count > 1 {
+            // Only a shard that has seen every such secret has redacted all their copies.
+            let safe = if finders.len() == 1 { finders.remove(0) } else { Vec::new() };
+            self.withhold_output(&Gate::new(policy, &Host::default(), &[]), &mut whole, &safe)?;
+        }
+        Ok(RunRecord { shards: Some(count), ..whole })
     }
 }
 

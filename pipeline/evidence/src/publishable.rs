@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use proofrun_model::{Artifact, Digest, Digesting, Doing, Manifest, PairEntry, PairSummary, RunRecord};
-use proofrun_scan::{Allow, Gate, Host, Policy};
+use proofrun_scan::{Allow, Gate, Host, Place, Policy};
 use proofrun_source::Tee;
 use tempfile::TempDir;
 
@@ -23,19 +23,21 @@ pub struct Publishable {
 
 impl Publishable {
     /// Any verdict will do: a failed proof is worth showing too.
-    pub fn check(bundle: &Path, mut policy: Policy, host: &Host) -> Result<Publishable> {
+    /// The names of this machine do not count, because the bundle may be from another.
+    pub fn check(bundle: &Path, mut policy: Policy) -> Result<Publishable> {
         let verified = verify(bundle, &Demands { integrity_only: true, ..Demands::default() })?;
         let unpacked = (!bundle.is_dir()).then(|| unpack(bundle, &verified)).transpose().doing("unpack", bundle)?;
         let folder = unpacked.as_ref().map_or(bundle, TempDir::path).to_owned();
 
         // What the run allowed stays allowed, so that a bundle can be published without its project.
         allow_as_recorded(&mut policy, &verified.manifest.run);
-        let publishable = Publishable { verified, folder, gate: Gate::new(&policy, host, &[]), _unpacked: unpacked };
+        let publishable =
+            Publishable { verified, folder, gate: Gate::new(&policy, &Host::default(), &[]), _unpacked: unpacked };
         let gate = &publishable.gate;
         let scan = |file: &&Artifact| {
             let mut found = Vec::new();
             publishable.stream(file, |mut content| {
-                found = gate.scan(&file.path, &mut content);
+                found = gate.scan(Place::output(&file.path), &mut content);
                 Ok(())
             })?;
             let found = found.into_iter().map(|found| placed(&file.path, found));

@@ -5,6 +5,7 @@ mod client;
 mod compression;
 mod dockerfile;
 mod fittings;
+mod homes;
 mod host;
 mod loadable;
 mod nix;
@@ -26,6 +27,7 @@ use serde::{Deserialize, Serialize};
 
 pub use client::{choose_tls_provider, client_for, is_loopback, is_missing};
 pub use dockerfile::{ImageBuilder, bases_of};
+pub use homes::home_folders;
 pub use host::runner_image;
 pub use loadable::Loadable;
 pub use nix::{Closure, Nix, NixBuild, NixOutput};

@@ -25,11 +25,12 @@ use crate::{Error, Result};
 const SCRATCH_PREFIX: &str = "proofrun-";
 pub(crate) const SCRATCHES: &str = "tmp";
 /// The folders of entries. `programs` holds copies of proofrun that other machines have sent.
-pub(crate) const KINDS: [&str; 16] = [
+pub(crate) const KINDS: [&str; 17] = [
     "blobs/sha256",
     "builds",
     "caches",
     "closures",
+    "homes",
     "fetches",
     "fittings",
     "fixtures",

@@ -121,6 +121,8 @@ pub struct Scenario {
     pub canaries: Vec<String>,
     pub artifacts: Vec<PathPattern>,
     pub tags: Vec<String>,
+    /// The rules of the gate that do not count in its evidence, each with the reason.
+    pub allow: Vec<(String, String)>,
     /// By the tool's name, its simulator. `None`: it must never be called.
     pub stubs: BTreeMap<String, Option<String>>,
     pub normalize: Vec<Normalizer>,

@@ -14,7 +14,7 @@ pub(crate) fn run_base(context: &Context, origin: &Origin, own: &RunRecord) -> R
         _ => {}
     };
     let mut record = RunRecord { source: Default::default(), ..own.clone() };
-    stages::run(&Context { origin, emit: &emit, ..context.clone() }, &mut record)?;
+    stages::run(&Context { origin, emit: &emit, names: &Default::default(), ..context.clone() }, &mut record)?;
     let RunRecord { source, subject, build, pairs, scan, .. } = record;
     Ok(Base { source, subject, build, pairs, scan })
 }

@@ -9,6 +9,7 @@ use proofrun_image::Store;
 use proofrun_model::{Environment, Event};
 use proofrun_scan::Gate;
 
+use crate::examples::ProjectNames;
 use crate::halt::{self, Halt};
 use crate::history::Latest;
 use crate::reuse::Reusable;
@@ -20,6 +21,7 @@ pub(crate) struct Context<'a> {
     pub origin: &'a Origin,
     pub plan: &'a Plan,
     pub gate: &'a Gate,
+    pub names: &'a ProjectNames,
     pub canaries: &'a Environment,
     pub store: Store,
     pub staging: &'a Staging,

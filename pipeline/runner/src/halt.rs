@@ -42,7 +42,13 @@ impl Halt {
             Halt::Interrupted => (INTERRUPTED.into(), Vec::new()),
             Halt::Fatal(error) => (error.to_string(), Vec::new()),
         };
-        format!("{}\n{}", gate.mask_text(&problem), tail(&gate.mask(&output))).trim_end().to_owned()
+        format!(
+            "{}\n{}",
+            gate.mask_message(&problem),
+            tail(gate.mask_message(&String::from_utf8_lossy(&output)).as_bytes())
+        )
+        .trim_end()
+        .to_owned()
     }
 }
 

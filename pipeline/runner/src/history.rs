@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use proofrun_config::{Places, Plan};
 use proofrun_model::{Counts, Digest, LeftOut, Manifest, Status, Verdict};
+use proofrun_scan::Cleared;
 use rusqlite::{Connection, Params, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -155,8 +156,8 @@ impl<'a> History<'a> {
         self.query("SELECT pair, status IN ('pass', 'skip'), duration_ms FROM latest", (), read).map(HashMap::from_iter)
     }
 
-    /// The manifest has passed the gate.
-    pub fn add(&self, Manifest { run, verdict, counts, evidence_digest, .. }: &Manifest) -> Result<(), String> {
+    pub fn add(&self, manifest: &Cleared<Manifest>) -> Result<(), String> {
+        let Manifest { run, verdict, counts, evidence_digest, .. } = &**manifest;
         proofrun_evidence::make_state_folder(self.file.parent().expect("a file has a folder"))
             .map_err(|failure| failure.to_string())?;
         let asked = &run.overrides;

@@ -6,6 +6,7 @@ use proofrun_evidence::Shelf;
 use proofrun_evidence::report::Transcript;
 use proofrun_model::text::{TAIL_LINES, last_lines, tail};
 use proofrun_model::{CheckRecord, Command, Reason, Status, StepRecord, StreamRecord};
+use proofrun_scan::{Cleared, ClearedBytes, Role};
 
 use crate::captured::Captured;
 use crate::execute::Ran;
@@ -43,18 +44,16 @@ impl<'a> Journal<'a> {
 
     /// What the names of the next step's files start with.
     pub fn next_stem(&self, name: &str) -> String {
-        let cleared = self.shelf.look_again("transcript.txt", name.as_bytes(), usize::MAX).cleared;
-        format!("{:02}-{}", self.steps.len() + 1, slug(&String::from_utf8_lossy(&cleared.unwrap_or_default())))
+        let cleared = self.shelf.view("transcript.txt", name.as_bytes(), usize::MAX).cleared;
+        format!("{:02}-{}", self.steps.len() + 1, slug(&text_of(cleared)))
     }
 
     /// Stores a step's output, and fails the journal if the step reached a cap or failed a check.
     pub fn step(&mut self, name: &str, command: &Command, ran: &Ran, checks: Vec<CheckRecord>) -> Result<(), Halt> {
         let number = self.steps.len() + 1;
         let stem = self.next_stem(name);
-        let mut clear = |text: &str| {
-            let cleared = self.shelf.clear("transcript.txt", text.as_bytes(), usize::MAX);
-            String::from_utf8_lossy(&cleared.unwrap_or_default()).into_owned()
-        };
+        let mut clear =
+            |text: &str| text_of(self.shelf.clear("transcript.txt", Role::Output, text.as_bytes(), usize::MAX));
         let (name, command, shown) = (clear(name), clear(&command.to_string()), &ran.shown);
         let (stdout, stdout_bytes) = self.stream(format!("{stem}.stdout"), &ran.stdout, shown.is_withheld)?;
         let stdout_bytes = shown.text.as_ref().map(|text| text.as_bytes().into()).or(stdout_bytes);
@@ -120,9 +119,12 @@ impl<'a> Journal<'a> {
         is_withheld: bool,
     ) -> Result<(StreamRecord, Option<Cow<'b, [u8]>>)> {
         let stored = match &stream.file {
-            _ if is_withheld => self.shelf.withhold(&file, &stream.bytes),
+            _ if is_withheld => {
+                self.shelf.withhold(&file, &stream.bytes);
+                None
+            }
             Some(whole) => self.shelf.store_large(&file, whole, stream.keep() as u64)?.map(Cow::Owned),
-            None => self.shelf.store(&file, &stream.bytes, stream.keep())?,
+            None => self.shelf.store(&file, &stream.bytes, stream.keep())?.map(Cleared::into_inner),
         };
         Ok((StreamRecord { file: stored.is_some().then_some(file), cut: stream.is_cut(), tail: None }, stored))
     }
@@ -142,6 +144,11 @@ impl<'a> Journal<'a> {
             (None, None) => Ending { status: Status::Pass, reason: None, cause: None },
         }
     }
+}
+
+/// Empty for what was withheld.
+pub(crate) fn text_of(cleared: Option<ClearedBytes>) -> String {
+    cleared.map(|cleared| cleared.into_text().into_owned()).unwrap_or_default()
 }
 
 /// A step's name as part of a file name that any system accepts.

@@ -8,6 +8,7 @@ mod context;
 mod database;
 mod doctor;
 mod environment;
+mod examples;
 mod execute;
 mod export;
 mod fingerprint;
@@ -73,10 +74,10 @@ impl Run {
         let (gate, canaries) = secrets::gate_and_canaries(&plan);
         // An id is also a folder's name and the key to its results, so it cannot be redacted.
         let mut names = plan.pairs.iter().map(|pair| &pair.id).chain(plan.images.keys());
-        if let Some(name) = names.find(|name| gate.mask_text(name) != **name) {
+        if let Some(name) = names.find(|name| gate.mask(name).is_changed()) {
             return Err(Error::Refused(format!(
                 "the name `{}` would put a secret in the bundle; rename it",
-                gate.mask_text(name)
+                gate.mask_message(name)
             )));
         }
         Ok(Run { plan, gate, canaries })
@@ -101,7 +102,7 @@ impl Run {
             .chain(&mut overrides.rev)
             .chain(&mut overrides.base)
             .chain(&mut overrides.changed_since)
-            .for_each(|text| *text = self.gate.mask_text(text).into_owned());
+            .for_each(|text| *text = self.gate.mask_message(text).into_owned());
         overrides
     }
 
@@ -109,7 +110,7 @@ impl Run {
     fn recorded_edits(&self) -> Option<SuiteEdits> {
         let mut edits = self.plan.suite_edits.clone()?;
         for edit in &mut edits.edits {
-            edit.name = self.gate.mask_text(&edit.name).into_owned();
+            edit.name = self.gate.mask(&edit.name).into_text().into_owned();
         }
         Some(edits)
     }
@@ -119,7 +120,7 @@ impl Run {
         let source = &self.plan.working_tree;
         let repository = source.repository.as_ref().filter(|_| source.commit.is_some() && source.is_clean())?;
         let remote = self.plan.overrides.from.clone().or_else(|| repository.origin().ok()?)?;
-        source_uri(&remote).filter(|uri| self.gate.mask_text(uri) == *uri)
+        source_uri(&remote).filter(|uri| !self.gate.mask_message(uri).is_changed())
     }
 
     /// Once `interrupt` is set, the run stops what it has started and seals what it has.
@@ -185,6 +186,7 @@ impl Run {
             plan,
             gate: &self.gate,
             canaries: &self.canaries,
+            names: &Default::default(),
             store: store.clone(),
             latest: &latest,
             reusable: &reusable,
@@ -194,12 +196,13 @@ impl Run {
             interrupt,
         };
 
+        let mut unwritten = None;
         if plan.not_required.is_some() {
             record.pairs =
                 plan.pairs.iter().map(|pair| PairEntry::not_run(&pair.id, Status::Skip, "not required")).collect();
         } else {
             record.base = plan.base.as_ref().map(|origin| compare::run_base(&context, origin, &record)).transpose()?;
-            stages::run(&context, &mut record)?;
+            unwritten = stages::run(&context, &mut record)?;
             for pair in &mut record.pairs {
                 pair.edited = plan.edited_pairs.contains(&pair.id);
             }
@@ -243,6 +246,6 @@ impl Run {
             emit(&Event::SuiteEdited(edits));
         }
         emit(&Event::finished(&manifest, &conclusion, milliseconds(started.elapsed()), places.out.clone()));
-        Ok(conclusion.exit)
+        unwritten.map_or(Ok(conclusion.exit), |failure| Err(failure.into()))
     }
 }

@@ -86,6 +86,11 @@ impl Reusable {
         Ok((reused, left))
     }
 
+    /// For a pair whose result rests on more than its fingerprint covers.
+    pub fn exclude(&self, id: &str) {
+        self.0.lock().expect("hashing does not panic").remove(id);
+    }
+
     /// After the seal. A pair that failed is forgotten, so that an earlier pass cannot stand for it.
     pub fn keep(&self, plan: &Plan, store: &Store, manifest: &Manifest) -> Result<(), String> {
         let (digests, run) = (self.0.lock().expect("hashing does not panic"), &manifest.run);

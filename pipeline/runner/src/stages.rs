@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use proofrun_config::{Lock, Source};
 use proofrun_image::Image;
 use proofrun_model::{
-    Event, ImageSource, InputRecord, LOCAL, LeftOut, NOT_SELECTED, OTHER_SHARD, Pair, PairEntry, RunRecord, Status,
+    Event, ImageSource, InputRecord, IoFailure, LOCAL, LeftOut, NOT_SELECTED, OTHER_SHARD, Pair, PairEntry, RunRecord,
+    Status,
 };
 use proofrun_sandbox::Engine;
 
@@ -30,8 +31,8 @@ pub(crate) struct Inputs {
     fixtures: Fixtures,
 }
 
-/// Fills in `record`.
-pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<()> {
+/// Fills in `record`. Gives the failure to write a snapshot, if there was one, which must not cost the run its bundle.
+pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<Option<IoFailure>> {
     let plan = context.plan;
     let (mut outcomes, mut here, mut elsewhere) = (Vec::new(), Vec::new(), Vec::new());
     for pair in &plan.pairs {
@@ -102,10 +103,16 @@ pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<()> {
     }
 
     outcomes.sort_by(|a, b| a.entry.id.cmp(&b.entry.id));
+    let mut recordings = Vec::new();
     for outcome in outcomes {
         record.pairs.push(outcome.entry);
         record.scan.absorb(outcome.scan);
-        record.snapshots_changed.extend(outcome.snapshot_written);
+        recordings.extend(outcome.recording);
+    }
+    let mut unwritten = None;
+    for recording in recordings {
+        record.snapshots_changed.push(recording.shown.clone());
+        unwritten = unwritten.or(recording.write(context).err());
     }
     if !context.is_base() && plan.handover.is_none() && plan.shell.is_none() {
         let has_passed = |pair: &PairEntry| pair.status == Status::Pass || pair.excused;
@@ -113,7 +120,7 @@ pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<()> {
         pair::note_outdated_snapshots(context);
         pin_first_uses(context, &resolver);
     }
-    Ok(())
+    Ok(unwritten)
 }
 
 /// The outcome of a pair that is not to start.
@@ -171,6 +178,9 @@ fn gather(
     let checkout = origin::check_out(context)?;
     let source = checkout.as_ref().map_or(&plan.working_tree, |checkout| &checkout.source);
     record.source = source_record(source);
+    if checkout.is_some() {
+        context.names.with_source(plan, &source.tree);
+    }
     if let Some(mismatch) = checkout.as_ref().and_then(|checkout| checkout.mismatch.clone()) {
         return Err(build::refuse(context, mismatch, record));
     }

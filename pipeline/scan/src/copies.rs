@@ -2,17 +2,18 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::sync::RwLock;
 
-use crate::gate::{ordered, redact};
-use crate::rules::{DENIED, HOST_NAME, Rules, USER_NAME};
-use crate::search::{Hit, MAX_HITS, Search};
-use crate::{Host, Policy};
+use crate::Known;
+use crate::redaction::{ordered, redact};
+use crate::rules::Rules;
+use crate::search::{LONGEST_VALUE, MAX_HITS, Search};
 
 const MAX_VALUES: usize = 1000;
-const LENGTHS: std::ops::RangeInclusive<usize> = 8..=512;
-/// These find names, which are no secret in another place.
-const NAMES: [&str; 5] = [DENIED, HOST_NAME, USER_NAME, "home-path", "private-endpoint"];
+const SHORTEST: usize = 8;
+/// An excerpt may end in the middle of a copy.
+const TELLING_PART: usize = 11;
 
 #[derive(Default)]
 pub(crate) struct Copies(RwLock<Seen>);
@@ -25,26 +26,43 @@ struct Seen {
 }
 
 impl Copies {
-    pub fn any(&self) -> bool {
-        self.0.read().expect("searching does not panic").rules.is_some()
+    /// Each with its rule.
+    pub fn values(&self) -> BTreeMap<String, String> {
+        self.0.read().expect("searching does not panic").values.clone()
     }
 
-    pub fn learn(&self, bytes: &[u8], hits: &[Hit]) {
-        let secrets = hits.iter().filter(|hit| !hit.is_known && hit.detail.is_none() && !NAMES.contains(&hit.rule));
-        let values = secrets.filter_map(|hit| Some((str::from_utf8(&bytes[hit.range.clone()]).ok()?, hit.rule)));
+    pub fn is_empty(&self) -> bool {
+        self.0.read().expect("searching does not panic").values.is_empty()
+    }
+
+    /// Takes each value with its rule.
+    pub fn learn<'a>(&self, values: impl Iterator<Item = (&'a str, &'a str)>) {
         // A plain word would be redacted in places that have nothing to do with it.
         let is_word = |value: &str| value.len() < 12 && value.bytes().all(|byte| byte.is_ascii_lowercase());
-        let mut values = values.filter(|(value, _)| LENGTHS.contains(&value.len()) && !is_word(value)).peekable();
+        let mut values =
+            values.filter(|(value, _)| (SHORTEST..=LONGEST_VALUE).contains(&value.len()) && !is_word(value)).peekable();
         if values.peek().is_none() {
             return;
         }
         let mut seen = self.0.write().expect("searching does not panic");
         let before = seen.values.len();
-        seen.values.extend(values.take(MAX_VALUES - before).map(|(value, rule)| (value.into(), rule.into())));
-        if seen.values.len() > before {
-            let known: Vec<_> = seen.values.iter().map(|(value, rule)| (rule.as_str(), value.as_str())).collect();
-            seen.rules = Some(Rules::new(&Policy::default(), &Host::default(), &known));
+        for (value, rule) in values {
+            if seen.values.len() < MAX_VALUES && !seen.values.contains_key(value) {
+                seen.values.insert(value.into(), rule.into());
+            }
         }
+        if seen.values.len() > before {
+            let known = seen
+                .values
+                .iter()
+                .map(|(value, rule)| Known { telling_part: Some(TELLING_PART), ..Known::whole(rule, value) });
+            seen.rules = Some(Rules::of_known(&known.collect::<Vec<_>>()));
+        }
+    }
+
+    pub fn are_in(&self, input: &mut dyn Read) -> bool {
+        let seen = self.0.read().expect("searching does not panic");
+        seen.rules.as_ref().is_some_and(|rules| Search::run(rules, input).iter().any(|hit| hit.is_known))
     }
 
     /// `None` where a copy cannot be redacted.
@@ -53,12 +71,12 @@ impl Copies {
         let mut hits = seen.rules.as_ref().map(|rules| Search::run_on(rules, &bytes)).unwrap_or_default();
         let is_complete = hits.len() <= MAX_HITS;
         hits.retain(|hit| hit.is_known);
-        match hits.is_empty() {
-            true => Some(bytes),
-            false if is_complete && memchr::memchr(0, &bytes).is_none() => {
-                redact(&bytes, &ordered(hits)).map(Cow::Owned)
-            }
-            false => None,
+        if hits.is_empty() {
+            return Some(bytes);
         }
+        if !is_complete || memchr::memchr(0, &bytes).is_some() {
+            return None;
+        }
+        redact(&bytes, &ordered(hits)).map(Cow::Owned)
     }
 }

@@ -1,26 +1,34 @@
-//! Applies the policy to what a search finds, and redacts it.
+//! The gate: applies the policy to what a search finds, and redacts it.
+//!
+//! | method | for | gives |
+//! |---|---|---|
+//! | [`Gate::scan`] | a file of any size that is not to be kept | findings |
+//! | [`Gate::clear`] | what is to be kept | findings, and what may be kept |
+//! | [`Gate::mask`] | what is to be shown | the same with all hidden, whatever is allowed |
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::classes::{self, Class, HOME_PATH};
 use crate::copies::Copies;
+use crate::redaction::{MARK, ordered, redact};
 use crate::rules::Rules;
 use crate::search::{Hit, Hits, MAX_HITS, Search};
-use crate::{Allow, Host, Policy, UNREADABLE};
+use crate::{Allow, Cleared, ClearedBytes, ClearedText, Examples, Host, Known, Place, Policy, Role};
 
-const MARK: &str = "[REDACTED";
 /// Redacting can join what was apart, so the result is searched again, this many times at most.
 const ROUNDS: usize = 3;
 
-/// Rules that go by a value's surroundings, the least telling first.
-const GENERAL: [&str; 7] =
-    ["user-name", "host-name", "assigned-secret", "password", "bearer-token", "url-password", "npmrc-token"];
-
 pub struct Gate {
-    rules: Rules,
-    copies: Copies,
+    pub(crate) rules: Rules,
+    /// Of the secrets that have been found so far.
+    pub(crate) secrets: Copies,
+    /// Of the passwords that scenarios have spelt out themselves.
+    pub(crate) examples: Copies,
     /// With how many findings each has swallowed.
     allowed: Vec<(Allow, AtomicU64)>,
     home: String,
@@ -40,14 +48,14 @@ pub struct Finding {
 impl Finding {
     /// Whether harmless text that is cut short could give it, as half of `/home/user` does.
     pub fn could_come_of_a_cut(&self) -> bool {
-        GENERAL.iter().chain(&["home-path", "private-endpoint"]).any(|rule| *rule == self.rule)
+        Class::of(&self.rule) != Class::Certain
     }
 }
 
-pub struct Inspection<'a> {
+pub struct Clearance<'a> {
     pub findings: Vec<Finding>,
-    /// What may be stored. `None` where something was found that cannot be redacted.
-    pub cleared: Option<Cow<'a, [u8]>>,
+    /// What may be kept. `None` where something was found that cannot be redacted.
+    pub cleared: Option<ClearedBytes<'a>>,
     pub redactions: u64,
 }
 
@@ -58,15 +66,61 @@ impl Default for Gate {
 }
 
 impl Gate {
-    /// `known` holds rule names with values that must never come out.
-    pub fn new(policy: &Policy, host: &Host, known: &[(&str, &str)]) -> Gate {
-        let allowed = policy.allow.iter().map(|entry| (entry.clone(), AtomicU64::new(0))).collect();
+    pub fn new(policy: &Policy, host: &Host, known: &[Known]) -> Gate {
         Gate {
             rules: Rules::new(policy, host, known),
-            copies: Copies::default(),
-            allowed,
+            secrets: Copies::default(),
+            examples: Copies::default(),
+            allowed: policy.allow.iter().map(|entry| (entry.clone(), AtomicU64::new(0))).collect(),
             home: host.home.trim_end_matches('/').into(),
         }
+    }
+
+    /// Searches a file of any size, in bounded memory. What cannot be read is a finding.
+    pub fn scan(&self, place: Place, input: &mut dyn Read) -> Vec<Finding> {
+        let hits = self.judged(place, Search::run(&self.rules, input));
+        self.findings(place, &ordered(hits))
+    }
+
+    /// Searches all of `raw`, and clears the first `keep` bytes. A secret that straddles the cut is redacted whole.
+    pub fn clear<'a>(&self, place: Place, raw: &'a [u8], keep: usize) -> Clearance<'a> {
+        let hits = self.judged(place, Search::run_on(&self.rules, raw));
+        if place.role != Role::Report {
+            self.learn_from(&hits);
+        }
+        let (is_complete, hits) = (hits.len() <= MAX_HITS, ordered(hits));
+        let findings = self.findings(place, &hits);
+        let cleared = match place.role {
+            Role::Snapshot if !findings.is_empty() || self.secrets.are_in(&mut &*raw) => None,
+            Role::Snapshot if hits.is_empty() => Some(Cow::Borrowed(raw)),
+            Role::Snapshot => redact(raw, &hits).map(Cow::Owned),
+            Role::Report => Some(self.redacted(place, raw, &hits).unwrap_or_else(|| only_a_mark(&hits))),
+            _ if hits.is_empty() || is_complete && memchr::memchr(0, raw).is_none() => {
+                self.redacted(place, &raw[..keep.min(raw.len())], &hits)
+            }
+            _ => None,
+        };
+        Clearance {
+            redactions: if cleared.is_some() { hits.len() as u64 } else { 0 },
+            findings,
+            cleared: cleared.map(Cleared),
+        }
+    }
+
+    /// `raw` with every finding replaced by its rule's name, whatever is allowed. This machine's names are left.
+    pub fn mask<'a>(&self, raw: &'a (impl AsRef<[u8]> + ?Sized)) -> ClearedBytes<'a> {
+        self.masked(Place::default(), raw.as_ref())
+    }
+
+    /// The same for a message about this machine: its names are hidden too, and the home folder is shown as `~`.
+    pub fn mask_message<'a>(&self, text: &'a str) -> ClearedText<'a> {
+        let (place, home) = (Place { sees_host: true, ..Place::default() }, format!("{}/", self.home));
+        if self.home.len() > 1 && text.contains(&home) && self.masked(place, home.as_bytes()).is_changed() {
+            return Cleared(Cow::Owned(
+                self.masked(place, text.replace(&home, "~/").as_bytes()).into_text().into_owned(),
+            ));
+        }
+        self.masked(place, text.as_bytes()).into_text()
     }
 
     /// Each allow entry, with how many findings it has swallowed so far.
@@ -74,173 +128,135 @@ impl Gate {
         self.allowed.iter().map(|(entry, count)| (entry, count.load(Ordering::Relaxed)))
     }
 
-    /// Searches all of `bytes`, and clears the first `keep` of them. A secret that straddles the cut is redacted whole.
-    pub fn inspect<'a>(&self, path: &str, bytes: &'a [u8], keep: usize) -> Inspection<'a> {
-        self.examine(path, bytes, keep, true)
+    /// Whether it has found a value whose copies may lie in what it cleared before.
+    pub fn has_learnt(&self) -> bool {
+        !self.secrets.is_empty() || !self.examples.is_empty()
     }
 
-    /// The same for another form of what is inspected elsewhere, so that no allow entry counts it twice.
-    pub fn inspect_again<'a>(&self, path: &str, bytes: &'a [u8], keep: usize) -> Inspection<'a> {
-        self.examine(path, bytes, keep, false)
+    /// The secrets that it has found, each with its rule, for the gate on another machine to [`Gate::learn`].
+    pub fn learnt(&self) -> BTreeMap<String, String> {
+        self.secrets.values()
     }
 
-    fn examine<'a>(&self, path: &str, bytes: &'a [u8], keep: usize, counted: bool) -> Inspection<'a> {
-        let hits = self.without_allowed(path, Search::run_on(&self.rules, bytes), counted);
-        self.copies.learn(bytes, &hits);
-        let kept = &bytes[..keep.min(bytes.len())];
-        let is_text = hits.is_empty()
-            || hits.len() <= MAX_HITS
-                && hits.iter().all(|hit| !hit.range.is_empty())
-                && memchr::memchr(0, bytes).is_none();
-        let cleared =
-            is_text.then(|| self.redact_fully(kept, &hits, |hits| self.without_allowed(path, hits, false))).flatten();
-        Inspection {
-            redactions: if cleared.is_some() { hits.len() as u64 } else { 0 },
-            findings: self.findings(&hits),
-            cleared,
-        }
+    pub fn learn(&self, secrets: &BTreeMap<String, String>) {
+        self.secrets.learn(secrets.iter().map(|(value, rule)| (value.as_str(), rule.as_str())));
     }
 
-    /// For text that repeats what has been inspected under another path, such as a report. It is redacted like any
-    /// other, but what an allow entry might have covered there is no finding here, and nothing is counted twice.
-    pub fn inspect_repeated<'a>(&self, path: &str, text: &'a str) -> (Cow<'a, str>, Vec<Finding>) {
-        let mut hits = self.without_allowed(path, Search::run_on(&self.rules, text.as_bytes()), false);
-        let cleared = self.redact_fully(text.as_bytes(), &hits, |hits| self.without_allowed(path, hits, false));
-        hits.retain(|hit| hit.is_known || self.allowed.iter().all(|(entry, _)| entry.rule != hit.rule));
-        (as_text(text, cleared.unwrap_or(Cow::Owned(format!("{MARK}]").into()))), self.findings(&hits))
+    fn masked<'a>(&self, place: Place, raw: &'a [u8]) -> ClearedBytes<'a> {
+        let hits = ordered(self.judged(place, Search::run_on(&self.rules, raw)));
+        Cleared(self.redacted(place, raw, &hits).unwrap_or_else(|| only_a_mark(&hits)))
     }
 
-    /// Whether a secret has been found whose copies may lie in what was cleared before it.
-    pub fn knows_of_copies(&self) -> bool {
-        self.copies.any()
-    }
-
-    /// For what was cleared before. `None` where a copy cannot be redacted.
-    pub fn without_copies<'a>(&self, bytes: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-        self.copies.redact(Cow::Borrowed(bytes))
-    }
-
-    /// Searches a file of any size, in bounded memory. What cannot be read is a finding.
-    pub fn scan(&self, path: &str, input: &mut dyn Read) -> Vec<Finding> {
-        self.findings(&self.without_allowed(path, Search::run(&self.rules, input), true))
-    }
-
-    /// `bytes` with every secret replaced by its rule's name, whatever is allowed.
-    pub fn mask<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let hits = ordered(Search::run_on(&self.rules, bytes));
-        self.redact_fully(bytes, &hits, ordered)
-            .unwrap_or_else(|| Cow::Owned(format!("{MARK} {}]", hits.first().map_or("copy", |hit| hit.rule)).into()))
-    }
-
-    /// For proofrun's own messages, where the home folder is better shown as `~` than hidden.
-    pub fn mask_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let home = format!("{}/", self.home);
-        match self.home.len() > 1 && text.contains(&home) && matches!(self.mask(home.as_bytes()), Cow::Owned(_)) {
-            true => Cow::Owned(String::from_utf8_lossy(&self.mask(text.replace(&home, "~/").as_bytes())).into_owned()),
-            false => as_text(text, self.mask(text.as_bytes())),
-        }
-    }
-
-    fn without_allowed<'a>(&self, path: &str, hits: Hits<'a>, counted: bool) -> Hits<'a> {
+    /// Drops the hits that do not count at this place, and marks those that are examples.
+    pub(crate) fn judged<'a>(&self, place: Place, mut hits: Hits<'a>) -> Hits<'a> {
         if hits.len() > MAX_HITS {
-            return ordered([hits, vec![Hit::unreadable("it has too many findings to list")]].concat());
+            hits.push(Hit::unreadable("it has too many findings to list"));
+            return hits;
         }
-        // One secret is often seen several times, through different carriers.
-        let mut swallowed: Vec<(usize, Hit)> = Vec::new();
-        let mut remaining = Vec::new();
-        for hit in hits {
-            match self
-                .allowed
-                .iter()
-                .position(|(entry, _)| !hit.is_known && entry.rule == hit.rule && entry.covers(path))
-            {
-                Some(index) => swallowed.push((index, hit)),
-                None => remaining.push(hit),
+        let mut swallowed: BTreeMap<usize, Hits> = BTreeMap::new();
+        hits.retain_mut(|hit| {
+            let class = Class::of(hit.rule);
+            if hit.is_known {
+                return true;
+            }
+            if class == Class::OfHost && !place.sees_host {
+                return false;
+            }
+            let covers =
+                |entry: &Allow| entry.is_for(hit.rule) && (place.role == Role::Snapshot || entry.covers(place.path));
+            if let Some(index) = self.allowed.iter().position(|(entry, _)| covers(entry)) {
+                swallowed.entry(index).or_default().push(hit.clone());
+                return false;
+            }
+            let is_image_home = |examples: &dyn Examples| {
+                hit.rule == HOME_PATH && examples.has_home(&classes::name_of(HOME_PATH, &hit.value)[1..])
+            };
+            if place.role == Role::Snapshot && class != Class::Certain {
+                hit.is_example =
+                    place.examples.is_some_and(|examples| !is_written_down(examples, hit) && is_image_home(examples));
+                return hit.is_example;
+            }
+            hit.is_example =
+                place.examples.is_some_and(|examples| is_written_down(examples, hit) || is_image_home(examples));
+            true
+        });
+        if place.role == Role::Output {
+            for (index, hits) in swallowed {
+                // One secret is often seen several times, through different carriers.
+                self.allowed[index].1.fetch_add(ordered(hits).len() as u64, Ordering::Relaxed);
             }
         }
-        for (index, (_, count)) in self.allowed.iter().enumerate().filter(|_| counted && !swallowed.is_empty()) {
-            let own = swallowed.iter().filter(|(entry, _)| *entry == index).map(|(_, hit)| hit.clone());
-            count.fetch_add(ordered(own.collect()).len() as u64, Ordering::Relaxed);
-        }
-        ordered(remaining)
+        hits
+    }
+
+    pub(crate) fn learn_from(&self, hits: &[Hit]) {
+        let examples: HashSet<usize> = hits.iter().filter(|hit| hit.is_example).map(|hit| hit.range.start).collect();
+        let values = |wants_examples: bool| {
+            let examples = &examples;
+            let wanted = hits.iter().filter(move |hit| {
+                classes::has_copies(hit.rule)
+                    && wants_examples == (Class::of(hit.rule) != Class::Certain && examples.contains(&hit.range.start))
+            });
+            wanted.filter_map(|hit| Some((str::from_utf8(&hit.value).ok()?, hit.rule)))
+        };
+        self.secrets.learn(values(false));
+        self.examples.learn(values(true));
     }
 
     /// `None` where something cannot be redacted, or will not stay so.
-    fn redact_fully<'a, 'r>(
-        &'r self,
-        bytes: &'a [u8],
-        hits: &[Hit],
-        wanted: impl Fn(Hits<'r>) -> Hits<'r>,
-    ) -> Option<Cow<'a, [u8]>> {
+    fn redacted<'a>(&self, place: Place, bytes: &'a [u8], hits: &[Hit]) -> Option<Cow<'a, [u8]>> {
         if hits.is_empty() {
-            return self.copies.redact(Cow::Borrowed(bytes));
+            return self.without_copies(Cow::Borrowed(bytes));
         }
         let mut redacted = redact(bytes, hits)?;
         for _ in 0..ROUNDS {
-            match &wanted(Search::run_on(&self.rules, &redacted))[..] {
-                [] => return self.copies.redact(Cow::Owned(redacted)),
+            match &ordered(self.judged(place.with_role(Role::View), Search::run_on(&self.rules, &redacted)))[..] {
+                [] => return self.without_copies(Cow::Owned(redacted)),
                 more => redacted = redact(&redacted, more)?,
             }
         }
         None
     }
 
-    fn findings(&self, hits: &[Hit]) -> Vec<Finding> {
+    fn without_copies<'a>(&self, bytes: Cow<'a, [u8]>) -> Option<Cow<'a, [u8]>> {
+        self.examples.redact(self.secrets.redact(bytes)?)
+    }
+
+    /// `hits` are ordered.
+    fn findings(&self, place: Place, hits: &[Hit]) -> Vec<Finding> {
+        let may_be_excused = |hit: &Hit| {
+            !hit.is_known
+                && (Class::of(hit.rule) != Class::Certain
+                    || self.allowed.iter().any(|(entry, _)| entry.is_for(hit.rule)))
+        };
+        let faults = hits.iter().filter(|hit| !(hit.is_example || place.role == Role::Report && may_be_excused(hit)));
         let mut seen = HashSet::new();
-        let distinct = hits.iter().filter(|hit| seen.insert((hit.rule, hit.line, &hit.detail)));
-        let detail = |hit: &Hit| hit.detail.as_ref().map(|detail| self.mask_text(detail).into_owned());
+        let distinct = faults.filter(|hit| seen.insert((hit.rule, hit.line, &hit.detail)));
+        let detail = |hit: &Hit| hit.detail.as_ref().map(|detail| self.mask(detail).into_text().into_owned());
         distinct
             .map(|hit| Finding { rule: hit.rule.into(), line: hit.line, detail: detail(hit), is_known: hit.is_known })
             .collect()
     }
 }
 
-fn as_text<'a>(original: &'a str, cleared: Cow<[u8]>) -> Cow<'a, str> {
-    match cleared {
-        Cow::Borrowed(_) => Cow::Borrowed(original),
-        Cow::Owned(bytes) => Cow::Owned(String::from_utf8_lossy(&bytes).into_owned()),
-    }
+/// For text that cannot be redacted in place.
+fn only_a_mark<'a>(hits: &[Hit]) -> Cow<'a, [u8]> {
+    Cow::Owned(format!("{MARK} {}]", hits.first().map_or("copy", |hit| hit.rule)).into())
 }
 
-/// In order of place, with overlapping ones joined under the most telling rule.
-pub(crate) fn ordered(mut hits: Hits) -> Hits {
-    let rank = |hit: &Hit| {
-        if hit.is_known {
-            usize::MAX
-        } else {
-            GENERAL.iter().position(|rule| *rule == hit.rule).unwrap_or(GENERAL.len())
+/// Whether the project's own files hold what was found, in a way that makes it an example.
+fn is_written_down(examples: &dyn Examples, hit: &Hit) -> bool {
+    let has = |value: &[u8]| !value.is_empty() && examples.has_value(value);
+    match Class::of(hit.rule) {
+        Class::Name => examples.has_name(&classes::name_of(hit.rule, &hit.value)),
+        // A login is sent as base64 of `USER:PASSWORD`.
+        Class::Labelled(_) => {
+            let login = || BASE64_STANDARD.decode(&hit.value).ok().and_then(|login| String::from_utf8(login).ok());
+            has(&hit.value)
+                || login().is_some_and(|login| {
+                    login.split_once(':').is_some_and(|(_, password)| password.len() >= 4 && has(password.as_bytes()))
+                })
         }
-    };
-    hits.sort_by_key(|hit| hit.range.start);
-    hits.dedup_by(|next, kept| {
-        let overlaps = next.range.start < kept.range.end
-            && (next.detail == kept.detail && next.detail.is_none() || next.rule == kept.rule);
-        if overlaps {
-            let range = kept.range.start..kept.range.end.max(next.range.end);
-            if rank(next) > rank(kept) && next.rule != UNREADABLE {
-                (kept.rule, kept.is_known) = (next.rule, next.is_known);
-            }
-            kept.range = range;
-        }
-        overlaps
-    });
-    hits
-}
-
-pub(crate) fn redact(bytes: &[u8], hits: &[Hit]) -> Option<Vec<u8>> {
-    let (mut redacted, mut copied) = (Vec::with_capacity(bytes.len()), 0);
-    for hit in hits {
-        if hit.range.is_empty() {
-            return None;
-        }
-        if (copied..bytes.len()).contains(&hit.range.start) {
-            redacted.extend_from_slice(&bytes[copied..hit.range.start]);
-            redacted.extend_from_slice(format!("{MARK} {}]", hit.rule).as_bytes());
-        }
-        if hit.range.start < bytes.len() {
-            copied = copied.max(hit.range.end.min(bytes.len()));
-        }
+        Class::OfHost | Class::Certain => false,
     }
-    redacted.extend_from_slice(&bytes[copied..]);
-    Some(redacted)
 }

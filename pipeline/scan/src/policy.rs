@@ -2,7 +2,7 @@
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::rules::Pattern;
+use crate::rules::{ASSIGNED_SECRET, PASSWORD, Pattern};
 
 #[derive(Clone, Default)]
 pub struct Policy {
@@ -24,6 +24,12 @@ impl Allow {
     pub fn new(rule: String, path: String, reason: String) -> Result<Allow, String> {
         let glob = GlobBuilder::new(&path).literal_separator(true).build().map_err(|error| error.to_string())?;
         Ok(Allow { rule, path, reason, matcher: glob.compile_matcher() })
+    }
+
+    /// A name such as `API_SECRET` is a password's and a secret's alike, so an entry for one of those rules is for both.
+    pub(crate) fn is_for(&self, rule: &str) -> bool {
+        let is_by_label = |rule: &str| [PASSWORD, ASSIGNED_SECRET].contains(&rule);
+        self.rule == rule || is_by_label(&self.rule) && is_by_label(rule)
     }
 
     /// The empty path is what nothing covers. A bundle's `base` folder repeats its paths, for the other subject of a comparison.

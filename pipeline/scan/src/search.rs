@@ -21,6 +21,7 @@ pub(crate) const MAX_ARCHIVES: u8 = 8;
 const ALLOWANCE: i64 = 256 << 20;
 const EXPANSION: i64 = 100;
 
+pub(crate) const LONGEST_VALUE: usize = 512;
 const MAX_THREADS: usize = 8;
 /// Of one input. Beyond this it cannot be redacted, and more would tell nothing new.
 pub(crate) const MAX_HITS: usize = 200_000;
@@ -34,11 +35,23 @@ pub(crate) struct Hit<'a> {
     /// Where it is in an archive, or why something is unreadable. It may hold a secret itself.
     pub detail: Option<String>,
     pub is_known: bool,
+    /// What was found, as the innermost decoder gave it. Empty for a known value, or one that is too long to be needed.
+    pub value: Box<[u8]>,
+    /// It is masked, but is no fault.
+    pub is_example: bool,
 }
 
 impl<'a> Hit<'a> {
     pub fn unreadable(why: impl ToString) -> Hit<'a> {
-        Hit { rule: UNREADABLE, range: 0..0, line: None, detail: Some(why.to_string()), is_known: false }
+        Hit {
+            rule: UNREADABLE,
+            range: 0..0,
+            line: None,
+            detail: Some(why.to_string()),
+            is_known: false,
+            value: Box::default(),
+            is_example: false,
+        }
     }
 }
 
@@ -175,7 +188,9 @@ impl<'a> Search<'a> {
         let mut magic = Vec::new();
         self.rules.search(bytes, |sighting| match sighting {
             Sighting::Secret { rule, range, is_known } if hits.len() <= MAX_HITS => {
-                hits.push(Hit { rule, range, line: None, detail: None, is_known })
+                let value =
+                    if is_known || range.len() > LONGEST_VALUE { Box::default() } else { bytes[range.clone()].into() };
+                hits.push(Hit { rule, range, line: None, detail: None, is_known, value, is_example: false })
             }
             Sighting::Secret { .. } => {}
             Sighting::Magic(at) => magic.push(at),

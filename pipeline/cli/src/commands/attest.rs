@@ -20,7 +20,7 @@ const CHECKSUMS: &str = "subject.sha256";
 pub fn attest(start: Option<PathBuf>, Attest { bundle, key, subjects, out, .. }: Attest) -> Result<Exit, Failure> {
     let key = key.map(|place| read_key(&place, PrivateKey::from_pem)).transpose()?;
     let (policy, _) = proofrun_config::policy_near(start.as_deref())?;
-    let bundle = Publishable::check(&bundle, policy, &proofrun_config::this_host())?;
+    let bundle = Publishable::check(&bundle, policy)?;
     let (commit, run) = (attestable(&bundle)?, &bundle.manifest().run);
     let mut attested = released_files(&bundle, &subjects)?;
     let packed = out.join(PACKED);

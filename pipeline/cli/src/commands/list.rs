@@ -31,7 +31,7 @@ pub fn list(start: Option<PathBuf>, List { selection, json }: List) -> Result<Ex
         };
         terminal.json(json!({ "pairs": pairs.map(describe).collect::<Vec<_>>() }));
     } else {
-        terminal.line(&pairs.map(|pair| pair.id.as_str()).collect::<Vec<_>>().join("\n"));
+        terminal.write(&terminal.safe(&pairs.map(|pair| pair.id.as_str()).collect::<Vec<_>>().join("\n")));
     }
     Ok(Exit::Passed)
 }

@@ -27,7 +27,7 @@ pub fn merge(start: Option<PathBuf>, Merge { bundles, out }: Merge) -> Result<Ex
     }
     let staging =
         Staging::claim(&out, &proofrun_config::state_of(&out), || true)?.expect("it waits for as long as it takes");
-    let run = staging.merge(&bundles, &policy, &host)?;
+    let run = staging.merge(&bundles, &policy)?;
     allow_as_recorded(&mut policy, &run);
     let gate = Gate::new(&policy, &host, &[]);
     let (manifest, conclusion) = staging.seal(&gate, run)?;

@@ -26,7 +26,7 @@ pub fn publish(
         say_there_is_no_proof(&github, &terminal)?;
     }
     let (policy, _) = proofrun_config::policy_near(start.as_deref())?;
-    let bundle = Publishable::check(&path, policy, &proofrun_config::this_host())?;
+    let bundle = Publishable::check(&path, policy)?;
     for target in &to {
         match target {
             Target::Store(store) => {

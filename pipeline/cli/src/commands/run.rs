@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use proofrun_config::{Plan, Request};
-use proofrun_model::{Doing, Event, Exit, Overrides};
+use proofrun_model::{Doing, Exit, Overrides};
 use proofrun_runner::Run;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::arguments;
+use crate::events::Events;
 use crate::failure::Failure;
 use crate::reporter::Reporter;
 use crate::terminal::Terminal;
@@ -112,11 +113,8 @@ pub(super) fn execute_plan(
     let run = Run::new(plan)?;
     let terminal = Terminal::new(run.gate());
     let exit = if json {
-        let print = |event: &Event| match event {
-            Event::Progress { .. } => {}
-            event => terminal.json(serde_json::to_value(event).unwrap_or_default()),
-        };
-        run.execute(&print, interrupt, None)
+        let events = Events::new(terminal);
+        run.execute(&|event| events.show(event), interrupt, None)
     } else {
         let reporter = Reporter::new(terminal, run.plan(), again);
         run.execute(&|event| reporter.show(event), interrupt, None)

@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use proofrun_config::{Plan, Request};
 use proofrun_evidence::{placed, report};
 use proofrun_model::text::counted;
 use proofrun_model::{Exit, Finding, IN_NAME, MANIFEST_FILE};
-use proofrun_scan::{Gate, UNREADABLE};
+use proofrun_scan::{Gate, Place, UNREADABLE};
 use serde_json::json;
 
 use crate::arguments::Scan;
@@ -20,6 +21,8 @@ struct Input {
     path: PathBuf,
     /// What allow entries are matched against.
     policy_path: String,
+    /// It is not in a bundle, where the run has judged whether the names of its own machine count.
+    sees_host: bool,
     /// What lies above the path that was named is not part of the input.
     own_name: PathBuf,
     kind: io::Result<Kind>,
@@ -35,7 +38,14 @@ enum Kind {
 }
 
 pub fn scan(start: Option<PathBuf>, Scan { paths, json, sarif }: Scan) -> Result<Exit, Failure> {
-    let (policy, project) = proofrun_config::policy_near(start.as_deref())?;
+    let (mut policy, project) = proofrun_config::policy_near(start.as_deref())?;
+    // The entries of a bundle's scenarios are not in `proofrun.toml`.
+    if project.is_some()
+        && paths.iter().any(|path| path.join(MANIFEST_FILE).exists())
+        && let Ok(plan) = Plan::new(Request { start, ..Request::default() })
+    {
+        policy = plan.policy;
+    }
     let gate = Gate::new(&policy, &proofrun_config::this_host(), &[]);
     let mut inputs = Vec::new();
     for path in &paths {
@@ -81,6 +91,7 @@ fn inputs_in(root: &Path, project: Option<&Path>) -> Result<Vec<Input>, Failure>
         return Ok(vec![Input {
             path: root.into(),
             policy_path: STDIN.into(),
+            sees_host: true,
             own_name: PathBuf::new(),
             kind: Ok(Kind::Stdin),
         }]);
@@ -95,14 +106,15 @@ fn inputs_in(root: &Path, project: Option<&Path>) -> Result<Vec<Input>, Failure>
     let in_project = project
         .zip(root.canonicalize().ok())
         .and_then(|(project, root)| Some(root.strip_prefix(project).ok()?.to_owned()));
-    let policy_root =
-        if root.join(MANIFEST_FILE).exists() { PathBuf::new() } else { in_project.unwrap_or(root.into()) };
+    let is_bundle = root.join(MANIFEST_FILE).exists();
+    let policy_root = if is_bundle { PathBuf::new() } else { in_project.unwrap_or(root.into()) };
     let input = |path: &Path, kind| {
         let below = path.strip_prefix(root).unwrap_or(path);
         let policy_path: PathBuf = policy_root.components().chain(below.components()).collect();
         Input {
             path: path.into(),
             policy_path: policy_path.to_string_lossy().into(),
+            sees_host: !is_bundle,
             own_name: path.file_name().unwrap_or_default().into(),
             kind,
         }
@@ -121,17 +133,18 @@ fn inputs_in(root: &Path, project: Option<&Path>) -> Result<Vec<Input>, Failure>
     Ok(entries.collect())
 }
 
-fn search(gate: &Gate, Input { path, policy_path, own_name, kind }: &Input) -> Vec<Finding> {
+fn search(gate: &Gate, Input { path, policy_path, own_name, sees_host, kind }: &Input) -> Vec<Finding> {
+    let place = Place { sees_host: *sees_host, ..Place::output(policy_path) };
     let in_text = |text: &Path, detail: &str| -> Vec<proofrun_scan::Finding> {
-        let found = gate.inspect(policy_path, text.as_os_str().as_encoded_bytes(), 0).findings;
+        let found = gate.clear(place, text.as_os_str().as_encoded_bytes(), 0).findings;
         found
             .into_iter()
             .map(|found| proofrun_scan::Finding { line: None, detail: Some(detail.into()), ..found })
             .collect()
     };
     let content = match kind {
-        Ok(Kind::Stdin) => Ok(gate.scan(policy_path, &mut io::stdin().lock())),
-        Ok(Kind::File) => File::open(path).map(|mut file| gate.scan(policy_path, &mut file)),
+        Ok(Kind::Stdin) => Ok(gate.scan(place, &mut io::stdin().lock())),
+        Ok(Kind::File) => File::open(path).map(|mut file| gate.scan(place, &mut file)),
         Ok(Kind::Link) => path.read_link().map(|target| in_text(&target, "the link's target")),
         Ok(Kind::Other) => Ok(Vec::new()),
         Err(error) => Err(error.kind().into()),
@@ -145,6 +158,6 @@ fn search(gate: &Gate, Input { path, policy_path, own_name, kind }: &Input) -> V
         }]
     };
     let found = [in_text(own_name, IN_NAME), content.unwrap_or_else(unreadable)].concat();
-    let shown = found.first().map(|_| gate.mask_text(&path.to_string_lossy()).into_owned()).unwrap_or_default();
+    let shown = found.first().map(|_| gate.mask_message(&path.to_string_lossy()).into_owned()).unwrap_or_default();
     found.into_iter().map(|found| placed(&shown, found)).collect()
 }

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{OnceLock, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use proofrun_config::{Plan, Request};
 use proofrun_model::{Doing, Event, Exit, Overrides, ScreenSize, Status};
@@ -15,9 +15,13 @@ use rustix::termios::{self, OptionalActions, Termios};
 use crate::arguments::Shell;
 use crate::failure::Failure;
 use crate::reporter::Reporter;
-use crate::terminal::Terminal;
+use crate::terminal::{Terminal, print};
 
 const TICK: Duration = Duration::from_millis(5);
+/// How long a word that is not finished waits for its end.
+const LONGEST_HOLD: Duration = Duration::from_secs(5);
+/// Output that never pauses is shown in blocks of this size.
+const MOST_UNSHOWN: usize = 1 << 20;
 /// Of output that is held back until the shell ends, so that the gate sees it whole.
 const MAX_HELD: usize = 64 << 20;
 
@@ -67,6 +71,7 @@ pub fn shell(start: Option<PathBuf>, Shell { pair, before, live, engine }: Shell
     };
     let exit =
         run.execute(&show, &interrupt, Some(&person)).map_err(|error| Failure::from(error).masked(run.gate()))?;
+    reporter.show_details();
     match person.exit.get() {
         _ if exit == Exit::Interrupted => Ok(exit),
         Some(0) => Ok(Exit::Passed),
@@ -88,27 +93,61 @@ impl Visitor for Person<'_> {
         self.reporter.step_aside();
         sandbox.start(Process { stdin: self.script.clone().unwrap_or_default(), ..shell })?;
         let raw = self.script.is_none().then(|| (RawMode::enter(), keys()));
-        let (mut output, mut exit) = (Vec::new(), None);
-        while exit.is_none() && !self.interrupt.load(Ordering::Relaxed) && output.len() < MAX_HELD {
-            raw.iter().flat_map(|(_, keys)| keys.try_iter()).try_for_each(|typed| sandbox.type_in(&typed))?;
-            let before = output.len();
-            exit = sandbox.wait(TICK, &mut |_, bytes| output.extend_from_slice(bytes))?;
-            // At a pause, so that the gate is not handed half of a secret.
-            if raw.is_some()
-                && (output.len() == before || exit.is_some() || output.len() > 1 << 20)
-                && !output.is_empty()
-            {
-                self.terminal.pass_through(&std::mem::take(&mut output));
+        let exit = match raw {
+            Some((_mode, keys)) => self.converse(sandbox, &keys)?,
+            None => self.run_script(sandbox)?,
+        };
+        self.exit.get_or_init(|| exit.unwrap_or(1));
+        Ok(())
+    }
+}
+
+impl Person<'_> {
+    fn converse(
+        &self,
+        sandbox: &mut dyn Sandbox,
+        keys: &mpsc::Receiver<String>,
+    ) -> proofrun_sandbox::Result<Option<i32>> {
+        let (mut output, mut exit, mut heard, mut echo) = (self.terminal.live(), None, Instant::now(), 0);
+        while exit.is_none() && !self.interrupt.load(Ordering::Relaxed) {
+            for typed in keys.try_iter() {
+                echo = if typed.contains(['\r', '\n']) { 0 } else { echo + typed.len() };
+                sandbox.type_in(&typed)?;
+            }
+            let before = output.pending();
+            exit = sandbox.wait(TICK, &mut |_, bytes| output.push(bytes))?;
+            if output.pending() > before {
+                heard = Instant::now();
+            }
+            if output.pending() > before && output.pending() < MOST_UNSHOWN {
+                continue;
+            }
+            // What is typed must show at once, also in the middle of a word.
+            let is_due = echo > 0 || heard.elapsed() >= LONGEST_HOLD;
+            if output.pending() > 0 {
+                echo = 0;
+                print(&if is_due { output.take_all() } else { output.take_finished() });
             }
         }
+        print(&output.take_all());
+        Ok(exit)
+    }
+
+    fn run_script(&self, sandbox: &mut dyn Sandbox) -> proofrun_sandbox::Result<Option<i32>> {
+        let (mut output, mut exit) = (Vec::new(), None);
+        while exit.is_none() && !self.interrupt.load(Ordering::Relaxed) && output.len() < MAX_HELD {
+            exit = sandbox.wait(TICK, &mut |_, bytes| output.extend_from_slice(bytes))?;
+        }
         if !output.is_empty() {
-            self.terminal.line(String::from_utf8_lossy(&output).trim_end_matches('\n'));
+            // Taken as one block, so that the gate has learnt each secret before it masks the copies.
+            let mut whole = self.terminal.live();
+            whole.push(&output);
+            self.terminal.line(whole.take_all().into_text().trim_end_matches('\n'));
         }
         if output.len() >= MAX_HELD {
             self.terminal.error("the shell printed more than 64 MiB, and was stopped");
         }
-        self.exit.get_or_init(|| exit.unwrap_or(1));
-        Ok(())
+        Ok(exit)
     }
 }
 

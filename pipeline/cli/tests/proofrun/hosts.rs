@@ -92,3 +92,19 @@ fn compare_keeps_both_sides_of_a_pair_that_ran_on_a_host() {
     project.finish(compare.env("PATH", hosts.search_path())).proves().says("6 fixed, 0 broken, 4 unchanged");
     project.proofrun(&["verify", ".proofrun/proof"]).exits(0);
 }
+
+#[test]
+fn the_gate_on_a_host_knows_the_projects_examples_and_shares_what_it_finds() {
+    require!(can_host(), NEEDS);
+    let (project, hosts, value) =
+        (Project::new(&Lane::native()), Hosts::start(&["one"]), ["Hk3wP7", "bQ1zY5c"].concat());
+    project.configure(INVENTORY).write("help.txt", "10.1.2.3").write("fixtures/f/value", &value);
+    project.scenario("a", &step("echo http://10.1.2.$((3)):80/", ""));
+    run(&project, &hosts, &["--host", "one"]).proves();
+
+    let on_fixture = |script: &str| format!("fixtures = ['f']\n{}", step(script, ""));
+    project.scenario("a", &on_fixture("cat value")).scenario("b", &on_fixture("echo password=$(cat value)"));
+    for order in ["one,local", "local,one"] {
+        run(&project, &hosts, &["--host", order]).exits(1).says("1 passed, 1 failed").never_shows(&value);
+    }
+}

@@ -58,14 +58,7 @@ fn what_scan_may_not_read_is_a_finding() {
 
 #[test]
 fn the_allow_entry_that_a_finding_prints_works_once_it_has_a_reason() {
-    let project = Project::with(
-        &Lane::native(),
-        &step("cat help.txt", "snapshot = true\nstdout.contains = 'http://10.1.2.3:8080'"),
-    );
-    project.scenario(
-        "case",
-        &format!("files = {{ 'help.txt' = \"try http://10.1.2.3:8080\\n\" }}\n{}", project.read("scenarios/case.toml")),
-    );
+    let project = Project::with(&Lane::native(), &step("echo try http://10.1.2.$((3)):8080", "snapshot = true"));
     let printed = project.run(&["--update"]).fails_for("leak").never_shows("10.1.2.3").printed;
     let entry = format!(" = [{{{}]", printed.lines().find_map(|line| line.split_once("│ {")).unwrap().1);
     project.configure(&format!("[scan]\nallow{entry}")).run(&[]).exits(2).says("say in `reason` why");
@@ -147,7 +140,9 @@ fn an_artifact_that_cannot_be_read_is_withheld_and_fails_the_pair() {
 fn a_password_is_also_redacted_from_what_was_stored_before_it_was_recognised() {
     let (project, value) = (Project::new(&Lane::native()), ["Hk3wP7", "bQ1zY5c"].concat());
     let steps = [step("echo using $P; mkdir out; printf '\\0%s' $P > out/a.bin", ""), step("echo PASSWORD=$P", "")];
-    project.scenario("case", &format!("artifacts = ['out']\nenv = {{ P = '{value}' }}\n{}", steps.join("\n")));
+    project
+        .configure(&format!("[run]\nenv.P = '{value}'\n"))
+        .scenario("case", &format!("artifacts = ['out']\n{}", steps.join("\n")));
     let outcome = project.run(&[]).fails_for("leak").never_shows(&value);
     assert_eq!(outcome.file("pairs/case/_/01-step.stdout"), "using [REDACTED password]\n");
     assert_eq!(outcome.manifest()["scan"]["withheld"][0], "pairs/case/_/artifacts/out/a.bin");

@@ -2,6 +2,7 @@
 
 use proofrun_model::Status;
 use proofrun_model::text::{one_line, printable};
+use proofrun_scan::{Place, Role};
 use pulldown_cmark::{Event, Parser, Tag};
 
 use super::{Story, explain};
@@ -18,7 +19,9 @@ const MAX_MESSAGE: usize = 2000;
 pub fn for_github(bundle: &Publishable, files: Option<&str>, limit: usize) -> String {
     let manifest = bundle.manifest();
     let summary = super::summary(&Story::new(&manifest.run, &bundle.folder, &manifest.artifacts, &bundle.gate));
-    let summary = bundle.gate.inspect_repeated("summary.md", &summary).0;
+    let cleared =
+        bundle.gate.clear(Place::output("summary.md").with_role(Role::Report), summary.as_bytes(), usize::MAX).cleared;
+    let summary = cleared.map(|cleared| cleared.into_text().into_owned()).unwrap_or_default();
     let (mut text, mut copied) = (String::new(), 0);
     for (event, range) in Parser::new(&summary).into_offset_iter() {
         if let (Event::Start(Tag::Image { dest_url, .. }), Some(before)) = (event, summary.get(copied..range.start)) {

@@ -134,7 +134,8 @@ impl<'a> Story<'a> {
             PictureFormat::of(path)?.media_type(),
             BASE64_STANDARD.encode(fs::read(place).ok()?)
         );
-        (self.gate.mask_text(&url) == url).then_some(url)
+        let is_clear = !self.gate.mask(&url).is_changed();
+        is_clear.then_some(url)
     }
 }
 

@@ -9,6 +9,8 @@ mod stored;
 mod subjects;
 mod twice;
 
+use std::sync::Arc;
+
 use proofrun_check::{check_exit, check_receipt};
 use proofrun_config::{Origin, Source};
 use proofrun_image::Image;
@@ -24,6 +26,7 @@ use self::source::Sources;
 use self::stored::{Start, StoredStep};
 pub(crate) use self::subjects::Built;
 
+use crate::examples::OwnExamples;
 use crate::execute::{Ran, execute, judge_exit};
 
 use crate::journal::{Ending, Journal};
@@ -84,7 +87,8 @@ pub(crate) fn subject(
         }
         (_, Some((subject, engine))) => {
             let image = images(&subject.image)?;
-            let journal = Journal::new(context, "build".into());
+            let mut journal = Journal::new(context, "build".into());
+            journal.shelf.examples = Some(Arc::new(OwnExamples::of_build(context, &image)));
             let commit = source.repository.as_ref().zip(source.commit.as_ref());
             let epoch = commit
                 .map(|(repository, commit)| repository.time_of(commit))
@@ -121,7 +125,7 @@ pub(crate) fn subject(
 
 /// Records a build that fails before it starts.
 pub(crate) fn refuse(context: &Context, cause: String, record: &mut RunRecord) -> Halt {
-    let cause = Some(context.gate.mask_text(&cause).into_owned());
+    let cause = Some(context.gate.mask_message(&cause).into_owned());
     let build =
         record.build.insert(BuildRecord { status: Status::Fail, reason: Some(Reason::Check), cause, ..passed() });
     (context.emit)(&Event::Build { build, findings: &[] });
@@ -311,7 +315,10 @@ impl<'a> Build<'a> {
         let check = exit
             .map(|code| judge_exit(sandbox, command, inside::SHELL_NOTES, ExpectedExit::Code(0), code))
             .transpose()?;
+        // Only `fetch` is lent anything of the host.
+        self.journal.shelf.sees_host = name == "fetch";
         self.journal.step(name, command, &ran, Vec::from_iter(check))?;
+        self.journal.shelf.sees_host = false;
         if !self.journal.has_failed() {
             self.steps.push(StoredStep::keep(&self.context.store, name, &ran)?);
         }

@@ -53,7 +53,7 @@ impl Build<'_> {
 
     fn note_nix(&mut self, build: &NixBuild, started: Instant) -> Result<(), Halt> {
         // Nix names paths of the host, which is no fault of the subject's.
-        let log = self.context.gate.mask_text(&String::from_utf8_lossy(&build.log)).into_owned();
+        let log = self.context.gate.mask_message(&String::from_utf8_lossy(&build.log)).into_owned();
         let ran = Ran {
             exit: Some(build.exit),
             duration_ms: milliseconds(started.elapsed()),

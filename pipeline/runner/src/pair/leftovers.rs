@@ -3,7 +3,7 @@
 use proofrun_evidence::placed;
 use proofrun_model::{Finding, IN_NAME, inside};
 use proofrun_sandbox::Sandbox;
-use proofrun_scan::{Gate, UNREADABLE};
+use proofrun_scan::{Gate, Place, UNREADABLE};
 
 use crate::Halt;
 use crate::export::each_entry;
@@ -17,24 +17,24 @@ pub(super) fn search(sandbox: &mut dyn Sandbox, gate: &Gate, limit: u64) -> Resu
         let searched = each_entry(sandbox, folder, limit, |path, entry| {
             let names =
                 [path.as_os_str().as_encoded_bytes(), b"\n", &entry.link_name_bytes().unwrap_or_default()].concat();
-            let in_names = gate.scan("", &mut &names[..]).into_iter().map(|found| proofrun_scan::Finding {
-                line: None,
-                detail: Some(IN_NAME.into()),
-                ..found
-            });
+            let in_names = gate
+                .scan(Place::default(), &mut &names[..])
+                .into_iter()
+                .map(|found| proofrun_scan::Finding { line: None, detail: Some(IN_NAME.into()), ..found });
             let known = in_names
-                .chain(gate.scan("", entry))
+                .chain(gate.scan(Place::default(), entry))
                 .filter(|found| found.is_known)
                 .take(MAX_LISTED.saturating_sub(findings.len()));
-            findings
-                .extend(known.map(|found| placed(&gate.mask_text(&path.to_string_lossy()), found)).collect::<Vec<_>>());
+            findings.extend(
+                known.map(|found| placed(&gate.mask_message(&path.to_string_lossy()), found)).collect::<Vec<_>>(),
+            );
             Ok(())
         })?;
         let unsearched = |why: String| Finding {
             path: folder.into(),
             rule: UNREADABLE.into(),
             line: None,
-            detail: Some(gate.mask_text(&why).into_owned()),
+            detail: Some(gate.mask_message(&why).into_owned()),
         };
         findings.extend(searched.err().map(unsearched));
     }

@@ -19,6 +19,7 @@ mod terminal;
 mod tree;
 mod visuals;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use proofrun_evidence::report;
@@ -31,9 +32,10 @@ use proofrun_sandbox::{Sandbox, Spec};
 pub(crate) use self::fixtures::Fixtures;
 pub use self::inspect::Visitor;
 use self::services::Services;
-use self::snapshots::Snapshots;
+use self::snapshots::{Recording, Snapshots};
 pub(crate) use self::snapshots::{note_outdated_snapshots, prune_snapshots};
 use self::stubs::Calls;
+use crate::examples::OwnExamples;
 use crate::host_lock::HostLock;
 use crate::journal::{Ending, Journal};
 use crate::ready::Ready;
@@ -44,12 +46,12 @@ pub(crate) struct Outcome {
     pub entry: PairEntry,
 
     pub scan: ScanRecord,
-    pub snapshot_written: Option<String>,
+    pub recording: Option<Recording>,
 }
 
 impl Outcome {
     pub fn of(entry: PairEntry) -> Outcome {
-        Outcome { entry, scan: ScanRecord::default(), snapshot_written: None }
+        Outcome { entry, scan: ScanRecord::default(), recording: None }
     }
 
     pub fn not_run(context: &Context, entry: PairEntry) -> Outcome {
@@ -62,6 +64,7 @@ struct PairRun<'a> {
     context: &'a Context<'a>,
     pair: &'a Pair,
     journal: Journal<'a>,
+    examples: Arc<OwnExamples<'a>>,
     snapshots: Snapshots<'a>,
     artifacts: Vec<String>,
     notes: Vec<String>,
@@ -87,7 +90,7 @@ pub(crate) fn run(
     fixtures: &Fixtures,
     turn: &mut Turn,
 ) -> Result<Outcome> {
-    let mut run = PairRun::new(context, pair, format!("pairs/{}", pair.folder()));
+    let mut run = PairRun::new(context, pair, ready, format!("pairs/{}", pair.folder()));
     let blocked = run.in_sandbox(ready, fixtures, turn).err().map(|halt| context.cause_of(halt)).transpose()?;
     turn.end();
     run.finish(blocked)
@@ -99,12 +102,17 @@ fn spec(scenario: &Scenario) -> Spec {
 }
 
 impl<'a> PairRun<'a> {
-    fn new(context: &'a Context<'a>, pair: &'a Pair, folder: String) -> PairRun<'a> {
+    fn new(context: &'a Context<'a>, pair: &'a Pair, ready: &Ready, folder: String) -> PairRun<'a> {
+        let examples = Arc::new(OwnExamples::of_scenario(context, &pair.scenario, &ready.image));
+        let mut journal = Journal::new(context, folder);
+        journal.shelf.examples = Some(examples.clone());
+        journal.shelf.sees_host = pair.scenario.live.is_some();
         PairRun {
             context,
             pair,
-            journal: Journal::new(context, folder),
-            snapshots: Snapshots::new(context, pair),
+            journal,
+            snapshots: Snapshots::new(context, pair, examples.clone()),
+            examples,
             artifacts: Vec::new(),
             notes: Vec::new(),
             cleanup: None,
@@ -211,6 +219,7 @@ impl<'a> PairRun<'a> {
             context,
             pair,
             mut journal,
+            examples,
             snapshots,
             artifacts,
             notes,
@@ -247,10 +256,10 @@ impl<'a> PairRun<'a> {
         let mut summary = journal.shelf.clear_record("summary.json", summary)?;
 
         // Only now is it known that nothing else is wrong with the pair.
-        let mut snapshot_written = None;
+        let mut recording = None;
         if status == Status::Pass && !journal.has_failed() {
             match snapshots.update(&summary.steps) {
-                Ok(written) => snapshot_written = written,
+                Ok(new) => recording = new,
                 Err(halt) => blocked = Some(context.cause_of(halt)?),
             }
         }
@@ -259,14 +268,16 @@ impl<'a> PairRun<'a> {
             Ending { status: summary.status, reason: summary.reason, cause: summary.cause } = ending;
         }
         summary.findings.clone_from(&journal.shelf.scan.findings);
-        journal.shelf.store_record("summary.json", &summary)?;
+        let summary = journal.shelf.store_record("summary.json", summary)?;
         if matches!(summary.status, Status::Fail | Status::Blocked) {
             journal.shelf.store_report("failures.md", &report::failures(&summary))?;
         }
 
         let entry = PairEntry::of(&summary, journal.shelf.folder().into());
         (context.emit)(&Event::Pair { entry: &entry, summary: Some(&summary) });
-        snapshot_written.iter().for_each(|path| context.note(&format!("wrote {path}")));
-        Ok(Outcome { entry, scan: journal.shelf.scan, snapshot_written })
+        if examples.has_asked_the_source() {
+            context.reusable.exclude(&pair.id);
+        }
+        Ok(Outcome { entry, scan: journal.shelf.scan, recording })
     }
 }

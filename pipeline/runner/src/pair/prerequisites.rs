@@ -64,6 +64,6 @@ impl PairRun<'_> {
         let (exit, output) = run(probe)?;
         let ending = exit.map_or("did not end".into(), |code| format!("exited with {code}"));
         let told = format!("the probe `{probe}` {ending}\n{}", tail(&context.mask(&output)));
-        Ok((exit != Some(0)).then(|| context.gate.mask_text(told.trim_end()).into_owned()))
+        Ok((exit != Some(0)).then(|| context.gate.mask_message(told.trim_end()).into_owned()))
     }
 }

@@ -34,7 +34,7 @@ pub(crate) fn make(
     store.once(&key, known, || {
         context.working(&format!("making the fixture `{name}`"));
         let as_pair = Pair::new(recipe.clone(), Some(name.clone()));
-        let mut run = PairRun::new(context, &as_pair, format!("recipes/{name}/{}", pair.scenario.image));
+        let mut run = PairRun::new(context, &as_pair, ready, format!("recipes/{name}/{}", pair.scenario.image));
         let mut sandbox = ready.prepared.create(&spec(recipe))?;
         fixtures.put(&mut *sandbox, &as_pair)?;
         run.steps(&mut *sandbox, ready)?;

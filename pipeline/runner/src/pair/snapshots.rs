@@ -4,16 +4,20 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use proofrun_check::Placeholders;
 use proofrun_check::snapshot::{self, Format, Section};
-use proofrun_model::{CheckRecord, Doing, Pair, Scenario, SnapshotKind, Step, StepRecord};
+use proofrun_model::{CheckRecord, Doing, IoFailure, Pair, Scenario, SnapshotKind, Step, StepRecord};
+use proofrun_scan::{ClearedBytes, Place, Role};
 
+use crate::examples::OwnExamples;
 use crate::{Context, Halt};
 
 pub(super) struct Snapshots<'a> {
     context: &'a Context<'a>,
     pair: &'a Pair,
+    examples: Arc<OwnExamples<'a>>,
     /// Read at the first snapshot step. `Err` says why there is nothing to compare with.
     stored: Option<Result<(Format, Vec<Section>), String>>,
     /// With each step's index.
@@ -30,8 +34,8 @@ struct PlaceholderSets {
 }
 
 impl<'a> Snapshots<'a> {
-    pub fn new(context: &'a Context<'a>, pair: &'a Pair) -> Snapshots<'a> {
-        Snapshots { context, pair, stored: None, seen: Vec::new(), placeholders: PlaceholderSets::default() }
+    pub fn new(context: &'a Context<'a>, pair: &'a Pair, examples: Arc<OwnExamples<'a>>) -> Snapshots<'a> {
+        Snapshots { context, pair, examples, stored: None, seen: Vec::new(), placeholders: PlaceholderSets::default() }
     }
 
     fn path(&self) -> PathBuf {
@@ -81,12 +85,30 @@ impl<'a> Snapshots<'a> {
 
     /// The section normalised as it is, and normalised after masking.
     fn normalized(&self, placeholders: &mut PlaceholderSets, section: Section) -> (Section, Option<Section>) {
-        let rules = &self.pair.scenario.normalize;
+        let (rules, section) = (&self.pair.scenario.normalize, self.without_image_homes(section));
         if rules.is_empty() {
             return (section, None);
         }
         let masked = section.map(|bytes| placeholders.masked.apply(rules, &self.context.mask(bytes)));
         (section.map(|bytes| placeholders.raw.apply(rules, bytes)), Some(masked))
+    }
+
+    /// Such a path differs from one machine to the next, and names a person. So it is masked, in the file and for comparing.
+    fn without_image_homes(&self, section: Section) -> Section {
+        let has_home = |bytes: &Vec<u8>| {
+            [&b"/home/"[..], b"/Users/"].iter().any(|folder| memchr::memmem::find(bytes, folder).is_some())
+        };
+        if !section.screens.iter().chain([&section.stdout, &section.stderr]).any(has_home) {
+            return section;
+        }
+        let place = Place { role: Role::Snapshot, examples: Some(&*self.examples), ..Place::default() };
+        section.map(|bytes| {
+            self.context
+                .gate
+                .clear(place, bytes, usize::MAX)
+                .cleared
+                .map_or_else(|| bytes.into(), ClearedBytes::into_owned)
+        })
     }
 
     /// A file of the first format may hold the mask of an allowed secret in place of its value.
@@ -120,8 +142,8 @@ impl<'a> Snapshots<'a> {
         check
     }
 
-    /// Gives the file's name if it was written. The pair has passed, so the gate has cleared its output and its `steps`.
-    pub fn update(self, steps: &[StepRecord]) -> Result<Option<String>, Halt> {
+    /// Gives what is to be written, if anything. The pair has passed, so the gate has found nothing in its output.
+    pub fn update(self, steps: &[StepRecord]) -> Result<Option<Recording>, Halt> {
         if !self.context.plan.overrides.update || self.seen.is_empty() {
             if self.stored.is_some() && self.next_section().is_ok() {
                 self.context
@@ -137,8 +159,30 @@ impl<'a> Snapshots<'a> {
         if self.read()?.is_some_and(|stored| snapshot::is_same_text(&stored, &text)) {
             return Ok(None);
         }
-        proofrun_source::replace_file(&self.path(), text.as_bytes()).doing("write", self.shown())?;
-        Ok(Some(self.shown()))
+        Ok(Some(Recording { path: self.path(), shown: self.shown(), text }))
+    }
+}
+
+/// A snapshot that waits for the end of the run, because a later pair may show that a value in it is a secret.
+pub(crate) struct Recording {
+    path: PathBuf,
+    pub shown: String,
+    text: String,
+}
+
+impl Recording {
+    pub fn write(self, context: &Context) -> Result<(), IoFailure> {
+        let place = Place::default().with_role(Role::Snapshot);
+        let Some(cleared) = context.gate.clear(place, self.text.as_bytes(), usize::MAX).cleared else {
+            context.note(&format!(
+                "{} is not written, because it would hold a secret that this run has found",
+                self.shown
+            ));
+            return Ok(());
+        };
+        proofrun_source::replace_file(&self.path, &cleared).doing("write", &self.shown)?;
+        context.note(&format!("wrote {}", self.shown));
+        Ok(())
     }
 }
 

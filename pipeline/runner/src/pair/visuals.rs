@@ -4,12 +4,13 @@ use proofrun_check::record;
 use proofrun_model::text::{boundary, one_line};
 use proofrun_model::{CheckRecord, Found, PictureFormat, ScreenSize, Step, Visual, VisualRecord, inside};
 use proofrun_sandbox::Sandbox;
+use proofrun_scan::ClearedBytes;
 use proofrun_screen::{Recording, describe_picture};
 
 use super::PairRun;
 use super::dialogue::Talk;
 use crate::execute::{Ran, Shown};
-use crate::journal::Journal;
+use crate::journal::{Journal, text_of};
 use crate::{Error, Halt};
 
 /// For output that went to no terminal, of which the end is drawn.
@@ -66,18 +67,18 @@ impl Studio<'_, '_> {
     }
 
     /// What is found here is reported when the streams themselves are stored.
-    fn cleared(&self, raw: &[u8], keep: usize) -> Option<Vec<u8>> {
-        self.journal.shelf.look_again(&self.cast(), raw, keep).cleared.map(Vec::from)
+    fn cleared<'c>(&self, raw: &'c [u8], keep: usize) -> Option<ClearedBytes<'c>> {
+        self.journal.shelf.view(&self.cast(), raw, keep).cleared
     }
 
     fn cleared_text(&self, text: &str) -> String {
-        String::from_utf8_lossy(&self.cleared(text.as_bytes(), usize::MAX).unwrap_or_default()).into_owned()
+        text_of(self.cleared(text.as_bytes(), usize::MAX))
     }
 
     fn of_terminal(&mut self, talk: &Talk, keep: usize, last: &[Visual]) -> Result<(), Error> {
         self.shown.tty = Some(talk.recording.size);
         let Some(cleared) = self.cleared(&talk.recording.bytes, keep) else { return Ok(()) };
-        let recording = talk.recording.with_bytes(cleared);
+        let recording = talk.recording.with_bytes(cleared.into_owned());
         let transcript = recording.transcript();
         let midway: Vec<_> = talk.visuals.iter().map(|(visual, turn)| (visual, recording.until(*turn))).collect();
         let taken = midway.iter().map(|(_, recording)| recording.screen().unwrapped()).chain([transcript.unwrapped()]);
@@ -96,7 +97,7 @@ impl Studio<'_, '_> {
 
     fn of_output(&mut self, ran: &Ran, visuals: &[Visual]) -> Result<(), Error> {
         let streams = [&ran.stdout, &ran.stderr].map(|stream| self.cleared(&stream.bytes, stream.keep()));
-        let output = streams.map(Option::unwrap_or_default).concat();
+        let output = streams.map(|stream| stream.map(ClearedBytes::into_owned).unwrap_or_default()).concat();
         let end = &output[boundary(&output, output.len().saturating_sub(DRAWN_BYTES))..];
         let recording = Recording::still(PAGE, end.split(|byte| *byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]));
         if self.draws_a_secret(&recording, [recording.screen().unwrapped()].into_iter()) {
@@ -107,7 +108,7 @@ impl Studio<'_, '_> {
 
     /// A program can move the cursor, and so show a secret that its bytes do not hold in order.
     fn draws_a_secret(&mut self, recording: &Recording, taken: impl Iterator<Item = String>) -> bool {
-        let found_in = |text: String| self.journal.shelf.look_again(&self.cast(), text.as_bytes(), 0).findings;
+        let found_in = |text: String| self.journal.shelf.view(&self.cast(), text.as_bytes(), 0).findings;
         // A frame may be half drawn.
         let screens = recording.frames().into_iter().map(|frame| frame.screen).chain([recording.screen()]);
         let passing = screens.flat_map(|screen| [screen.unwrapped(), screen.run_together()]).flat_map(found_in);

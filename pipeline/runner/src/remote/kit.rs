@@ -90,6 +90,7 @@ impl<'a> Kit<'a> {
                 images: self.images(pairs).map(|(name, image)| (name.clone(), image.digest)).collect(),
                 source: within(&self.top, &plan.places.source),
                 commit: self.inputs.commit.clone(),
+                names: self.context.names.get(plan).clone(),
                 variables: names.map(|name| (name.clone(), plan.host_variables[name].clone())).collect(),
             },
             overrides: Overrides {

@@ -7,6 +7,7 @@
 //!
 //! It may answer `Refused` at any point. When its input ends, it stops and cleans up.
 
+use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read, Write};
 use std::path::PathBuf;
 
@@ -39,9 +40,20 @@ pub(super) struct Order {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Answer {
-    Ready { facts: HostFacts, lacking: Vec<Digest> },
-    Waiting { holder: String },
-    Done { size: u64, lock_wait_ms: f64, cleaned_up: bool },
+    Ready {
+        facts: HostFacts,
+        lacking: Vec<Digest>,
+    },
+    Waiting {
+        holder: String,
+    },
+    /// `secrets` are those that its gate found, each with its rule, so that their copies in other shares are redacted too.
+    Done {
+        secrets: BTreeMap<String, String>,
+        size: u64,
+        lock_wait_ms: f64,
+        cleaned_up: bool,
+    },
     Refused(String),
 }
 

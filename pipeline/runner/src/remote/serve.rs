@@ -1,5 +1,6 @@
 //! `proofrun serve`: runs a share of another machine's plan, and hands back its bundle.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::Path;
@@ -50,11 +51,11 @@ fn work() -> Result<(), Halt> {
 
     // Beside the cache, because no input may lie in that. The next share removes what a killed one leaves.
     let folder = Store::at(&cache.with_added_extension("shares")).scratch()?;
-    let mut packed = run(&store, order, folder.path(), &hung_up)?;
+    let (mut packed, secrets) = run(&store, order, folder.path(), &hung_up)?;
     let place = folder.path().to_owned();
     drop(folder);
     let size = packed.stream_position().and_then(|size| packed.rewind().map(|()| size)).doing("read", "the bundle")?;
-    answer(&Answer::Done { size, lock_wait_ms, cleaned_up: !place.exists() })?;
+    answer(&Answer::Done { secrets, size, lock_wait_ms, cleaned_up: !place.exists() })?;
     Ok(protocol::copy(&mut packed, &mut io::stdout(), size).doing("write to", CONNECTION)?)
 }
 
@@ -86,13 +87,13 @@ fn take_order(store: &Store, cache: &Path) -> Result<Order, Halt> {
     Ok(protocol::receive(&mut input).doing("read from", CONNECTION)?)
 }
 
-/// Gives the packed bundle, in a file that has no name.
+/// Gives the packed bundle, in a file that has no name, and the secrets that were found.
 fn run(
     store: &Store,
     Order { trees, project, subject, handover, overrides }: Order,
     folder: &Path,
     interrupt: &AtomicBool,
-) -> Result<File, Halt> {
+) -> Result<(File, BTreeMap<String, String>), Halt> {
     let folder = folder.canonicalize().doing("enter", folder)?;
     for tree in trees {
         store.read_blob(tree, |tar| Ok(tar::Archive::new(tar).unpack(&folder).doing("unpack", "the suite")?))?;
@@ -108,6 +109,9 @@ fn run(
         ..Request::default()
     })?)?;
     run.execute(&|_| {}, interrupt, None)?;
-    let bundle = Publishable::check(&out, run.plan().policy.clone(), &proofrun_config::this_host())?;
-    Ok(proofrun_publish::pack(&bundle, tempfile::tempfile_in(&folder).doing("write to", &folder)?)?)
+    let bundle = Publishable::check(&out, run.plan().policy.clone())?;
+    Ok((
+        proofrun_publish::pack(&bundle, tempfile::tempfile_in(&folder).doing("write to", &folder)?)?,
+        run.gate().learnt(),
+    ))
 }

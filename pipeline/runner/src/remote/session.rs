@@ -163,7 +163,8 @@ impl Session<'_> {
                 Answer::Waiting { holder } => {
                     self.context.note(&format!("`{}` is held by {holder}; waiting", self.name))
                 }
-                Answer::Done { size, lock_wait_ms, cleaned_up } => {
+                Answer::Done { secrets, size, lock_wait_ms, cleaned_up } => {
+                    self.context.gate.learn(&secrets);
                     (host.lock_wait_ms, host.cleaned_up) = (Some(lock_wait_ms), Some(cleaned_up));
                     return protocol::copy(output, &mut File::create(packed)?, size).map(Ok);
                 }
@@ -175,7 +176,7 @@ impl Session<'_> {
     /// It counts only if the other machine measured the inputs that it was sent.
     fn received(&self, packed: &Path) -> Result<Publishable, Halt> {
         let plan = self.context.plan;
-        let bundle = Publishable::check(packed, plan.policy.clone(), &proofrun_config::this_host());
+        let bundle = Publishable::check(packed, plan.policy.clone());
         let bundle = bundle.map_err(|error| Halt::Blocked(format!("its bundle is refused: {error}")))?;
         let (run, sent) = (&bundle.manifest().run, self.kit.order(self.pairs, self.worker).handover);
         let has_run = || run.pairs.iter().filter(|pair| pair.path.is_some());

@@ -1,8 +1,8 @@
 //! Hex with something between its bytes or words, as `od`, `xxd`, `hexdump -C`, fingerprints and array literals have it.
 
-use super::bits::{Bits, repeated};
 use super::encoded::{nibble, readable_parts};
 use super::{View, WHOLE};
+use crate::bits::{Bits, repeated};
 
 pub(super) fn decode(bytes: &[u8], hex: &Bits, view: &mut View) {
     // Eight groups of two digits in a row at a distance of three, six at a distance of six, or six groups of four digits.

@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-use super::bits::{Bits, equal, repeated, within};
 use super::{View, WHOLE};
+use crate::bits::{Bits, equal, repeated, within};
 use crate::containers::{may_start_container, starts_container};
 
 /// Twelve bytes of base64.
@@ -49,10 +49,15 @@ struct Run {
 }
 
 pub(super) fn decode(bytes: &[u8], view: &mut View) {
-    let [base64, capitals, hex] = Bits::of(bytes, |bytes| {
+    let [base64, capitals, hex, low_digits] = Bits::of(bytes, |bytes| {
         let (digits, folded) = (within(bytes, b'0', b'9'), bytes | wide::u8x16::splat(0x20));
         let signs = equal(bytes, b'+') | equal(bytes, b'/') | equal(bytes, b'-') | equal(bytes, b'_');
-        [digits | within(folded, b'a', b'z') | signs, within(bytes, b'A', b'Z'), digits | within(folded, b'a', b'f')]
+        [
+            digits | within(folded, b'a', b'z') | signs,
+            within(bytes, b'A', b'Z'),
+            digits | within(folded, b'a', b'f'),
+            within(bytes, b'0', b'7'),
+        ]
     });
     let mut run = Run::default();
     each_run(bytes, &base64, &mut run, |run| {
@@ -61,8 +66,25 @@ pub(super) fn decode(bytes: &[u8], view: &mut View) {
             run.decode_base64(bytes, view);
         }
     });
-    each_run(bytes, &hex, &mut run, |run| run.decode_hex(bytes, view));
+    // In hex of ASCII, every second digit is below 8. Most runs are hashes, which this rules out at once.
+    let text_starts = low_digits.matching(|low| {
+        let eight = repeated(low, 2, 3);
+        eight & eight >> (2 * (MIN_TEXT as u32 - 8))
+    });
+    each_run(bytes, &hex, &mut run, |run| match &run.lines[..] {
+        [(_, line)]
+            if line.len() < ALWAYS_DECODED
+                && text_starts.count_few(line.clone()) == 0
+                && !may_start_hex_container(&bytes[line.clone()]) => {}
+        _ => run.decode_hex(bytes, view),
+    });
     super::dumps::decode(bytes, &hex, view);
+}
+
+/// `digits` are at least as many as a run has.
+fn may_start_hex_container(digits: &[u8]) -> bool {
+    let head = digits[..13].iter().fold(0, |head, digit| head << 4 | u64::from(nibble(*digit)));
+    may_start_container(head << 12) || may_start_container(head << 16)
 }
 
 fn each_run(bytes: &[u8], digits: &Bits, run: &mut Run, mut visit: impl FnMut(&mut Run)) {

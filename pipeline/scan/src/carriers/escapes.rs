@@ -3,8 +3,8 @@
 
 use std::cell::LazyCell;
 
-use super::bits::{Bits, equal, repeated, within};
 use super::{View, WHOLE};
+use crate::bits::{Bits, equal, repeated, within};
 
 /// Between a name and its value there are at most a few bytes, such as `": "token `.
 const JOINT: usize = 12;

@@ -1,6 +1,5 @@
 //! Encodings within text. Each decoder gives a view: the decoded parts of its input, and the way back to them.
 
-mod bits;
 mod dumps;
 mod encoded;
 mod escapes;

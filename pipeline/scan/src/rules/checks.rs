@@ -8,6 +8,7 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use memchr::memmem;
 use serde::Deserialize;
 
+use super::labels::judge::{self, Bar, is_plain_value};
 use super::urls;
 
 #[derive(Clone, Copy, Deserialize)]
@@ -29,8 +30,7 @@ pub(crate) enum Check {
     KeyBlock,
     /// Not a placeholder, a path or a piece of code.
     Value,
-    /// A value that is not just a word.
-    Password,
+
     /// A value that looks random.
     Token,
     /// These two start at `://`, and find their own part of the URL.
@@ -54,24 +54,7 @@ const PLACEHOLDER_PARTS: [&str; 12] = [
     "change_me",
     "change-me",
 ];
-const PLACEHOLDER_VALUES: [&str; 16] = [
-    "pass",
-    "secret",
-    "token",
-    "pwd",
-    "string",
-    "hidden",
-    "masked",
-    "filtered",
-    "required",
-    "optional",
-    "undefined",
-    "default",
-    "prompt",
-    "value",
-    "none",
-    "null",
-];
+
 /// Accounts of images, CI systems and documentation.
 const NOBODY_IN_PARTICULAR: &str = "user username user1 user2 users name you me myuser myname yourname your_name youruser someone \
     someuser foo bar example test testuser guest shared public default all admin administrator root runner runneradmin runner~1 \
@@ -94,50 +77,12 @@ pub(crate) fn is_nobody_in_particular(name: &str) -> bool {
     NOBODY_IN_PARTICULAR.split_whitespace().any(|generic| generic.eq_ignore_ascii_case(name))
 }
 
-fn is_placeholder(secret: &[u8]) -> bool {
+pub(super) fn is_placeholder(secret: &[u8]) -> bool {
     let lowercase = secret.to_ascii_lowercase();
     let tail = &secret[secret.len().saturating_sub(16)..];
     let is_one_character = tail.len() >= 6 && tail.iter().all(|byte| *byte == tail[0]);
     is_one_character
         || PLACEHOLDER_PARTS.iter().any(|part| lowercase.windows(part.len()).any(|window| window == part.as_bytes()))
-}
-
-fn is_value(value: &str) -> bool {
-    let (lowercase, has_digit) = (value.to_lowercase(), value.contains(|character: char| character.is_ascii_digit()));
-    let word = lowercase.trim_matches(|character: char| !character.is_alphanumeric());
-    let is_reference = value.starts_with(['$', '%', '{', '[', '(', '/', '`', '='])
-        || ["./", "~/", "--", "...", "#{", "@{"].iter().any(|start| value.starts_with(start));
-    let is_masked = value.contains("***")
-        || value.contains("...")
-        || !value.contains(|character: char| character.is_ascii_alphanumeric());
-    // `settings.password`, `get_password()`, `DB_PASSWORD`, `mypassword`.
-    let is_code = value.contains("::")
-        || value.contains("->")
-        || value.contains("://")
-        || value.contains("${")
-        || value.ends_with(['(', '['])
-        || value.contains("()");
-    let is_constant = value.contains('_') && !value.contains(char::is_lowercase);
-    let is_name = is_constant
-        || !has_digit
-            && (value.contains(['.', '(', '[', '_'])
-                || ["pass", "secret", "token"].iter().any(|word| lowercase.contains(word)));
-    !is_reference
-        && !is_masked
-        && !is_code
-        && !is_name
-        && !PLACEHOLDER_VALUES.contains(&word)
-        && !value.contains("[REDACTED")
-}
-
-/// Names in programs and paths are words joined by punctuation. A token has a long stretch that is no word.
-fn looks_random(value: &str) -> bool {
-    let changes = |part: &str| {
-        let class = |byte: &u8| u8::from(byte.is_ascii_digit()) * 2 + u8::from(byte.is_ascii_uppercase());
-        part.as_bytes().windows(2).filter(|pair| class(&pair[0]) != class(&pair[1])).count()
-    };
-    let changes: usize = value.split(|character: char| !character.is_ascii_alphanumeric()).map(changes).sum();
-    changes * if value.contains(|character: char| character.is_ascii_digit()) { 5 } else { 2 } >= value.len().min(40)
 }
 
 fn is_private_host(text: &[u8]) -> bool {
@@ -231,22 +176,16 @@ pub(crate) fn confirm(check: Option<Check>, bytes: &[u8], found: Range<usize>, p
                 .filter(|login| !login.contains(char::is_control))
                 .and_then(|login| login.split_once(':'));
             password.is_some_and(|(user, password)| {
-                is_value(if password.is_empty() { user } else { password }) && password != "open sesame"
+                is_plain_value(if password.is_empty() { user } else { password }) && password != "open sesame"
             })
         }
         Some(Check::KeyBlock) => return key_block(bytes, found),
-        Some(Check::Value) => is_value(&text),
-        Some(Check::Password) => {
-            is_value(&text)
-                && text.contains(|character: char| character.is_ascii_digit())
-                && text.contains(char::is_alphabetic)
-                && !is_identifier(&text)
-                && !is_version_or_time(&text)
-        }
-        Some(Check::Token) => is_value(&text) && looks_random(&text),
+        Some(Check::Value) => is_plain_value(&text),
+        Some(Check::Token) => judge::clears(secret, Bar::Token),
 
         Some(Check::UrlPassword) => {
-            is_value(&text) && !["x-oauth-basic", "bar", "foobar", "xyz", "123"].contains(&&*text)
+            is_plain_value(&text) && !["x-oauth-basic", "bar", "foobar", "xyz", "123"].contains(&&*text)
+                || judge::clears(secret, Bar::Random)
         }
         Some(Check::UrlHost | Check::PrivateHost) => {
             return is_private_host(secret).then(|| {
@@ -297,26 +236,6 @@ fn is_within_encoded_data(bytes: &[u8], found: &Range<usize>) -> bool {
             || is_noise(&before) && is_noise(&after) && touches(&after))
 }
 
-/// Such as `self.password2`, `hash_sha256(x)` or `Option<u8>`.
-fn is_identifier(text: &str) -> bool {
-    let is_word = |part: &str| {
-        part.trim_end_matches(|character: char| character.is_ascii_digit())
-            .chars()
-            .all(|character| character.is_ascii_alphabetic())
-    };
-    let parts: Vec<&str> = text.split(['.', '_', '(', ')', '[', ']', '-', '/', ':']).collect();
-    parts.len() > 1 && text.contains(['.', '(', '[', '/']) && parts.iter().all(|part| is_word(part))
-}
-
-/// Such as `^4.0.1-beta.1`, `1:4.13+dfsg1-1` or `2027-01-02T10:00:00Z`.
-fn is_version_or_time(text: &str) -> bool {
-    let text = text.trim_start_matches(['^', '~', '>', '=', 'v']);
-    let numbers = &text[..text
-        .find(|character: char| !character.is_ascii_digit() && !".:-".contains(character))
-        .unwrap_or(text.len())];
-    numbers.split(['.', ':', '-']).filter(|number| !number.is_empty()).count() >= 3
-}
-
 /// Up to the closing line or, where that is missing, as far as a key could reach.
 fn key_block(bytes: &[u8], found: Range<usize>) -> Option<Range<usize>> {
     const LONGEST_KEY: usize = 16 << 10;
@@ -328,6 +247,7 @@ fn key_block(bytes: &[u8], found: Range<usize>) -> Option<Range<usize>> {
     }
     let rest = &bytes[found.end..bytes.len().min(found.end + LONGEST_KEY)];
     let closing = memmem::find(rest, b"END ")
+        .or_else(|| memmem::find(rest, b"-END+"))
         .and_then(|at| Some(at + memmem::find(&rest[at..rest.len().min(at + 64)], b"----")? + 4));
     let end = closing.map_or(rest.len(), |end| end + usize::from(rest.get(end) == Some(&b'-')));
     Some(found.start..found.end + end)

@@ -76,6 +76,22 @@ impl Keywords {
         Keywords { may_start, buckets, entries }
     }
 
+    /// Those that `bytes` starts with.
+    #[inline(always)]
+    pub fn at_start<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = &'a Keyword> {
+        let head = head_of(bytes);
+        let entries = &self.entries[self.buckets[bucket(head)] as usize..self.buckets[bucket(head) + 1] as usize];
+        let keywords = entries
+            .iter()
+            .filter(move |entry| (head | ANY_CASE) & entry.mask == entry.head)
+            .map(|entry| &entry.keyword);
+        keywords.filter(|keyword| {
+            bytes.get(..keyword.text.len()).is_some_and(|text| {
+                if keyword.any_case { text.eq_ignore_ascii_case(&keyword.text) } else { text == keyword.text }
+            })
+        })
+    }
+
     pub fn search(&self, bytes: &[u8], mut found: impl FnMut(&Keyword, usize)) {
         // Two looks may point at the odd place between them.
         let mut last = usize::MAX;
@@ -83,16 +99,8 @@ impl Keywords {
             if std::mem::replace(&mut last, at) == at {
                 return;
             }
-            let (rest, head) = (&bytes[at..], head_of(&bytes[at..]));
-            let entries = self.buckets[bucket(head)] as usize..self.buckets[bucket(head) + 1] as usize;
-            for Entry { keyword, .. } in
-                self.entries[entries].iter().filter(|entry| (head | ANY_CASE) & entry.mask == entry.head)
-            {
-                if rest.get(..keyword.text.len()).is_some_and(|text| {
-                    if keyword.any_case { text.eq_ignore_ascii_case(&keyword.text) } else { text == keyword.text }
-                }) {
-                    found(keyword, at);
-                }
+            for keyword in self.at_start(&bytes[at..]) {
+                found(keyword, at);
             }
         };
         let mut look_at = |at: usize| {

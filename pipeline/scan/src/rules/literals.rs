@@ -1,24 +1,23 @@
 //! Fixed texts to look for: known values, `deny` terms, and the host's own names.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 
 use super::checks::is_nobody_in_particular;
 use super::keywords::{Keyword, MIN_LENGTH};
-use super::{DENIED, HOST_NAME, LONGEST_MATCH, USER_NAME};
+use super::{DENIED, HOST_NAME, Known, USER_NAME};
 use crate::{Host, Policy};
 
 /// Shorter than this, a text turns up by chance in binary data, and its encodings do in any.
 pub(super) const DISTINCTIVE: usize = 7;
-/// A known value is also sought by this much of each end, one of which a line break leaves whole.
-const END: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Known,
-    /// An encoding of a known value.
+    /// An encoding of a known value, or a part of it from which it is followed.
     Encoded,
     Denied,
     User,
@@ -30,18 +29,21 @@ pub(super) struct Literal {
     text: Vec<u8>,
     kind: Kind,
     any_case: bool,
+    /// The known value that this is a part of, and which part.
+    seed: Option<(Arc<Known>, Range<usize>)>,
 }
 
-pub(super) fn all(policy: &Policy, host: &Host, known: &[(&str, &str)]) -> Vec<Literal> {
+pub(super) fn all(policy: &Policy, host: &Host, known: &[Known]) -> Vec<Literal> {
     let terms = policy.deny.iter().flat_map(|term| [term.clone(), term.to_lowercase(), term.to_uppercase()]);
     let texts = known
         .iter()
-        .map(|(rule, value)| (*rule, value.to_string(), Kind::Known))
+        .map(|known| (known.rule.as_str(), known.value.clone(), Kind::Known))
         .chain(terms.map(|term| (DENIED, term, Kind::Denied)));
     let mut literals = Vec::new();
     for (rule, text, kind) in texts {
         let encoded = if kind == Kind::Known { Kind::Encoded } else { kind };
-        let literal = |text: Vec<u8>, any_case| Literal { rule: rule.into(), text, kind: encoded, any_case };
+        let literal =
+            |text: Vec<u8>, any_case| Literal { rule: rule.into(), text, kind: encoded, any_case, seed: None };
         // The carriers find these too, but only from a length at which encoded text can be told from words.
         if text.len() >= DISTINCTIVE {
             literals.push(literal(hex::encode(&text).into(), true));
@@ -66,10 +68,20 @@ pub(super) fn all(policy: &Policy, host: &Host, known: &[(&str, &str)]) -> Vec<L
         text: name.into(),
         kind,
         any_case: kind == Kind::Machine,
+        seed: None,
     }));
     literals.retain(|literal| literal.text.len() >= MIN_LENGTH);
     literals.sort_by(|a, b| (a.kind as u8, &a.text).cmp(&(b.kind as u8, &b.text)));
     literals.dedup_by(|a, b| a.text == b.text && a.kind == b.kind);
+    for known in known.iter().cloned().map(Arc::new) {
+        literals.extend(known.seeds().into_iter().map(|seed| Literal {
+            rule: known.rule.clone(),
+            text: known.value.as_bytes()[seed.clone()].into(),
+            kind: Kind::Encoded,
+            any_case: true,
+            seed: Some((known.clone(), seed)),
+        }));
+    }
     literals
 }
 
@@ -83,38 +95,27 @@ fn base64_cores(text: &[u8]) -> impl Iterator<Item = String> {
 }
 
 impl Literal {
-    pub fn keywords(&self, id: usize) -> impl Iterator<Item = Keyword> {
-        let may_wrap = self.kind == Kind::Known && self.text.len() >= 2 * END;
-        let ends = may_wrap.then(|| [&self.text[..END], &self.text[self.text.len() - END..]]);
-        let texts = ends.into_iter().flatten().chain([&self.text[..]]);
-        texts.map(move |text| Keyword { text: text.into(), any_case: self.any_case, id })
+    pub fn keyword(&self, id: usize) -> Keyword {
+        Keyword { text: self.text.clone(), any_case: self.any_case, id }
+    }
+
+    pub fn is_seed(&self) -> bool {
+        self.seed.is_some()
     }
 
     pub fn is_known(&self) -> bool {
         matches!(self.kind, Kind::Known | Kind::Encoded)
     }
 
-    /// From one end of the value, over line breaks and indentation, to the other.
-    fn unwrapped(&self, bytes: &[u8], end: Range<usize>) -> Option<Range<usize>> {
-        fn length<'a>(wanted: impl Iterator<Item = &'a u8>, text: impl Iterator<Item = &'a u8>) -> Option<usize> {
-            let mut text = text.take(LONGEST_MATCH).enumerate().filter(|(_, byte)| !byte.is_ascii_whitespace());
-            wanted.filter(|byte| !byte.is_ascii_whitespace()).try_fold(0, |_, byte| {
-                text.next().filter(|(_, next)| next.eq_ignore_ascii_case(byte)).map(|(index, _)| index + 1)
-            })
-        }
-        let forth = length(self.text.iter(), bytes[end.start..].iter()).map(|length| end.start..end.start + length);
-        forth.or_else(|| {
-            length(self.text.iter().rev(), bytes[..end.end].iter().rev()).map(|length| end.end - length..end.end)
-        })
-    }
-
     pub fn confirm(&self, bytes: &[u8], found: Range<usize>) -> Option<Range<usize>> {
+        if let Some((known, seed)) = &self.seed {
+            return known.around(seed, bytes, found.start);
+        }
         let (before, after) =
             (&bytes[found.start.saturating_sub(200)..found.start], &bytes[found.end..bytes.len().min(found.end + 16)]);
         let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_".contains(byte);
         let is_word = !before.last().is_some_and(is_in_name) && !after.first().is_some_and(is_in_name);
         let holds = match self.kind {
-            Kind::Known if found.len() < self.text.len() => return self.unwrapped(bytes, found),
             Kind::Known | Kind::Encoded => true,
             Kind::Denied => {
                 found.len() >= DISTINCTIVE

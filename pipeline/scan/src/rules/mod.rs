@@ -1,117 +1,40 @@
 //! What a secret looks like in plain text. A cheap search for fixed starts decides which regexes are ever compiled.
 
 mod checks;
+mod formats;
 mod keywords;
+mod known;
+mod labels;
 mod literals;
+mod randomness;
 mod urls;
+mod wrapping;
 
 use std::ops::Range;
-use std::sync::{LazyLock, OnceLock};
 
-use regex_automata::meta::Regex;
-use regex_automata::util::syntax;
-use regex_automata::{Anchored, Input};
-use serde::Deserialize;
+use regex_automata::Input;
 
-use self::checks::Check;
+pub(crate) use self::formats::{Pattern, Rule, built_in};
 use self::keywords::{Keyword, Keywords};
+pub use self::known::Known;
+use self::labels::Finder;
 use self::literals::Literal;
+pub(crate) use self::randomness::looks_random;
 use crate::containers::EMBEDDED_MAGIC;
 use crate::{Host, OwnRule, Policy};
 
 pub(crate) const DENIED: &str = "deny";
 pub(crate) const HOST_NAME: &str = "host-name";
 pub(crate) const USER_NAME: &str = "user-name";
+pub(crate) const PASSWORD: &str = "password";
+pub(crate) const ASSIGNED_SECRET: &str = "assigned-secret";
+pub(crate) const BEARER_TOKEN: &str = "bearer-token";
+pub(crate) const URL_PASSWORD: &str = "url-password";
 
-const ASSIGNMENT: &str = r#"(?:\\*["'])?[ \t]{0,20}(?:=>|:=|[=:])[ \t]{0,20}(?:\\*["'])?"#;
 /// How far `before` looks.
 const LOOK_BACK: usize = 128;
 /// Longer than any secret. It also bounds the work that one keyword can cause.
 pub(crate) const LONGEST_MATCH: usize = 16 << 10;
-
-#[derive(Deserialize)]
-pub(crate) struct Rule {
-    pub name: String,
-    starts: Vec<String>,
-    then: Option<String>,
-    before: Option<String>,
-    #[serde(default)]
-    any_case: bool,
-    check: Option<Check>,
-    #[serde(skip)]
-    compiled: [OnceLock<Pattern>; 2],
-}
-
-pub(crate) fn built_in() -> &'static [Rule] {
-    #[derive(Deserialize)]
-    struct File {
-        rule: Vec<Rule>,
-    }
-    static RULES: LazyLock<File> = LazyLock::new(|| toml::from_str(crate::RULES).expect("the rules are tested"));
-    &RULES.rule
-}
-
-/// A regex for bytes, with ASCII classes unless its own text is not ASCII.
-#[derive(Clone)]
-pub(crate) struct Pattern {
-    pub regex: Regex,
-    has_secret: bool,
-}
-
-impl Pattern {
-    pub fn new(text: &str) -> Result<Pattern, String> {
-        let mut builder = Regex::builder();
-        builder
-            .syntax(syntax::Config::new().unicode(!text.is_ascii()).utf8(false))
-            .configure(Regex::config().utf8_empty(false).dfa(false));
-        let regex = builder.build(text).map_err(|error| match error.syntax_error() {
-            Some(error) => error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").into(),
-            None => error.to_string(),
-        })?;
-        Ok(Pattern { has_secret: regex.group_info().to_index(Default::default(), "secret").is_some(), regex })
-    }
-
-    /// The whole match, and the group `secret` if there is one.
-    fn find(&self, input: &Input) -> Option<(Range<usize>, Option<Range<usize>>)> {
-        let whole = self.regex.search(input)?.range();
-        if !self.has_secret {
-            return Some((whole, None));
-        }
-        let mut groups = self.regex.create_captures();
-        self.regex.search_captures(&input.clone().range(whole.clone()).anchored(Anchored::Yes), &mut groups);
-        Some((whole, groups.get_group_by_name("secret").map(|secret| secret.range())))
-    }
-}
-
-impl Rule {
-    fn confirm(&self, bytes: &[u8], start: Range<usize>) -> Option<Range<usize>> {
-        let Some(then) = &self.then else { return checks::confirm(self.check, bytes, start, 0) };
-        // Words such as "password" are common, and seldom assigned to.
-        if then.starts_with("<=>")
-            && !bytes[start.end..]
-                .iter()
-                .find(|byte| !b"\\\"' \t".contains(byte))
-                .is_some_and(|byte| b"=:".contains(byte))
-        {
-            return None;
-        }
-        let pattern = |index: usize, text: &str, end: &str| {
-            self.compiled[index].get_or_init(|| {
-                Pattern::new(&format!("(?:{}){end}", text.replace("<=>", ASSIGNMENT))).expect("the rules are tested")
-            })
-        };
-        let rest =
-            Input::new(bytes).range(start.end..bytes.len().min(start.end + LONGEST_MATCH)).anchored(Anchored::Yes);
-        let (whole, secret) = pattern(0, then, "").find(&rest)?;
-        let prefix = if secret.is_some() { 0 } else { start.len() };
-        let mut found = secret.unwrap_or(start.start..whole.end);
-        if let Some(before) = &self.before {
-            let lead = Input::new(&bytes[..start.start]).range(start.start.saturating_sub(LOOK_BACK)..);
-            found.start = pattern(1, before, r"\z").find(&lead)?.1.map_or(found.start, |secret| secret.start);
-        }
-        checks::confirm(self.check, bytes, found, prefix)
-    }
-}
 
 pub(crate) enum Sighting<'a> {
     Secret {
@@ -123,9 +46,17 @@ pub(crate) enum Sighting<'a> {
     Magic(usize),
 }
 
-/// Keyword ids count through the literals, then the built-in rules, then the magic numbers.
+/// What a keyword is the sign of.
+enum Lead {
+    Literal(Literal),
+    Format(&'static Rule),
+    Label(Finder),
+    Magic,
+}
+
 pub(crate) struct Rules {
-    literals: Vec<Literal>,
+    /// By the keyword's id.
+    leads: Vec<Lead>,
     own: Vec<OwnRule>,
     keywords: Keywords,
     /// How far a term or rule of the project's may reach over spaces.
@@ -133,24 +64,44 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    /// `known` holds rule names with values that must never come out.
-    pub fn new(policy: &Policy, host: &Host, known: &[(&str, &str)]) -> Rules {
-        let literals = literals::all(policy, host, known);
-        let mut keywords: Vec<Keyword> =
-            literals.iter().enumerate().flat_map(|(id, literal)| literal.keywords(id)).collect();
-        for (rule, id) in built_in().iter().zip(literals.len()..) {
-            keywords.extend(rule.starts.iter().map(|start| Keyword {
-                text: start.clone().into(),
-                any_case: rule.any_case,
-                id,
-            }));
+    pub fn new(policy: &Policy, host: &Host, known: &[Known]) -> Rules {
+        let formats = built_in()
+            .iter()
+            .flat_map(|rule| rule.starts.iter().map(move |start| (start.as_str(), rule.any_case, Lead::Format(rule))));
+        let labels = labels::FINDERS
+            .iter()
+            .flat_map(|(words, finder)| words.iter().map(|word| (*word, true, Lead::Label(*finder))));
+        Rules::with(policy, host, known, formats.chain(labels))
+    }
+
+    /// Finds these values, and nothing else.
+    pub fn of_known(known: &[Known]) -> Rules {
+        Rules::with(&Policy::default(), &Host::default(), known, std::iter::empty())
+    }
+
+    /// `others` holds keywords, each with whether it counts in any case.
+    fn with(
+        policy: &Policy,
+        host: &Host,
+        known: &[Known],
+        others: impl Iterator<Item = (&'static str, bool, Lead)>,
+    ) -> Rules {
+        let (mut keywords, mut leads) = (Vec::new(), Vec::new());
+        for literal in literals::all(policy, host, known) {
+            keywords.push(literal.keyword(leads.len()));
+            leads.push(Lead::Literal(literal));
         }
-        keywords.extend(EMBEDDED_MAGIC.map(|magic| Keyword { text: magic.into(), any_case: false, id: usize::MAX }));
+        for (text, any_case, lead) in others {
+            keywords.push(Keyword { text: text.into(), any_case, id: leads.len() });
+            leads.push(lead);
+        }
+        keywords.extend(EMBEDDED_MAGIC.map(|magic| Keyword { text: magic.into(), any_case: false, id: leads.len() }));
+        leads.push(Lead::Magic);
         let spaced = policy
             .deny
             .iter()
             .map(String::as_str)
-            .chain(known.iter().map(|(_, value)| *value))
+            .chain(known.iter().map(|known| known.value.as_str()))
             .filter(|text| text.contains([' ', '"', ',', '\n']));
         let reach = spaced.map(str::len).chain(policy.rules.iter().map(|_| LOOK_BACK)).max().unwrap_or(0);
         // Literals know only the cases of ASCII.
@@ -162,30 +113,51 @@ impl Rules {
         });
         Rules {
             reach,
-            literals,
+            leads,
             own: policy.rules.iter().cloned().chain(in_any_case).collect(),
             keywords: Keywords::new(keywords),
         }
     }
 
     pub fn search<'a>(&'a self, bytes: &[u8], mut found: impl FnMut(Sighting<'a>)) {
-        // A token that repeats its own prefix is matched once, or a long one would take quadratic time.
-        let mut last = (usize::MAX, 0);
+        // What has been found is not searched again for its own kind, or a long token would take quadratic time.
+        let (mut last_format, mut known_until, mut labelled_until, mut labelled) = (("", 0), 0, 0, Vec::new());
         self.keywords.search(bytes, |keyword, at| {
             let start = at..at + keyword.text.len();
-            if let Some(literal) = self.literals.get(keyword.id) {
-                return literal.confirm(bytes, start).into_iter().for_each(|range| {
-                    found(Sighting::Secret { rule: &literal.rule, range, is_known: literal.is_known() })
-                });
-            }
-            let Some(rule) = built_in().get(keyword.id - self.literals.len()) else {
-                return found(Sighting::Magic(at));
-            };
-            if let Some(range) = (keyword.id != last.0 || at >= last.1).then(|| rule.confirm(bytes, start)).flatten() {
-                last = (keyword.id, range.end.saturating_sub(64).max(at));
-                found(Sighting::Secret { rule: &rule.name, range, is_known: false });
+            match &self.leads[keyword.id] {
+                Lead::Literal(literal) if literal.is_seed() && start.end <= known_until => {}
+                Lead::Literal(literal) => {
+                    let Some(range) = literal.confirm(bytes, start) else { return };
+                    if literal.is_seed() {
+                        known_until = range.end;
+                    }
+                    found(Sighting::Secret { rule: &literal.rule, range, is_known: literal.is_known() });
+                }
+                Lead::Format(rule) if rule.name == last_format.0 && at < last_format.1 => {}
+                Lead::Format(rule) => {
+                    let whole = rule.confirm(bytes, start.clone());
+                    let Some(range) = rule.confirm_wrapped(bytes, at, start.len(), whole.is_some()).or(whole) else {
+                        return;
+                    };
+                    last_format = (&rule.name, range.end.saturating_sub(64).max(at));
+                    found(Sighting::Secret { rule: &rule.name, range, is_known: false });
+                }
+                Lead::Label(_) if at < labelled_until => {}
+                Lead::Label(finder) => {
+                    finder(bytes, start, &mut labelled);
+                    if let [(_, only)] = &labelled[..]
+                        && only.len() > LOOK_BACK
+                    {
+                        labelled_until = only.end;
+                    }
+                    for (rule, range) in labelled.drain(..) {
+                        found(Sighting::Secret { rule, range, is_known: false });
+                    }
+                }
+                Lead::Magic => found(Sighting::Magic(at)),
             }
         });
+        self.search_cut_starts(bytes, &mut found);
         for rule in &self.own {
             let mut input = Input::new(bytes);
             while let Some((whole, secret)) = rule.pattern.find(&input).filter(|(whole, _)| !whole.is_empty()) {
@@ -195,6 +167,24 @@ impl Rules {
                     range: secret.filter(|secret| !secret.is_empty()).unwrap_or(whole),
                     is_known: false,
                 });
+            }
+        }
+    }
+
+    /// Finds the tokens whose fixed start a line break has cut, so that no keyword stands in the text.
+    fn search_cut_starts<'a>(&'a self, bytes: &[u8], found: &mut impl FnMut(Sighting<'a>)) {
+        for word in wrapping::line_ends(bytes) {
+            let Some(next) = wrapping::next_piece(bytes, &word) else { continue };
+            let mut joined = [0; 32];
+            for (place, byte) in joined.iter_mut().zip(bytes[word.clone()].iter().chain(&bytes[next])) {
+                *place = *byte;
+            }
+            for keyword in self.keywords.at_start(&joined).filter(|keyword| keyword.text.len() > word.len()) {
+                if let Lead::Format(rule) = self.leads[keyword.id]
+                    && let Some(range) = rule.confirm_wrapped(bytes, word.start, keyword.text.len(), false)
+                {
+                    found(Sighting::Secret { rule: &rule.name, range, is_known: false });
+                }
             }
         }
     }

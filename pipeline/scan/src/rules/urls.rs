@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::labels::judge::{self, Bar};
+
 const ENDS_AUTHORITY: u8 = 1;
 const IN_NAME: u8 = 2;
 const KINDS: [u8; 256] = {
@@ -23,10 +25,18 @@ fn authority(bytes: &[u8], start: usize) -> &[u8] {
     &rest[..rest.iter().position(|byte| KINDS[usize::from(*byte)] == ENDS_AUTHORITY).unwrap_or(rest.len())]
 }
 
+/// The password of a URL, or a login that is a token by itself.
 pub(super) fn password(bytes: &[u8], start: usize) -> Option<Range<usize>> {
     let authority = authority(bytes, start);
-    let at = authority.iter().rposition(|byte| *byte == b'@').filter(|at| at + 1 < authority.len())?;
-    let colon = authority[..at].iter().position(|byte| *byte == b':')?;
+    let Some(at) = authority.iter().rposition(|byte| *byte == b'@').filter(|at| at + 1 < authority.len()) else {
+        return unescaped_password(bytes, start, authority);
+    };
+    let colon = authority[..at].iter().position(|byte| *byte == b':');
+    let user = &authority[..colon.unwrap_or(at)];
+    if matches!(&authority[user.len()..at], b"" | b":" | b":x-oauth-basic") {
+        return judge::clears(user, Bar::Token).then_some(start..start + user.len());
+    }
+    let colon = colon?;
     // Not a list of hosts with ports, the `:method:user@` of CVS, or an image with a tag and a digest.
     let port = authority[colon + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
     let is_other = port > 0 && authority[colon + 1 + port] == b','
@@ -34,6 +44,18 @@ pub(super) fn password(bytes: &[u8], start: usize) -> Option<Range<usize>> {
         || authority.starts_with(b":pserver:")
         || authority[at..].starts_with(b"@sha256:");
     (!is_other && at - colon > 3).then_some(start + colon + 1..start + at)
+}
+
+/// A password with a `/`, `?` or `#` in it, which programs print as they were given it.
+fn unescaped_password(bytes: &[u8], start: usize, authority: &[u8]) -> Option<Range<usize>> {
+    let from = start + authority.iter().position(|byte| *byte == b':')? + 1;
+    let rest = &bytes[from..bytes.len().min(from + 200)];
+    let word = rest.split(|byte| *byte <= b' ' || *byte == b'"').next()?;
+    let password = &word[..word.iter().rposition(|byte| *byte == b'@')?];
+    let port = &authority[from - start..];
+    let is_port = port.len() >= 2 && port.iter().all(u8::is_ascii_digit) || authority.starts_with(b"[");
+    (!is_port && !word[password.len()..].starts_with(b"@sha256:") && judge::clears(password, Bar::Random))
+        .then_some(from..from + password.len())
 }
 
 pub(super) fn host(bytes: &[u8], start: usize) -> Option<Range<usize>> {

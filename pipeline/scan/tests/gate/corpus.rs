@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use proofrun_scan::{Gate, Host, Policy};
+use proofrun_scan::{Gate, Host, Known, Place, Policy};
 
 use crate::carriers::{ARCHIVES, Carrier, ENCODINGS, FOR_TEXT, STORES, database};
 use crate::samples::{Random, templates};
@@ -33,9 +33,9 @@ fn assert_all_found(every: usize, mut choose: impl FnMut(&mut Random) -> Vec<Vec
                     [random.below(4)];
             let text = format!("{before}{}{after}", random.fill(&template.sample));
             let carried = nest.iter().fold(text.clone().into_bytes(), |bytes, (_, wrap)| wrap(&bytes, &mut random));
-            let inspection = gate.inspect("file", &carried, usize::MAX);
+            let inspection = gate.clear(Place::output("file"), &carried, usize::MAX);
             let is_found = inspection.findings.iter().any(|finding| finding.rule == template.name);
-            if !is_found || inspection.cleared.is_some_and(|cleared| !findings(&gate, cleared).is_empty()) {
+            if !is_found || inspection.cleared.is_some_and(|cleared| !findings(&gate, &**cleared).is_empty()) {
                 wrong.push(format!(
                     "{} in {:?}: {text:.90?} gave {:?}",
                     template.name,
@@ -80,7 +80,8 @@ fn known_values_and_denied_terms_are_found_in_every_carrier() {
     let mut random = Random::new();
     let (canary, passed) = (random.fill("canary_{h32}"), random.fill("p@ss/w{a6}+ &rd"));
     let policy = Policy { deny: vec!["Nightjar".into(), "Ünïcode-Plan".into()], ..Policy::default() };
-    let gate = Gate::new(&policy, &Host::default(), &[("canary", &canary), ("passed", &passed)]);
+    let gate =
+        Gate::new(&policy, &Host::default(), &[Known::whole("canary", &canary), Known::whole("passed", &passed)]);
     for (rule, value) in [("canary", &*canary), ("passed", &passed), ("deny", "the NIGHTJAR plan")] {
         for (name, wrap) in FOR_TEXT.iter().chain(&ENCODINGS).chain(&ARCHIVES).chain(&STORES) {
             assert!(rules_found(&gate, wrap(value.as_bytes(), &mut random)).contains(&rule.into()), "{rule} in {name}");
@@ -98,7 +99,7 @@ fn a_secret_is_found_once_and_on_its_line_at_any_offset_of_a_long_stream() {
     for lines in (0..40).map(|step| (256 << 10) / 8 - 20 + step).chain([229_370, 700_000]) {
         let text =
             format!("{}a {} b\n{}", "filler.\n".repeat(lines), random.fill("ghp_{k36}"), "filler.\n".repeat(40_000));
-        let inspection = gate.inspect("file", text.as_bytes(), usize::MAX);
+        let inspection = gate.clear(Place::output("file"), text.as_bytes(), usize::MAX);
         assert_eq!(
             inspection.findings.iter().map(|finding| finding.line).collect::<Vec<_>>(),
             [Some(lines as u64 + 1)]
@@ -131,7 +132,7 @@ fn a_compressed_value_that_spans_database_pages_is_found() {
 fn redaction_keeps_what_is_around_and_withholds_what_is_not_text() {
     let (gate, mut random) = (Gate::default(), Random::new());
     let cleared = |text: &str| {
-        gate.inspect("file", text.as_bytes(), usize::MAX)
+        gate.clear(Place::output("file"), text.as_bytes(), usize::MAX)
             .cleared
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     };

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use proofrun_scan::{Gate, UNREADABLE};
+use proofrun_scan::{Gate, Place, UNREADABLE};
 use proptest::prelude::*;
 
 use crate::carriers::{ARCHIVES, ENCODINGS, FOR_TEXT, STORES, gzip, tar, zip};
@@ -11,7 +11,7 @@ use crate::samples::Random;
 
 #[track_caller]
 fn is_unreadable(bytes: &[u8], why: &str) {
-    let inspection = Gate::default().inspect("file", bytes, usize::MAX);
+    let inspection = Gate::default().clear(Place::output("file"), bytes, usize::MAX);
     let is_reported = inspection
         .findings
         .iter()
@@ -72,7 +72,7 @@ fn a_read_that_fails_is_a_finding() {
         }
     }
     for before in [0, 10, 3 << 20] {
-        let found = Gate::default().scan("file", &mut io::repeat(b'.').take(before).chain(Failing));
+        let found = Gate::default().scan(Place::output("file"), &mut io::repeat(b'.').take(before).chain(Failing));
         assert_eq!(found[0].detail.as_deref(), Some("the disk is gone"));
     }
 }
@@ -108,9 +108,9 @@ proptest! {
         let mut bytes = picks.iter().enumerate().map(part).collect::<Vec<_>>().concat();
         edits.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
         let gate = Gate::default();
-        if let Some(cleared) = gate.inspect("file", &bytes, usize::MAX).cleared {
-            prop_assert_eq!(findings(&gate, cleared), []);
+        if let Some(cleared) = gate.clear(Place::output("file"), &bytes, usize::MAX).cleared {
+            prop_assert_eq!(findings(&gate, &**cleared), []);
         }
-        prop_assert!(findings(&gate, gate.mask(&bytes)).is_empty());
+        prop_assert!(findings(&gate, &**gate.mask(&bytes)).is_empty());
     }
 }

@@ -5,17 +5,17 @@ use std::ops::Range;
 use wide::{u8x16, u64x2};
 
 /// The last word is always clear, so that looking ahead needs no test.
-pub(super) struct Bits(Vec<u64>);
+pub(crate) struct Bits(Vec<u64>);
 
 /// All ones in each byte that is from `first` to `last`.
 #[inline(always)]
-pub(super) fn within(bytes: u8x16, first: u8, last: u8) -> u8x16 {
+pub(crate) fn within(bytes: u8x16, first: u8, last: u8) -> u8x16 {
     let offset = bytes - u8x16::splat(first);
     offset.min(u8x16::splat(last - first)).simd_eq(offset)
 }
 
 #[inline(always)]
-pub(super) fn equal(bytes: u8x16, byte: u8) -> u8x16 {
+pub(crate) fn equal(bytes: u8x16, byte: u8) -> u8x16 {
     bytes.simd_eq(u8x16::splat(byte))
 }
 
@@ -91,7 +91,7 @@ impl Bits {
 
 /// Where a bit is set `2^doublings` times in a row, at a distance of `stride`.
 #[inline(always)]
-pub(super) fn repeated(bits: u64x2, stride: u32, doublings: u32) -> u64x2 {
+pub(crate) fn repeated(bits: u64x2, stride: u32, doublings: u32) -> u64x2 {
     (0..doublings).fold(bits, |bits, step| bits & bits >> (stride << step))
 }
 

@@ -1,0 +1,149 @@
+//! Tokens of known formats, as `rules.toml` describes them.
+
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+use regex_automata::meta::Regex;
+use regex_automata::util::syntax;
+use regex_automata::{Anchored, Input};
+use serde::Deserialize;
+
+use super::checks::{self, Check};
+use super::{LONGEST_MATCH, LOOK_BACK, randomness, wrapping};
+
+const ASSIGNMENT: &str = r#"(?:\\*["'])?[ \t]{0,20}(?:=>|:=|[=:])[ \t]{0,20}(?:\\*["'])?"#;
+/// The most lines over which a token is followed.
+const MOST_PIECES: usize = 100;
+
+#[derive(Deserialize)]
+pub(crate) struct Rule {
+    pub name: String,
+    pub(super) starts: Vec<String>,
+    then: Option<String>,
+    before: Option<String>,
+    #[serde(default)]
+    pub(super) any_case: bool,
+    check: Option<Check>,
+    /// It finds a token by the token's own start, wherever that stands.
+    #[serde(skip)]
+    pub is_self_evident: bool,
+    #[serde(skip)]
+    compiled: [OnceLock<Pattern>; 2],
+}
+
+pub(crate) fn built_in() -> &'static [Rule] {
+    #[derive(Deserialize)]
+    struct File {
+        rule: Vec<Rule>,
+    }
+    static RULES: LazyLock<File> = LazyLock::new(|| {
+        let mut file: File = toml::from_str(crate::RULES).expect("the rules are tested");
+        for rule in &mut file.rule {
+            let is_token = !matches!(rule.check, Some(Check::PrivateHost));
+            rule.is_self_evident =
+                is_token && rule.before.is_none() && rule.then.as_ref().is_some_and(|then| !then.contains("<secret>"));
+        }
+        file
+    });
+    &RULES.rule
+}
+
+/// A regex for bytes, with ASCII classes unless its own text is not ASCII.
+#[derive(Clone)]
+pub(crate) struct Pattern {
+    pub regex: Regex,
+    has_secret: bool,
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Result<Pattern, String> {
+        let mut builder = Regex::builder();
+        builder
+            .syntax(syntax::Config::new().unicode(!text.is_ascii()).utf8(false))
+            .configure(Regex::config().utf8_empty(false).dfa(false));
+        let regex = builder.build(text).map_err(|error| match error.syntax_error() {
+            Some(error) => error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").into(),
+            None => error.to_string(),
+        })?;
+        Ok(Pattern { has_secret: regex.group_info().to_index(Default::default(), "secret").is_some(), regex })
+    }
+
+    /// The whole match, and the group `secret` if there is one.
+    pub(super) fn find(&self, input: &Input) -> Option<(Range<usize>, Option<Range<usize>>)> {
+        let whole = self.regex.search(input)?.range();
+        if !self.has_secret {
+            return Some((whole, None));
+        }
+        let mut groups = self.regex.create_captures();
+        self.regex.search_captures(&input.clone().range(whole.clone()).anchored(Anchored::Yes), &mut groups);
+        Some((whole, groups.get_group_by_name("secret").map(|secret| secret.range())))
+    }
+}
+
+impl Rule {
+    /// For a token whose fixed start, of this length, begins at `start`, and that goes on over the following lines.
+    /// `is_whole` says that its first line matches by itself.
+    pub(super) fn confirm_wrapped(
+        &self,
+        bytes: &[u8],
+        start: usize,
+        length: usize,
+        mut is_whole: bool,
+    ) -> Option<Range<usize>> {
+        if !self.is_self_evident
+            || bytes[..start].last().is_some_and(|byte| byte.is_ascii_alphanumeric() || b"-_+/".contains(byte))
+        {
+            return None;
+        }
+        let mut piece = wrapping::piece_at(bytes, start);
+        let (mut joined, mut end) = (Vec::new(), None);
+        for _ in 0..MOST_PIECES {
+            let Some(next) = wrapping::next_piece(bytes, &piece) else { break };
+            if is_whole && !wrapping::is_more_of_token(bytes, &next) {
+                break;
+            }
+            if joined.is_empty() {
+                joined.extend(&bytes[piece]);
+            }
+            let before = joined.len();
+            joined.extend(&bytes[next.clone()]);
+            let found = if joined.len() > length { self.confirm(&joined, 0..length) } else { None };
+            // Lines of words must not add up to a token.
+            if let Some(found) =
+                found.filter(|found| found.end > before && randomness::looks_random(&joined[length..found.end]))
+            {
+                (end, is_whole) = (Some(next.start + found.end - before), true);
+            }
+            piece = next;
+        }
+        Some(start..end?)
+    }
+
+    pub(super) fn confirm(&self, bytes: &[u8], start: Range<usize>) -> Option<Range<usize>> {
+        let Some(then) = &self.then else { return checks::confirm(self.check, bytes, start, 0) };
+        // Words such as "password" are common, and seldom assigned to.
+        if then.starts_with("<=>")
+            && !bytes[start.end..]
+                .iter()
+                .find(|byte| !b"\\\"' \t".contains(byte))
+                .is_some_and(|byte| b"=:".contains(byte))
+        {
+            return None;
+        }
+        let pattern = |index: usize, text: &str, end: &str| {
+            self.compiled[index].get_or_init(|| {
+                Pattern::new(&format!("(?:{}){end}", text.replace("<=>", ASSIGNMENT))).expect("the rules are tested")
+            })
+        };
+        let rest =
+            Input::new(bytes).range(start.end..bytes.len().min(start.end + LONGEST_MATCH)).anchored(Anchored::Yes);
+        let (whole, secret) = pattern(0, then, "").find(&rest)?;
+        let prefix = if secret.is_some() { 0 } else { start.len() };
+        let mut found = secret.unwrap_or(start.start..whole.end);
+        if let Some(before) = &self.before {
+            let lead = Input::new(&bytes[..start.start]).range(start.start.saturating_sub(LOOK_BACK)..);
+            found.start = pattern(1, before, r"\z").find(&lead)?.1.map_or(found.start, |secret| secret.start);
+        }
+        checks::confirm(self.check, bytes, found, prefix)
+    }
+}

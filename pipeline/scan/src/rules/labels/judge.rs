@@ -1,0 +1,190 @@
+//! Whether a value could be a secret. The less a label says, the more the value must look like one.
+
+use crate::rules::checks::is_placeholder;
+use crate::rules::randomness::{has_both_cases, looks_random, random_length};
+
+/// What a value must be, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Bar {
+    /// Anything that is not a name or a piece of code.
+    Any,
+    /// More than a word.
+    Password,
+    /// Random, if short.
+    Random,
+    /// Long and random.
+    Token,
+    /// Long and random in both cases, and so no hash or id.
+    MixedToken,
+}
+
+const STAND_INS: [&str; 16] = [
+    "pass",
+    "secret",
+    "token",
+    "pwd",
+    "string",
+    "hidden",
+    "masked",
+    "filtered",
+    "required",
+    "optional",
+    "undefined",
+    "default",
+    "prompt",
+    "value",
+    "none",
+    "null",
+];
+
+/// How ciphertext and hashes start: those of SOPS, Vault, Spring, Jasypt, Ansible, AWS KMS, OpenSSL, age, Postgres, Django and LDAP.
+const SEALED: [&str; 18] = [
+    "ENC[",
+    "ENC(",
+    "vault:v",
+    "{cipher}",
+    "$ANSIBLE_VAULT",
+    "!vault",
+    "AQICAH",
+    "U2FsdGVkX1",
+    "YWdlLWVuY3J5cHRpb24",
+    "age-encryption",
+    "encrypted:",
+    "SCRAM-SHA-",
+    "pbkdf2",
+    "{SSHA",
+    "{SHA",
+    "sha256:",
+    "sha512-",
+    "-----BEGIN",
+];
+
+pub(crate) fn clears(value: &[u8], bar: Bar) -> bool {
+    let shortest = match bar {
+        Bar::Any => 6,
+        Bar::Password | Bar::Random => 8,
+        Bar::Token => 12,
+        Bar::MixedToken => 16,
+    };
+    if value.len() < shortest {
+        return false;
+    }
+    let random = random_length(value);
+    let is_short_hex = value.len() < 16 && value.iter().all(u8::is_ascii_hexdigit);
+    let is_token = random >= 12 && !is_short_hex && !value.contains(&b' ');
+    let is_random = is_token || is_short_and_random(value, random);
+    if !is_random && bar >= Bar::Random {
+        return false;
+    }
+    let Ok(text) = str::from_utf8(value) else { return false };
+    let is_plausible = match bar {
+        Bar::Any => is_random || is_plain_value(text) && !text.contains(' ') || is_chosen_password(text),
+        Bar::Password => is_random || is_chosen_password(text),
+        Bar::Random => true,
+        Bar::Token => is_token && !text.contains('('),
+        Bar::MixedToken => is_token && has_both_cases(value) && looks_random(value),
+    };
+    is_plausible && !stands_for_something_else(text, is_random)
+}
+
+fn is_short_and_random(value: &[u8], random: usize) -> bool {
+    let signs = value.iter().filter(|byte| b"!#$%&*+;?@^~".contains(byte)).count();
+    let has_digit = value.iter().any(u8::is_ascii_digit);
+    let is_mixed = has_both_cases(value) && !value.contains(&b' ');
+    is_mixed
+        && (random >= 8 && 2 * random >= value.len()
+            || has_digit && signs > 0 && 3 * (random + 2 * signs) >= 2 * value.len())
+}
+
+/// A mask, a placeholder, a reference, a path, an address, a hash or ciphertext.
+fn stands_for_something_else(text: &str, is_random: bool) -> bool {
+    let is_masked = ["***", "...", "…", "[REDACTED"].iter().any(|mask| text.contains(mask));
+    let is_template = ["${", "$(", "{{", "#{", "%{", "%(", "<%"]
+        .iter()
+        .any(|start| text.starts_with(start) && text.contains(['}', ')', '>']))
+        || text.starts_with('<') && text.ends_with('>')
+        || text.starts_with("&#")
+        || text.starts_with("&lt;");
+    // As crypt(3) writes them, such as `$2b$12$…`.
+    let is_hash = text.strip_prefix('$').and_then(|rest| rest.split_once('$')).is_some_and(|(scheme, rest)| {
+        rest.len() >= 22
+            && scheme.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+    });
+    // A SealedSecret starts with the length of its session key.
+    let is_sealed = SEALED.iter().any(|start| text.starts_with(start)) || text.starts_with("Ag") && text.len() >= 300;
+    let is_pointer = text.strip_prefix("0x").is_some_and(|digits| digits.len() <= 16);
+    let is_address = text.contains("://") || text.starts_with("arn:");
+    is_masked
+        || is_template
+        || is_hash
+        || is_sealed
+        || is_pointer
+        || is_address
+        || is_path(text, is_random)
+        || is_placeholder(text.as_bytes())
+}
+
+/// base64 has slashes too, but does not start with a word.
+fn is_path(text: &str, is_random: bool) -> bool {
+    let is_word = |part: &str| {
+        part.len() >= 3 && !part[1..].contains(char::is_uppercase) && !looks_random(part.as_bytes())
+            || part.len() <= 2 && !is_random
+    };
+    let starts_with_folder = text.trim_start_matches(['/', '$']).split_once('/').is_some_and(|(first, _)| {
+        first.is_ascii() && is_word(first) && !first.contains(|character: char| character.is_ascii_digit())
+    });
+    ["./", "../", "~/"].iter().any(|start| text.starts_with(start))
+        || text.get(1..3) == Some(":\\")
+        || starts_with_folder && (is_random || text.starts_with('/'))
+}
+
+/// Not a stand-in, a variable or a piece of code.
+pub(crate) fn is_plain_value(value: &str) -> bool {
+    let (lowercase, has_digit) = (value.to_lowercase(), value.contains(|character: char| character.is_ascii_digit()));
+    let word = lowercase.trim_matches(|character: char| !character.is_alphanumeric());
+    let is_reference = value.starts_with(['$', '%', '{', '[', '(', '<', '/', '`', '='])
+        || ["./", "~/", "--", "...", "#{", "@{"].iter().any(|start| value.starts_with(start));
+    let is_masked = value.contains("***")
+        || value.contains("...")
+        || !value.contains(|character: char| character.is_ascii_alphanumeric());
+    let is_code =
+        ["::", "->", "://", "${", "()"].iter().any(|sign| value.contains(sign)) || value.ends_with(['(', '[']);
+    // `DB_PASSWORD`, `settings.password`, `mypassword`.
+    let is_constant = value.contains('_') && !value.contains(char::is_lowercase);
+    let is_name = is_constant
+        || !has_digit
+            && (value.contains(['.', '(', '[', '_'])
+                || ["pass", "secret", "token"].iter().any(|word| lowercase.contains(word)));
+    !is_reference && !is_masked && !is_code && !is_name && !STAND_INS.contains(&word) && !value.contains("[REDACTED")
+}
+
+/// What a person would choose: letters and digits, such as `summer2026`.
+fn is_chosen_password(text: &str) -> bool {
+    let is_sentence = text.split(' ').filter(|word| word.chars().all(char::is_alphabetic)).count() >= 2;
+    text.contains(|character: char| character.is_ascii_digit())
+        && text.contains(char::is_alphabetic)
+        && !is_sentence
+        && is_plain_value(text)
+        && !is_identifier(text)
+        && !is_version_or_time(text)
+}
+
+/// Such as `self.password2`, `hash_sha256(x)` or `Option<u8>`.
+fn is_identifier(text: &str) -> bool {
+    let is_word = |part: &str| {
+        part.trim_end_matches(|character: char| character.is_ascii_digit())
+            .chars()
+            .all(|character| character.is_ascii_alphabetic())
+    };
+    let mut parts = text.split(['.', '_', '(', ')', '[', ']', '<', '>', '-', '/', ':', ',', '"', '\'']);
+    (text.starts_with('_') || text.contains(['.', '(', '[', '<', '/'])) && parts.all(is_word)
+}
+
+/// Such as `^4.0.1-beta.1`, `1:4.13+dfsg1-1` or `2027-01-02T10:00:00Z`.
+fn is_version_or_time(text: &str) -> bool {
+    let text = text.trim_start_matches(['^', '~', '>', '=', 'v']);
+    let numbers = &text[..text
+        .find(|character: char| !character.is_ascii_digit() && !".:-".contains(character))
+        .unwrap_or(text.len())];
+    numbers.split(['.', ':', '-']).filter(|number| !number.is_empty()).count() >= 3
+}

@@ -1,0 +1,65 @@
+//! Secrets of no known format, which a label beside them gives away.
+//!
+//! | module | job |
+//! |---|---|
+//! | `name` | whether a name says that its value is secret |
+//! | `joint` | what stands between a name and its value, in any syntax |
+//! | `extent` | where a value ends |
+//! | `judge` | whether a value could be a secret |
+//! | `tables` | values under a heading, and in SQL's rows |
+//! | `idioms` | commands, cookies and files in which only the place tells |
+
+mod extent;
+mod idioms;
+mod joint;
+pub(super) mod judge;
+mod name;
+mod tables;
+
+use std::ops::Range;
+
+use self::judge::Bar;
+use self::name::Label;
+
+/// What has been found, with each one's rule.
+pub(super) type Found = Vec<(&'static str, Range<usize>)>;
+
+/// Looks around a keyword that was found at this range.
+pub(super) type Finder = fn(&[u8], Range<usize>, &mut Found);
+
+/// Each keyword is sought in any case.
+pub(super) const FINDERS: [(&[&str], Finder); 8] = [
+    (&["pass", "pwd", "secret", "token", "key", "auth", "cred", "sessid"], by_name),
+    (&["cookie"], idioms::cookies),
+    (&["\ttrue\t", "\tfalse\t"], idioms::cookie_jar),
+    (&["sensitive\"", "sensitive\\", "securestring"], idioms::marked_as_sensitive),
+    (&["identified "], idioms::identified_by),
+    (&[":5432:"], idioms::pgpass),
+    (&["@tcp(", "@unix("], idioms::go_data_source),
+    (&idioms::PROGRAMS, idioms::command),
+];
+
+fn by_name(bytes: &[u8], keyword: Range<usize>, found: &mut Found) {
+    let Some(label) = Label::around(bytes, keyword) else { return };
+    let value = joint::value_of(bytes, &label).or_else(|| joint::value_field(bytes, label.name.end, label.bar));
+    match value {
+        Some(value) => found.push((label.rule, value)),
+        None => tables::values_of(bytes, &label, found),
+    }
+}
+
+/// The value that starts at `start`, if it clears the bar.
+fn secret_at(bytes: &[u8], start: usize, bar: Bar) -> Option<Range<usize>> {
+    extent::secret(bytes, start, bar, extent::Setting::Within)
+}
+
+/// The rest of the line from `start`, up to `most` bytes.
+fn rest_of_line(bytes: &[u8], start: usize, most: usize) -> &[u8] {
+    let rest = &bytes[start..bytes.len().min(start + most)];
+    &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())]
+}
+
+/// The first place from `at` whose byte is not in `set`. It looks at most 200 bytes ahead.
+fn past(bytes: &[u8], at: usize, set: &[u8]) -> usize {
+    at + bytes[at..].iter().take(200).take_while(|byte| set.contains(byte)).count()
+}

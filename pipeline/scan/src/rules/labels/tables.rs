@@ -1,0 +1,143 @@
+//! Values whose label is the heading of their column: in printed tables, CSV, and SQL's `INSERT` and `COPY`.
+
+use std::ops::Range;
+
+use super::judge::{self, Bar};
+use super::name::Label;
+use super::{Found, past, rest_of_line, secret_at};
+
+const WIDEST: usize = 400;
+/// After so many rows in a row with no secret, the table is taken to have ended.
+const MOST_MISSES: usize = 4;
+const SEPARATORS: [&str; 6] = ["|", "│", "┃", "\t", ",", ";"];
+
+fn is_in_heading(byte: &&u8) -> bool {
+    byte.is_ascii_alphabetic()
+        || matches!(byte, b' ' | b'\t' | b'\r' | b'_' | b'-' | b'|' | b',' | b';' | b'"' | b'`' | b'#' | 0x80..)
+}
+
+pub(super) fn values_of(bytes: &[u8], label: &Label, found: &mut Found) {
+    let name = &label.name;
+    let start = name.start - bytes[..name.start].iter().rev().take(WIDEST).take_while(is_in_heading).count();
+    let before = start.checked_sub(1).map(|at| bytes[at]);
+    if !matches!(before, None | Some(b'\n' | b'(')) {
+        return;
+    }
+    let end = name.end + bytes[name.end..].iter().take(WIDEST).take_while(is_in_heading).count();
+    let (heading, lead, bar) = (&bytes[start..end], &bytes[start..name.start], label.bar.max(Bar::Random));
+    let mut add = |value| found.push((label.rule, value));
+    match (before, bytes.get(end)) {
+        (Some(b'('), Some(b')')) => in_sql(bytes, end + 1, count(lead, b","), label.bar.max(Bar::Password), &mut add),
+        (None | Some(b'\n'), Some(b'\n')) => {
+            match SEPARATORS
+                .iter()
+                .map(|separator| separator.as_bytes())
+                .find(|separator| count(heading, separator) > 0)
+            {
+                Some(separator) => each_row(bytes, end + 1, &mut add, |row| {
+                    in_cell(bytes, row, separator, count(lead, separator), bar)
+                }),
+                None => {
+                    // A heading may have two words.
+                    let column = memchr::memmem::rfind(lead, b"  ").map_or(0, |gap| gap + 2);
+                    let is_cell = count(&lead[column..], b" ") <= 1
+                        && matches!(bytes[name.end..], [b'\r' | b'\n', ..] | [b' ', b' ' | b'\n', ..]);
+                    if is_cell {
+                        each_row(bytes, end + 1, &mut add, |row| in_column(bytes, row, column, bar));
+                    }
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn count(text: &[u8], part: &[u8]) -> usize {
+    text.windows(part.len()).filter(|window| *window == part).count()
+}
+
+fn each_row(
+    bytes: &[u8],
+    mut start: usize,
+    add: &mut impl FnMut(Range<usize>),
+    secret_in: impl Fn(Range<usize>) -> Option<Range<usize>>,
+) {
+    let mut misses = 0;
+    while start < bytes.len() && misses < MOST_MISSES {
+        let row = rest_of_line(bytes, start, 10 * WIDEST);
+        if row.trim_ascii().is_empty() {
+            return;
+        }
+        match secret_in(start..start + row.len()) {
+            Some(value) => {
+                add(value);
+                misses = 0;
+            }
+            None => misses += 1,
+        }
+        start += row.len() + 1;
+    }
+}
+
+fn in_cell(bytes: &[u8], row: Range<usize>, separator: &[u8], index: usize, bar: Bar) -> Option<Range<usize>> {
+    // The rows of a box may have a thinner line than its heading.
+    let separator = if separator == "┃".as_bytes() { "│".as_bytes() } else { separator };
+    let ends: Vec<usize> = memchr::memmem::find_iter(&bytes[row.clone()], separator).map(|at| row.start + at).collect();
+    let start = if index == 0 { row.start } else { ends.get(index - 1)? + separator.len() };
+    let end = ends.get(index).copied().or(ends.first().map(|_| row.end))?;
+    let start = past(bytes, start, b" \"").min(end);
+    let end = end - bytes[start..end].iter().rev().take_while(|byte| b" \r\"".contains(byte)).count();
+    judge::clears(&bytes[start..end], bar).then_some(start..end)
+}
+
+fn in_column(bytes: &[u8], row: Range<usize>, column: usize, bar: Bar) -> Option<Range<usize>> {
+    let at = row.start + column;
+    if at >= row.end {
+        return None;
+    }
+    // A heading may be centred over its values.
+    let start = if bytes[at] == b' ' {
+        past(bytes, at, b" ").min(at + 4)
+    } else {
+        at - bytes[row.start..at].iter().rev().take_while(|byte| **byte != b' ').count()
+    };
+    let word = bytes[start.min(row.end)..row.end].split(|byte| *byte <= b' ').next()?;
+    let is_assignment =
+        word.contains(&b':') || word.split(|byte| *byte == b'=').nth(1).is_some_and(|rest| !rest.is_empty());
+    (!is_assignment && judge::clears(word, bar)).then_some(start..start + word.len())
+}
+
+/// `at` is just after a list of columns, of which the secret's has this index.
+fn in_sql(bytes: &[u8], at: usize, index: usize, bar: Bar, add: &mut impl FnMut(Range<usize>)) {
+    let at = past(bytes, at, b" \r\n");
+    let starts_with =
+        |words: &str| bytes.get(at..at + words.len()).is_some_and(|text| text.eq_ignore_ascii_case(words.as_bytes()));
+    if starts_with("from stdin;\n") {
+        return each_row(bytes, at + "from stdin;\n".len(), add, |row| in_cell(bytes, row, b"\t", index, bar));
+    }
+    if !starts_with("values") {
+        return;
+    }
+    let (mut depth, mut column, mut is_in_text) = (0, 0, false);
+    for at in (at + "values".len()..bytes.len()).take(crate::rules::LONGEST_MATCH) {
+        match bytes[at] {
+            b'\'' => {
+                let opens = !is_in_text && bytes[at - 1] != b'\'';
+                if opens
+                    && column == index
+                    && let Some(value) = secret_at(bytes, at, bar)
+                {
+                    add(value);
+                }
+                is_in_text = !is_in_text;
+            }
+            _ if is_in_text => {}
+            b'(' => depth += 1,
+            b')' if depth > 0 => depth -= 1,
+            b',' if depth == 1 => column += 1,
+            b',' if depth == 0 => column = 0,
+            other if depth == 0 && !other.is_ascii_whitespace() => return,
+            _ => {}
+        }
+    }
+}
