@@ -4,6 +4,7 @@ mod archives;
 mod git;
 mod lookahead;
 mod sqlite;
+mod sqlite_rows;
 
 use std::io::{self, BufRead, Read};
 

@@ -59,6 +59,16 @@ pub(super) fn search<'a>(
     }
     pages.usable = pages.size - if is_log { 0 } else { usize::from(header[20]) };
 
+    if !is_log {
+        let size = pages.size;
+        let mut page = |number: u32| pages.read(u64::from(number.checked_sub(1)?) * size as u64, size).ok();
+        super::sqlite_rows::each_page_as_json(&mut page, |json| {
+            search.spend(json.len() as i64)?;
+            search.text(json, depth, hits);
+            Ok(())
+        })?;
+    }
+
     let (first, lead) = if is_log { (LOG_HEADER, FRAME_HEADER) } else { (0, 0) };
     let stride = pages.size as u64 + lead;
     let offsets = (0..(length - first) / stride).map(|index| first + index * stride + lead);

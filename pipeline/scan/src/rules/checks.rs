@@ -42,7 +42,7 @@ pub(crate) enum Check {
 
 const PLACEHOLDER_PARTS: [&str; 12] = [
     "example",
-    "xxxxxx",
+    "xxxxx",
     "000000000000",
     "your-",
     "your_",
@@ -59,7 +59,7 @@ const PLACEHOLDER_PARTS: [&str; 12] = [
 const NOBODY_IN_PARTICULAR: &str = "user username user1 user2 users name you me myuser myname yourname your_name youruser someone \
     someuser foo bar example test testuser guest shared public default all admin administrator root runner runneradmin runner~1 \
     linuxbrew node app ubuntu debian ec2-user vagrant vscode codespace circleci travis jenkins jovyan nonroot build builder ci \
-    dev git ftp www login apt myself foobar xxx index dir localhost proofrun";
+    dev git ftp www login apt myself foobar xxx index dir localhost proofrun home local directory";
 /// The first three also count under a public domain.
 const PRIVATE_DOMAINS: [&str; 8] = ["internal", "corp", "intranet", "local", "lan", "svc", "consul", "localdomain"];
 /// The same everywhere, so they say nothing about a network.

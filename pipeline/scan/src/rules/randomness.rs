@@ -68,6 +68,10 @@ fn is_random_run(run: &[u8]) -> bool {
     if run.len() >= 8 && run.iter().all(u8::is_ascii_hexdigit) && !run.iter().all(u8::is_ascii_digit) {
         return true;
     }
+    // Such as `fcntl` or `HTTPS`.
+    if run.len() <= 6 && (run.iter().all(u8::is_ascii_lowercase) || run.iter().all(u8::is_ascii_uppercase)) {
+        return false;
+    }
     let odd = (1..run.len()).filter(|end| is_odd_pair(&run[end - 1..])).count();
     odd > 0 && odd * 10 >= (run.len() - 1) * 3 && (run.len() < 6 || odd >= 3)
 }

@@ -68,6 +68,34 @@ const WITH_PASSWORD: &[&str] = &[
     "Password for bob@example.org: §\n",
     "Your password is §\n",
     "requirepass §\n",
+    r#"{"value":"§","type":"a","name":"DB_PASSWORD"}"#,
+    "- value: §\n  name: DB_PASSWORD\n",
+    "~ password = \"Xk29dLw0aaQ\" -> \"§\"",
+    "[password:protected] => §\n",
+    "[\"password\":\"Db\":private]=>\n  string(16) \"§\"",
+    "s:8:\"password\";s:16:\"§\";",
+    "[(b'password', b'§')]",
+    "auth=('bob', '§')",
+    "password: &shared §\n",
+    "password: !!str §\n",
+    "password: # prod\n  §\n",
+    "password = \"\"\"\n§\"\"\"",
+    "variable \"db_password\" {\n  default = \"§\"\n}",
+    "ADMIN_PW=§",
+    "psk=\"§\"",
+    "A temporary password is generated for root@localhost: §\n",
+    "SET PASSWORD FOR 'b'@'%' = '§';",
+    "jdbc:oracle:thin:bob/§@db:1521/x",
+    r#"1,"{""password"":""§""}""#,
+    "Content-Disposition: form-data; name=\"password\"\r\n\r\n§\r\n",
+    "<input type=\"password\" name=\"p\" value=\"§\">",
+    "**Password:** §",
+    "Password........: §",
+    "+ gh secret set NAME --body §",
+    "+ htpasswd -b users bob §\n",
+    "+ echo §\n+ docker login --password-stdin",
+    "passwords:\n  - Xk29dLw0aaQz\n  - §\n",
+    "PASSWORD\n§\n",
     "setopt(hnd, CURLOPT_USERPWD, \"bob:§\");",
     "skopeo --creds bob:§ a",
     r#"{"db":{"value":"§","type":"string","sensitive":true}}"#,
@@ -109,6 +137,8 @@ const WITH_TOKEN: &[&str] = &[
     "('X-Api-Key', '§')",
     "**Token**: `§`",
     "credentials: §",
+    r#"{"tokens": ["Xk29dLw0aaQzPq7Zx2Vb", "§"]}"#,
+    r#"{"api_keys": {"prod": "§"}}"#,
 ];
 
 /// Beside a label, and no secret.
@@ -128,6 +158,8 @@ const HARMLESS: &[&str] = &[
     "NAME    TOKEN\nbob     expired\n\n{h40}\n",
     "mysql -p database1name\nssh login -p 2222\ndocker run mysql -p3306:3306",
     "only pass -DLIBCXXABI_USE_LLVM_UNWINDER=YES\nadd the signing key {h40}\nconst LOCALBYPASS: _bindgen_ty_22\npassphrase: &#x3C;string>",
+    "    pass\nelse:\n    fcntl.fcntl(p2cwrite, fcntl.F_SETPIPE_SZ)\n(vcl_pass|vcl_hash|vcl_hit|vcl_init)\nself.password = password2\npassword: argon2id\npassword: Option<&[u8]>,",
+    "redis://:xxxxx@localhost\npassword = base64.b16encode(random_bytes[8:])\npassword: \"must not be left empty\"\npassword: billing-database-admin-login\n\"tokens\": 1200, \"keys\": [\"{a32}\"]",
     "Cookie: theme=dark; lang=en-GB\nthe cookie is: chocolate",
     "ssh://git@example.com/{a20}  https://example.com:8443/a/{a20}@b",
 ];
@@ -185,5 +217,34 @@ fn names_references_positions_and_ciphertext_are_no_secrets() {
     for template in HARMLESS.iter().flat_map(|template| [template; 10]) {
         let text = random.fill(template);
         assert_eq!(masked(&gate, &text), text);
+    }
+}
+
+#[test]
+fn a_passphrase_or_a_number_is_a_password_too() {
+    let templates = [r#"{"password": "§"}"#, "--password '§'", "<password>§</password>", "db_password: §\n"];
+    assert_all_masked(&templates, &["gravel-tulip-ostrich-mandate", "{d12}", "uckabrtppakgtskk"]);
+    assert_all_masked(&templates[..3], &["gravel tulip ostrich mandate", "K7{a8} {a8}"]);
+}
+
+#[test]
+fn a_column_of_a_database_labels_its_values() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), Random::new());
+    for (index, (table, row, is_secret)) in [
+        ("users (id INTEGER PRIMARY KEY, size DECIMAL(4, 2), \"password\" TEXT)", "NULL, 1, '{a16}'", true),
+        ("settings (key, value)", "'api_token', '{a24}'", true),
+        ("users (id, token_id, password_hash)", "1, '{a24}', '{h64}'", false),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let (file, name) = (folder.path().join(index.to_string()), table.split(' ').next().unwrap());
+        let filler = format!(
+            "WITH n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT 3000) INSERT INTO {name} SELECT {} FROM n",
+            row.replace('{', "-")
+        );
+        let sql = format!("CREATE TABLE {table}; {filler}; INSERT INTO {name} VALUES ({})", random.fill(row));
+        rusqlite::Connection::open(&file).unwrap().execute_batch(&sql).unwrap();
+        assert_eq!(!findings(&Gate::default(), std::fs::read(file).unwrap()).is_empty(), is_secret, "{table}");
     }
 }

@@ -13,11 +13,19 @@ const JUDGED: usize = 320;
 pub(super) enum Setting {
     /// The name starts its line, so the value has the rest.
     OwnLine,
+    /// It is the text of an element, so it ends at a tag.
+    Element,
     Within,
 }
 
 /// The value that starts at `start`, without its quotes, if it clears the bar.
 pub(super) fn secret(bytes: &[u8], start: usize, bar: Bar, setting: Setting) -> Option<Range<usize>> {
+    if setting == Setting::Element
+        && let Some(end) = memchr::memmem::find(rest_of_line(bytes, start, JUDGED), b"</")
+        && !bytes[start..start + end].ends_with(b"]]>")
+    {
+        return judge::clears(&bytes[start..start + end], bar).then_some(start..start + end);
+    }
     let quote = past(bytes, start, b"\\");
     if !b"\"'`".contains(bytes.get(quote)?) {
         return bare(bytes, start, bar, setting);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::judge::{self, Bar};
-use super::{Found, joint, past, rest_of_line, secret_at};
+use super::{Found, fields, past, rest_of_line, secret_at};
 use crate::rules::{ASSIGNED_SECRET, PASSWORD, URL_PASSWORD};
 
 const LONGEST_LINE: usize = 400;
@@ -20,11 +20,12 @@ enum Form {
 }
 
 /// A word of a command line, and the options that take a password after it.
-const COMMANDS: [(&str, &[&str], Form); 17] = [
+const COMMANDS: [(&str, &[&str], Form); 18] = [
     ("login", &["-p"], Form::Plain),
     ("sshpass", &["-p"], Form::Plain),
     ("mongo", &["-p"], Form::Plain),
     ("twine", &["-p"], Form::Plain),
+    ("secret set ", &["--body", "-b"], Form::Plain),
     ("mysql", &["-p"], Form::Attached),
     ("mariadb", &["-p"], Form::Attached),
     ("redis-cli", &["-a"], Form::Plain),
@@ -131,12 +132,8 @@ pub(super) fn marked_as_sensitive(bytes: &[u8], mark: Range<usize>, found: &mut 
     } else {
         return;
     };
-    let value = joint::value_field(bytes, from, Bar::Password).or_else(|| {
-        // In Terraform's state, the value comes first.
-        let start = mark.start.saturating_sub(LONGEST_LINE);
-        let record = start + memchr::memrchr(b'{', &bytes[start..mark.start])?;
-        joint::value_field(bytes, record, Bar::Password).filter(|value| value.end < mark.start)
-    });
+    // In Terraform's state, the value comes first.
+    let value = fields::after(bytes, from, Bar::Password).or_else(|| fields::before(bytes, mark.start, Bar::Password));
     found.extend(value.map(|value| (ASSIGNED_SECRET, value)));
 }
 
@@ -176,4 +173,38 @@ pub(super) fn go_data_source(bytes: &[u8], network: Range<usize>, found: &mut Fo
     {
         found.push((URL_PASSWORD, network.start - length + from + colon + 1..network.start));
     }
+}
+
+/// Oracle's driver takes `USER/PASSWORD@HOST`.
+pub(super) fn oracle_data_source(bytes: &[u8], scheme: Range<usize>, found: &mut Found) {
+    let line = rest_of_line(bytes, scheme.end, 200);
+    let login = line.split(|byte| matches!(byte, b'@' | b' ')).next().unwrap_or_default();
+    if let Some(slash) = memchr::memchr(b'/', login)
+        && judge::clears(&login[slash + 1..], Bar::Password)
+    {
+        found.push((URL_PASSWORD, scheme.end + slash + 1..scheme.end + login.len()));
+    }
+}
+
+/// With `-b`, its last argument is the password.
+pub(super) fn htpasswd(bytes: &[u8], program: Range<usize>, found: &mut Found) {
+    let line = rest_of_line(bytes, program.end, LONGEST_LINE).trim_ascii_end();
+    let has_password = line.split(|byte| *byte == b' ').any(|word| word.starts_with(b"-") && word.contains(&b'b'));
+    if let Some(space) = memchr::memrchr(b' ', line)
+        && has_password
+    {
+        found.extend(secret_at(bytes, program.end + space + 1, Bar::Password).map(|value| (PASSWORD, value)));
+    }
+}
+
+/// The trace of `echo PASSWORD | tool --password-stdin` has the two commands on two lines, in either order.
+pub(super) fn echoed(bytes: &[u8], option: Range<usize>, found: &mut Found) {
+    if !bytes[..option.start].ends_with(b"--password") {
+        return;
+    }
+    let start = option.start.saturating_sub(LONGEST_LINE);
+    let near = &bytes[start..bytes.len().min(option.end + 100)];
+    let echoed = memchr::memmem::find_iter(near, b"echo ")
+        .filter_map(|at| secret_at(bytes, start + at + "echo ".len(), Bar::Random));
+    found.extend(echoed.map(|value| (PASSWORD, value)));
 }

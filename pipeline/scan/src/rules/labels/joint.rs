@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::extent::{self, Setting};
-use super::judge::Bar;
+use super::judge::{self, Bar};
 use super::name::Label;
 use super::{past, rest_of_line, secret_at};
 use crate::rules::randomness::is_uuid;
@@ -13,8 +13,6 @@ const BLANKS: &[u8] = b" \t\r\n";
 const QUOTES: &[u8] = b"\"'`";
 /// Such as `Some(`, `[]string{` or `(string) (len=12) `.
 const LONGEST_WRAPPER: usize = 48;
-/// From a name to the field that holds its value.
-const FARTHEST_FIELD: usize = 160;
 
 /// The secret that follows the label.
 pub(super) fn value_of(bytes: &[u8], label: &Label) -> Option<Range<usize>> {
@@ -30,14 +28,22 @@ pub(super) fn value_of(bytes: &[u8], label: &Label) -> Option<Range<usize>> {
         [b'=' | b':', ..] => assigned(bytes, at + 1, label, label.bar.max(Bar::Password)),
         // The next item of a list, as in a command's arguments.
         [b',', ..] if is_quoted => quoted_at(bytes, past_blanks(bytes, at + 1), flagged),
+        // PHP's `serialize`.
+        [b';', b's', b':', ..] if is_quoted => quoted_at(bytes, past(bytes, at + 3, b"0123456789:"), doubtful),
+        [b'.', b'.', ..] => secret_at(bytes, past(bytes, at, b".: \t"), doubtful),
         [b',', b' ', ..] => quoted_at(bytes, at + 2, doubtful),
+        // The content of a form's part.
+        [b'\r' | b'\n', ..] if bytes[..label.name.start].ends_with(b"; name=\"") => {
+            alone_on_line(bytes, at, label.bar.max(Bar::Password))
+        }
+        // The next line of a reply of Redis.
         [b'\r' | b'\n', ..] if is_quoted => {
             quoted_at(bytes, past(bytes, past_blanks(bytes, at), b"0123456789) "), doubtful)
         }
         [b'\r' | b'\n', ..] if label.is_flag => alone_on_line(bytes, at, flagged),
-        [b'|', ..] => secret_at(bytes, past(bytes, at + 1, SPACES), doubtful),
+        [b'|', b' ', ..] => secret_at(bytes, past(bytes, at + 1, SPACES), doubtful),
         [0xe2, _, _, ..] => secret_at(bytes, past(bytes, at + 3, SPACES), doubtful),
-        [b'>', ..] => secret_at(bytes, past_tags(bytes, at + 1), label.bar.max(Bar::Password)),
+        [b'>', ..] => extent::secret(bytes, past_tags(bytes, at + 1), label.bar.max(Bar::Password), Setting::Element),
         [b'<', b'/', ..] => secret_at(bytes, past_tags(bytes, at), doubtful),
         [b'(', ..] if at == closed => wrapped(bytes, at, doubtful),
         _ if at == closed => None,
@@ -47,9 +53,20 @@ pub(super) fn value_of(bytes: &[u8], label: &Label) -> Option<Range<usize>> {
 }
 
 /// Past what closes a name: its quote, a bracket, or Markdown's emphasis.
-fn past_closing(bytes: &[u8], at: usize) -> usize {
+pub(super) fn past_closing(bytes: &[u8], at: usize) -> usize {
     let quote = past(bytes, at, b"\\");
-    let at = if bytes.get(quote).is_some_and(|byte| QUOTES.contains(byte)) { quote + 1 } else { at };
+    let mut at = if bytes.get(quote).is_some_and(|byte| QUOTES.contains(byte)) { quote + 1 } else { at };
+    // CSV doubles a quote.
+    if at > quote && bytes[at..].starts_with(b"\":") {
+        at += 1;
+    }
+    // PHP adds who may see a field.
+    if bytes.get(at) == Some(&b':')
+        && let Some(end) = memchr::memchr(b']', rest_of_line(bytes, at, 60))
+        && [&b":protected"[..], b":private"].iter().any(|word| bytes[..at + end].ends_with(word))
+    {
+        at += end;
+    }
     past(bytes, at, b"]*")
 }
 
@@ -85,7 +102,7 @@ fn past_tags(bytes: &[u8], mut at: usize) -> usize {
 
 /// `at` is just after the operator.
 fn assigned(bytes: &[u8], at: usize, label: &Label, bar: Bar) -> Option<Range<usize>> {
-    let (start, doubtful) = (past(bytes, at, SPACES), bar.max(Bar::Random));
+    let (start, doubtful) = (past_marks(bytes, past(bytes, at, SPACES)), bar.max(Bar::Random));
     // After `NAME=`, a space starts something else.
     let bar = if start > at && bytes[at - 1] == b'=' && at == label.name.end + 1 { doubtful } else { bar };
     if label.has_scheme {
@@ -97,6 +114,12 @@ fn assigned(bytes: &[u8], at: usize, label: &Label, bar: Bar) -> Option<Range<us
             let is_basic = bytes[scheme..scheme + length].eq_ignore_ascii_case(b"basic");
             return if is_basic { None } else { secret_at(bytes, scheme + length + 1, bar) };
         }
+    }
+    if bytes[start..].starts_with(b"\"\"") && bytes.get(start + 2).is_some_and(|next| !b" ,}".contains(next)) {
+        // A long string of TOML, or a quote that CSV has doubled.
+        let start = past_blanks(bytes, past(bytes, start, b"\""));
+        let length = rest_of_line(bytes, start, 300).split(|byte| *byte == b'"').next()?.len();
+        return judge::clears(&bytes[start..start + length], doubtful).then_some(start..start + length);
     }
     let marks = past(bytes, start, b"|>+-");
     if matches!(bytes[marks..], [b'\r' | b'\n', ..] | [b'\\', b'n' | b'\n', ..]) {
@@ -110,7 +133,35 @@ fn assigned(bytes: &[u8], at: usize, label: &Label, bar: Bar) -> Option<Range<us
     let lead = &bytes[label.name.start.saturating_sub(40)..label.name.start];
     let lead = lead[memchr::memrchr(b'\n', lead).map_or(0, |end| end + 1)..].trim_ascii();
     let setting = if matches!(lead, b"" | b"export" | b"+" | b"-") { Setting::OwnLine } else { Setting::Within };
-    wrapped(bytes, start, doubtful).or_else(|| extent::secret(bytes, start, bar, setting))
+    wrapped(bytes, start, doubtful)
+        .or_else(|| extent::secret(bytes, start, bar, setting))
+        .or_else(|| second_item(bytes, start, label))
+}
+
+/// Past a comment, an anchor or a tag of YAML, or the end of Markdown's emphasis.
+fn past_marks(bytes: &[u8], at: usize) -> usize {
+    let line = rest_of_line(bytes, at, 100);
+    match line {
+        [b'#', b' ', ..] => at + line.trim_ascii_end().len(),
+        [b'*', b'*', b' ', ..] | [b'!', b'!', b'a'..=b'z', ..] | [b'&', b'a'..=b'z', ..] => {
+            let length =
+                line.iter().skip(2).take_while(|byte| byte.is_ascii_lowercase() || b"_-".contains(byte)).count() + 2;
+            if line.get(length) == Some(&b' ') { at + length + 1 } else { at }
+        }
+        _ => at,
+    }
+}
+
+/// The password in `('USER', 'PASSWORD')`, or the first value of a map of secrets.
+fn second_item(bytes: &[u8], start: usize, label: &Label) -> Option<Range<usize>> {
+    let separator = match bytes.get(start)? {
+        b'(' => b',',
+        b'{' if label.is_plural => b':',
+        _ => return None,
+    };
+    let first = past_blanks(bytes, start + 1);
+    let end = first + memchr::memchr(separator, rest_of_line(bytes, first, 60))?;
+    quoted_at(bytes, past(bytes, end + 1, SPACES), label.bar.max(Bar::Random))
 }
 
 /// A value within what a language prints around it.
@@ -134,6 +185,8 @@ fn wrapped(bytes: &[u8], start: usize, bar: Bar) -> Option<Range<usize>> {
 }
 
 fn quoted_at(bytes: &[u8], at: usize, bar: Bar) -> Option<Range<usize>> {
+    // Python puts this before bytes.
+    let at = if bytes.get(at..at + 2) == Some(b"b'") { at + 1 } else { at };
     if QUOTES.contains(bytes.get(past(bytes, at, b"\\"))?) { secret_at(bytes, at, bar) } else { None }
 }
 
@@ -161,8 +214,16 @@ fn in_words(bytes: &[u8], at: usize, label: &Label) -> Option<Range<usize>> {
     {
         return None;
     }
+    if rest.starts_with(b"FOR ")
+        && let Some(equals) = memchr::memchr(b'=', rest_of_line(bytes, at, 80))
+    {
+        return quoted_at(bytes, past(bytes, at + equals + 1, SPACES), Bar::Password);
+    }
     // A prompt, such as `Password for bob:` or `Secret Key [None]:`.
-    if rest.starts_with(b"for ") || matches!(rest, [b'(' | b'[' | b'0'..=b'9', ..]) {
+    if rest.starts_with(b"for ")
+        || rest.starts_with(b"is generated for ")
+        || matches!(rest, [b'(' | b'[' | b'0'..=b'9', ..])
+    {
         let colon = memchr::memmem::find(rest_of_line(bytes, at, 80), b": ");
         if let Some(value) = colon.and_then(|colon| secret_at(bytes, past(bytes, at + colon + 1, SPACES), bar)) {
             return Some(value);
@@ -186,24 +247,18 @@ fn in_words(bytes: &[u8], at: usize, label: &Label) -> Option<Range<usize>> {
     (at > label.name.end + 1 || !is_uuid(&bytes[value.clone()])).then_some(value)
 }
 
-/// The secret in a field called `value` that follows, in the same record.
-pub(super) fn value_field(bytes: &[u8], from: usize, bar: Bar) -> Option<Range<usize>> {
-    let closed = past_closing(bytes, from);
-    let next = bytes.get(past(bytes, closed, b" :="))?;
-    let may_have_fields = closed > from || b"\r\n\\,{<>".contains(next) || bytes[from..].starts_with(b" value");
-    if !may_have_fields || bar == Bar::MixedToken {
-        return None;
-    }
-    let record = &bytes[from..bytes.len().min(from + FARTHEST_FIELD)];
-    let field =
-        memchr::memmem::find(record, b"alue").filter(|at| *at > 0 && record[at - 1].eq_ignore_ascii_case(&b'v'))?;
-    let between = &record[..field];
-    let starts_another = [&b"}"[..], b"/>", b"- ", b"name", b"Name", b"\n\n"]
-        .iter()
-        .any(|mark| memchr::memmem::find(between, mark).is_some());
-    let at = past(bytes, past_closing(bytes, from + field + b"alue".len()), SPACES);
-    if starts_another || !matches!(bytes.get(at)?, b':' | b'=' | b'>') {
-        return None;
-    }
-    secret_at(bytes, past(bytes, at, b":=> \t"), bar.max(Bar::Password))
+/// The next item of a list that `value` is in, or the new value where a change shows the old one first.
+pub(super) fn next_in_list(bytes: &[u8], value: &Range<usize>, bar: Bar) -> Option<Range<usize>> {
+    let (after, bar) = (past(bytes, past_closing(bytes, value.end), SPACES), bar.max(Bar::Random));
+    let is_item = bytes[..value.start].trim_ascii_end().ends_with(b"-") || bytes[..value.start].ends_with(b"- \"");
+    let next = match &bytes[after..] {
+        [b'-' | b'=', b'>', ..] => quoted_at(bytes, past(bytes, after + 2, SPACES), bar)?,
+        [b',', ..] => quoted_at(bytes, past_blanks(bytes, after + 1), bar.max(Bar::Token))?,
+        [b'\r' | b'\n', ..] if is_item && bytes[past_blanks(bytes, after)..].starts_with(b"- ") => {
+            alone_on_line(bytes, after, bar)?
+        }
+        _ => return None,
+    };
+    let is_key = bytes.get(past_closing(bytes, next.end)) == Some(&b':');
+    (!is_key).then_some(next)
 }

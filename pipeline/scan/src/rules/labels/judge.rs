@@ -18,7 +18,13 @@ pub(crate) enum Bar {
     MixedToken,
 }
 
-const STAND_INS: [&str; 16] = [
+const STAND_INS: [&str; 22] = [
+    "password1",
+    "password2",
+    "argon2id",
+    "argon2i",
+    "scram-sha-256",
+    "scram-sha-1",
     "pass",
     "secret",
     "token",
@@ -78,10 +84,12 @@ pub(crate) fn clears(value: &[u8], bar: Bar) -> bool {
     }
     let Ok(text) = str::from_utf8(value) else { return false };
     let is_plausible = match bar {
-        Bar::Any => is_random || is_plain_value(text) && !text.contains(' ') || is_chosen_password(text),
-        Bar::Password => is_random || is_chosen_password(text),
+        Bar::Any => {
+            is_random || is_plain_value(text) && !text.contains(' ') || is_chosen_password(text) || is_passphrase(text)
+        }
+        Bar::Password => is_random || is_chosen_password(text) || is_passphrase(text),
         Bar::Random => true,
-        Bar::Token => is_token && !text.contains('('),
+        Bar::Token => is_token,
         Bar::MixedToken => is_token && has_both_cases(value) && looks_random(value),
     };
     is_plausible && !stands_for_something_else(text, is_random)
@@ -112,12 +120,17 @@ fn stands_for_something_else(text: &str, is_random: bool) -> bool {
     });
     // A SealedSecret starts with the length of its session key.
     let is_sealed = SEALED.iter().any(|start| text.starts_with(start)) || text.starts_with("Ag") && text.len() >= 300;
+    let is_call =
+        text.ends_with(')') && text.split_once('(').is_some_and(|(function, _)| function.contains(['.', '_']));
+    let is_alphabet = text.contains("ABCDEFGHIJKLMNOPQRSTUVWXYZ");
     let is_pointer = text.strip_prefix("0x").is_some_and(|digits| digits.len() <= 16);
     let is_address = text.contains("://") || text.starts_with("arn:");
     is_masked
         || is_template
         || is_hash
         || is_sealed
+        || is_call
+        || is_alphabet
         || is_pointer
         || is_address
         || is_path(text, is_random)
@@ -169,6 +182,24 @@ fn is_chosen_password(text: &str) -> bool {
         && !is_version_or_time(text)
 }
 
+/// A long number, one very long word, or four words and more that make no sentence and no name.
+fn is_passphrase(text: &str) -> bool {
+    const OF_MESSAGES: &str = "the not and for you your must are was has have with from this that cannot can least only please enter invalid \
+        empty missing wrong required too should will user name admin key file auth api prod app default";
+    let lowercase = text.to_lowercase();
+    if ["pass", "secret", "token", "credential"].iter().any(|word| lowercase.contains(word)) {
+        return false;
+    }
+    let words: Vec<&str> = lowercase.split([' ', '-']).collect();
+    let is_drawn = |word: &&str| {
+        word.len() >= 3
+            && word.bytes().all(|byte| byte.is_ascii_lowercase())
+            && !OF_MESSAGES.split(' ').any(|other| other == *word)
+    };
+    let is_one_long_word = text.len() >= 16 && text.bytes().all(|byte| byte.is_ascii_lowercase());
+    text.bytes().all(|byte| byte.is_ascii_digit()) || is_one_long_word || words.len() >= 4 && words.iter().all(is_drawn)
+}
+
 /// Such as `self.password2`, `hash_sha256(x)` or `Option<u8>`.
 fn is_identifier(text: &str) -> bool {
     let is_word = |part: &str| {
@@ -176,7 +207,7 @@ fn is_identifier(text: &str) -> bool {
             .chars()
             .all(|character| character.is_ascii_alphabetic())
     };
-    let mut parts = text.split(['.', '_', '(', ')', '[', ']', '<', '>', '-', '/', ':', ',', '"', '\'']);
+    let mut parts = text.split(['.', '_', '(', ')', '[', ']', '<', '>', '&', '-', '/', ':', ',', '"', '\'']);
     (text.starts_with('_') || text.contains(['.', '(', '[', '<', '/'])) && parts.all(is_word)
 }
 

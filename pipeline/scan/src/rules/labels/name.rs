@@ -14,6 +14,8 @@ pub(super) struct Label {
     pub rule: &'static str,
     /// It is an option of a command, so that a space is enough to give it a value.
     pub is_flag: bool,
+    /// It names several secrets, which may be the values of a map.
+    pub is_plural: bool,
     /// It is a header whose value starts with a scheme.
     pub has_scheme: bool,
 }
@@ -28,7 +30,9 @@ impl Label {
         let mut end = keyword.end + bytes[keyword.end..].iter().take(LONGEST_SIDE).take_while(is_in_name).count();
         end -= bytes[keyword.end..end].iter().rev().take_while(|byte| **byte == b'-').count();
         // Most of these words are in paths, addresses and encoded data.
-        if matches!(bytes.get(end)?, b'/' | b'.' | b'?' | b'%' | b'+' | b'@') || goes_on_as_a_sentence(&bytes[end..]) {
+        let is_in_path =
+            matches!(bytes.get(end)?, b'/' | b'.' | b'?' | b'%' | b'+' | b'@') && !bytes[end..].starts_with(b"..");
+        if is_in_path || goes_on_as_a_sentence(&bytes[end..]) {
             return None;
         }
         let word_before =
@@ -47,6 +51,9 @@ impl Label {
             bar = Bar::Any;
         }
         let before = &bytes[..start];
+        if own.eq_ignore_ascii_case(b"auth") && bytes[end..].starts_with(b"=(") {
+            bar = Bar::Random;
+        }
         if bar == Bar::MixedToken
             && own.eq_ignore_ascii_case(b"key")
             && !before.ends_with(b"?")
@@ -71,7 +78,14 @@ impl Label {
         if has_scheme || headers.iter().any(|header| own.eq_ignore_ascii_case(header)) {
             rule = BEARER_TOKEN;
         }
-        Some(Label { name: start..end, bar, rule, is_flag, has_scheme })
+        Some(Label {
+            name: start..end,
+            bar,
+            rule,
+            is_flag,
+            is_plural: own.ends_with(b"s") && !own.ends_with(b"ss"),
+            has_scheme,
+        })
     }
 }
 
@@ -80,7 +94,7 @@ fn goes_on_as_a_sentence(rest: &[u8]) -> bool {
     let [b' ', rest @ ..] = rest else { return false };
     let word = &rest[..rest.iter().take(12).take_while(|byte| byte.is_ascii_lowercase()).count()];
     matches!(rest.get(word.len()), Some(b' ' | b'\n'))
-        && !matches!(word, b"" | b"is" | b"was" | b"set" | b"to" | b"for" | b"value")
+        && !matches!(word, b"" | b"is" | b"was" | b"set" | b"to" | b"for" | b"value" | b"generated")
 }
 
 /// The words of a name in lower case, whether punctuation, digits or capitals part them.
@@ -128,6 +142,23 @@ fn meaning(words: &[&[u8]], is_variable: bool) -> Option<(Bar, &'static str)> {
 }
 
 fn secret_word(word: &[u8], before: &[u8], is_variable: bool) -> Option<(Bar, &'static str)> {
+    if let Some(one) = word.strip_suffix(b"s")
+        && matches!(one, b"password" | b"token" | b"key" | b"secret")
+    {
+        let least = if one == b"password" {
+            Bar::Random
+        } else if one == b"secret" {
+            Bar::MixedToken
+        } else {
+            Bar::Token
+        };
+        return secret_word(one, before, false)
+            .filter(|(bar, _)| *bar < Bar::MixedToken)
+            .map(|(bar, rule)| (bar.max(least), rule));
+    }
+    if word == b"psk" || word == b"pw" {
+        return Some((Bar::Random, PASSWORD));
+    }
     // The qualifier may be a word of its own or not, as in `api_key` and `apikey`.
     let qualifier = |ending: &[u8]| word.strip_suffix(ending).map(|own| if own.is_empty() { before } else { own });
     if [&b"password"[..], b"passwd", b"passphrase", b"passcode"].iter().any(|ending| word.ends_with(ending)) {

@@ -42,7 +42,17 @@ pub(super) fn values_of(bytes: &[u8], label: &Label, found: &mut Found) {
                     let column = memchr::memmem::rfind(lead, b"  ").map_or(0, |gap| gap + 2);
                     let is_cell = count(&lead[column..], b" ") <= 1
                         && matches!(bytes[name.end..], [b'\r' | b'\n', ..] | [b' ', b' ' | b'\n', ..]);
-                    if is_cell {
+                    // A line with only the name may be anything, such as Python's `pass`.
+                    if heading.trim_ascii().len() == name.len() {
+                        let row = rest_of_line(bytes, end + 1, 10 * WIDEST);
+                        let (start, text) = (end + 1 + row.len() - row.trim_ascii_start().len(), row.trim_ascii());
+                        if label.bar != Bar::Random
+                            && !text.contains(&b' ')
+                            && let Some(value) = in_column(bytes, start..start + text.len(), 0, bar)
+                        {
+                            add(value);
+                        }
+                    } else if is_cell {
                         each_row(bytes, end + 1, &mut add, |row| in_column(bytes, row, column, bar));
                     }
                 }
