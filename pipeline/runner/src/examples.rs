@@ -85,11 +85,11 @@ impl<'a> OwnExamples<'a> {
         self.has_asked_the_source.load(Ordering::Relaxed)
     }
 
-    /// The files as they are, and again without TOML's escapes.
+    /// The files as they are, and again without the escapes of TOML and of the shell.
     fn text(&self) -> &[u8] {
         self.text.get_or_init(|| {
             let text: String = self.files.iter().filter_map(|file| std::fs::read_to_string(file).ok()).collect();
-            format!("{text}\n{}", text.replace(r#"\""#, "\"").replace(r"\\", r"\")).into()
+            format!("{text}\n{}\n{}", text.replace(r#"\""#, "\"").replace(r"\\", r"\"), text.replace('\\', "")).into()
         })
     }
 }

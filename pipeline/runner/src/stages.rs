@@ -111,8 +111,12 @@ pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<Option<Io
     }
     let mut unwritten = None;
     for recording in recordings {
-        record.snapshots_changed.push(recording.shown.clone());
-        unwritten = unwritten.or(recording.write(context).err());
+        let (shown, written) = (recording.shown.clone(), recording.write(context));
+        // One that is missing must keep the run from being proven, which a finding does too.
+        if !matches!(written, Ok(false)) || record.scan.findings.is_empty() {
+            record.snapshots_changed.push(shown);
+        }
+        unwritten = unwritten.or(written.err());
     }
     if !context.is_base() && plan.handover.is_none() && plan.shell.is_none() {
         let has_passed = |pair: &PairEntry| pair.status == Status::Pass || pair.excused;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use proofrun_config::{Plan, Request};
 use proofrun_evidence::{Staging, allow_as_recorded};
-use proofrun_model::{Event, Exit};
+use proofrun_model::{Event, Exit, Status};
 use proofrun_runner::History;
 use proofrun_scan::Gate;
 
@@ -38,11 +38,10 @@ pub fn merge(start: Option<PathBuf>, Merge { bundles, out }: Merge) -> Result<Ex
     let note = |message: &str| Terminal::new(&gate).line(&format!("note     {message}"));
     plan.map_or(Ok(()), |plan| History::of(&plan.places, &note).add(&manifest))
         .unwrap_or_else(|problem| note(&problem));
-    Reporter::without_pairs(Terminal::new(&gate)).show(&Event::finished(
-        &manifest,
-        &conclusion,
-        manifest.run.duration_ms,
-        out,
-    ));
+    let reporter = Reporter::without_pairs(Terminal::new(&gate));
+    for entry in manifest.run.pairs.iter().filter(|pair| matches!(pair.status, Status::Fail | Status::Blocked)) {
+        reporter.show(&Event::Pair { entry, summary: None });
+    }
+    reporter.show(&Event::finished(&manifest, &conclusion, manifest.run.duration_ms, out));
     Ok(conclusion.exit)
 }

@@ -41,6 +41,7 @@ fn a_merge_withholds_the_output_of_the_shards_that_could_not_know() {
         .proofrun(&["merge", "../1", "../2", "../3", "--out", ".proofrun/proof"])
         .exits(1)
         .never_shows(&value[..11]);
+    let merged = merged.says("FAIL     c@f");
     assert_eq!(merged.manifest()["evidence_digest"], digest);
     assert_eq!(merged.file("pairs/c/f/01-step.stdout"), "password=[REDACTED password]\n");
     assert!(
@@ -48,4 +49,20 @@ fn a_merge_withholds_the_output_of_the_shards_that_could_not_know() {
             && !project.path(".proofrun/proof/pairs/a/f/visuals").exists()
     );
     project.proofrun(&["verify", ".proofrun/proof", "--integrity-only"]).exits(0);
+}
+
+#[test]
+fn a_failing_query_shows_no_value_of_a_password_column() {
+    require!(crate::support::is_installed("sqlite3"), "sqlite3");
+    let (project, value) = project("");
+    project.write("proofrun.toml", "[image.host]\ntools = ['sqlite3']");
+    let check = "sqlite = [{ db = 'db', query = 'select * from users', rows = [[1]] }]";
+    project.scenario(
+        "a",
+        &format!(
+            "fixtures = ['f']\n{}",
+            step("sqlite3 db \"create table users as select '$(cat value)' as password\"", check)
+        ),
+    );
+    project.run(&["a"]).exits(1).says("failed sqlite").says("[REDACTED password]").never_shows(&value);
 }

@@ -81,7 +81,7 @@ pub fn explain(steps: &[StepRecord], findings: &[Finding]) -> Vec<Block> {
         let entries: BTreeSet<String> = findings.iter().take(20).filter_map(allow_entry).collect();
         if !entries.is_empty() {
             add(
-                "if that is safe to show, add to `allow = [ ]` under [scan], with a reason",
+                "if that is safe to show, add to `allow = [ ]` under [scan], or without its `path` in the scenario, with a reason",
                 &entries.into_iter().collect::<Vec<_>>().join("\n"),
                 Kind::Text,
             );

@@ -14,6 +14,19 @@ use serde_json::Value;
 
 use crate::{Context, Halt};
 
+pub(super) struct Rows {
+    columns: Vec<String>,
+    pub values: Vec<Vec<Value>>,
+}
+
+impl Rows {
+    /// Each row as a line of JSON, in which a column's name labels its value.
+    pub fn labelled(&self) -> String {
+        let object = |row: &Vec<Value>| Value::Object(self.columns.iter().cloned().zip(row.iter().cloned()).collect());
+        self.values.iter().map(|row| format!("{}\n", object(row))).collect()
+    }
+}
+
 /// The inner `Err` says why there are no rows.
 pub(super) fn rows(
     context: &Context,
@@ -21,7 +34,7 @@ pub(super) fn rows(
     query: &Query,
     cwd: &str,
     limits: Limits,
-) -> Result<Result<Value, String>, Halt> {
+) -> Result<Result<Rows, String>, Halt> {
     let scratch = context.store.scratch()?;
     for suffix in ["", "-wal", "-journal"] {
         let copy = scratch.path().join(format!("db{suffix}"));
@@ -41,7 +54,7 @@ pub(super) fn rows(
 /// The file is the subject's work, so nothing in it may reach the host or run for ever.
 ///
 /// `None` for a statement with no columns, such as a pragma that SQLite does not know.
-fn ask(file: &Path, query: &Query, limits: Limits) -> rusqlite::Result<Option<Value>> {
+fn ask(file: &Path, query: &Query, limits: Limits) -> rusqlite::Result<Option<Rows>> {
     let (mut connection, started) = (Connection::open(file)?, Instant::now());
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
@@ -56,10 +69,13 @@ fn ask(file: &Path, query: &Query, limits: Limits) -> rusqlite::Result<Option<Va
     if width == 0 {
         return Ok(None);
     }
-    let cells = |row: &Row| (0..width).map(|column| row.get_ref(column).map(cell)).collect::<rusqlite::Result<Value>>();
+    let cells =
+        |row: &Row| (0..width).map(|column| row.get_ref(column).map(cell)).collect::<rusqlite::Result<Vec<Value>>>();
     // A few more than were expected are enough to show.
     let most = query.rows.as_array().map_or(0, Vec::len) + 10;
-    statement.query_map([], cells)?.take(most).collect::<rusqlite::Result<_>>().map(Some)
+    let columns = statement.column_names().map(String::from).collect();
+    let values = statement.query_map([], cells)?.take(most).collect::<rusqlite::Result<_>>()?;
+    Ok(Some(Rows { columns, values }))
 }
 
 fn cell(value: ValueRef) -> Value {

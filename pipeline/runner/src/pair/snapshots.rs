@@ -171,18 +171,19 @@ pub(crate) struct Recording {
 }
 
 impl Recording {
-    pub fn write(self, context: &Context) -> Result<(), IoFailure> {
+    /// Says whether the gate let it be written.
+    pub fn write(self, context: &Context) -> Result<bool, IoFailure> {
         let place = Place::default().with_role(Role::Snapshot);
         let Some(cleared) = context.gate.clear(place, self.text.as_bytes(), usize::MAX).cleared else {
             context.note(&format!(
                 "{} is not written, because it would hold a secret that this run has found",
                 self.shown
             ));
-            return Ok(());
+            return Ok(false);
         };
         proofrun_source::replace_file(&self.path, &cleared).doing("write", &self.shown)?;
         context.note(&format!("wrote {}", self.shown));
-        Ok(())
+        Ok(true)
     }
 }
 

@@ -8,6 +8,7 @@ use proofrun_model::{
     Action, CheckRecord, Doing, ExpectedExit, Input, Limits, SnapshotKind, Step, TextCheck, expand, inside,
 };
 use proofrun_sandbox::{Process, Sandbox};
+use proofrun_scan::Role;
 
 use super::dialogue::Talk;
 use super::services::ServiceStep;
@@ -160,7 +161,12 @@ _ => judge_exit(sandbox, &command, &shell_notes, step.exit, exit)?,
             checks.extend(wanted.iter().map(|check| check_text(&subject, check, calls.as_bytes(), &mask)));
         }
         for query in &step.sqlite {
-            checks.push(check_rows(query, database::rows(context, sandbox, query, &step.cwd, limits)?, &mask));
+            let rows = database::rows(context, sandbox, query, &step.cwd, limits)?;
+            if let Ok(rows) = &rows {
+                // The record has no names of columns, so the gate must first learn from those which values to hide.
+                self.journal.shelf.view("summary.json", rows.labelled().as_bytes(), 0);
+            }
+            checks.push(check_rows(query, rows.map(|rows| rows.values.into()), &mask));
         }
         for (name, from) in &step.capture {
             let (check, value) = capture(name, from, &ran.stdout.bytes, &mask);
@@ -216,7 +222,14 @@ _ => judge_exit(sandbox, &command, &shell_notes, step.exit, exit)?,
             }
             (Some(SnapshotKind::Json), _) => {
                 match sorted_json(&ran.stdout.bytes, format, &|bytes| self.context.mask(bytes)) {
-                    Ok(sorted) => [sorted, Vec::new()],
+                    Ok(sorted) => {
+                        // Sorting can bring a value next to its label.
+                        let name = format!("{}.stdout", self.journal.next_stem(&step.name));
+                        if self.journal.shelf.view(&name, &ran.stdout.bytes, 0).findings.is_empty() {
+                            self.journal.shelf.clear(&name, Role::View, &sorted, 0);
+                        }
+                        [sorted, Vec::new()]
+                    }
                     Err(check) => return Ok(Some(check)),
                 }
             }
