@@ -58,6 +58,20 @@ impl Bits {
         self
     }
 
+    /// Visits each set bit, unless `other` has the one before it.
+    #[inline(always)]
+    pub fn each_not_after(&self, other: &Bits, mut visit: impl FnMut(usize)) {
+        let mut carried = 0;
+        for (index, (own, other)) in self.0.iter().zip(&other.0).enumerate() {
+            let mut word = own & !(other << 1 | carried);
+            carried = other >> 63;
+            while word != 0 {
+                visit(index * 64 + word.trailing_zeros() as usize);
+                word &= word - 1;
+            }
+        }
+    }
+
     /// Exact below three, and three or more otherwise.
     pub fn count_few(&self, range: Range<usize>) -> usize {
         let in_word = |at: usize| {

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use crate::rules::LONGEST_MATCH;
 
 /// Small enough to stay in the processor's cache through all the passes.
-pub(crate) const PIECE: usize = 256 << 10;
+pub(crate) const PIECE: usize = 512 << 10;
 /// A piece is stretched up to this rather than cut in the middle of base64 or binary data, which may be an archive.
 const LONGEST_PIECE: usize = 16 << 20;
 const OVERLAP: usize = LONGEST_MATCH + (8 << 10);

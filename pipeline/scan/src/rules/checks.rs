@@ -85,12 +85,16 @@ pub(super) fn is_placeholder(secret: &[u8]) -> bool {
         || PLACEHOLDER_PARTS.iter().any(|part| lowercase.windows(part.len()).any(|window| window == part.as_bytes()))
 }
 
-fn is_private_host(text: &[u8]) -> bool {
-    // Most hosts are public, and this much tells for nearly all of them.
+/// Most hosts are public, and this much tells for nearly all of them.
+pub(super) fn may_be_private_host(text: &[u8]) -> bool {
     let head = |label: &[u8]| label.first_chunk().map(|[a, b, c]| u32::from_le_bytes([*a, *b, *c, 0]) | 0x20_2020);
     let may_be_private =
         |label: &[u8]| PRIVATE_DOMAINS.iter().chain(&["arpa"]).any(|name| head(name.as_bytes()) == head(label));
-    if !matches!(text.first(), Some(b'1' | b'[')) && !text.split(|byte| *byte == b'.').any(may_be_private) {
+    matches!(text.first(), Some(b'1' | b'[')) || text.split(|byte| *byte == b'.').any(may_be_private)
+}
+
+fn is_private_host(text: &[u8]) -> bool {
+    if !may_be_private_host(text) {
         return false;
     }
     let Ok(text) = str::from_utf8(text) else { return false };

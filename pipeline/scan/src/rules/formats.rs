@@ -14,6 +14,8 @@ use super::{LONGEST_MATCH, LOOK_BACK, randomness, wrapping};
 const ASSIGNMENT: &str = r#"(?:\\*["'])?[ \t]{0,20}(?:=>|:=|[=:])[ \t]{0,20}(?:\\*["'])?"#;
 /// The most lines over which a token is followed.
 const MOST_PIECES: usize = 100;
+/// Once so much follows a fixed start and is not random, no token is coming.
+const LONGEST_WORDS: usize = 32;
 
 #[derive(Deserialize)]
 pub(crate) struct Rule {
@@ -107,6 +109,9 @@ impl Rule {
             }
             let before = joined.len();
             joined.extend(&bytes[next.clone()]);
+            if joined.len() > length + LONGEST_WORDS && !randomness::looks_random(&joined[length..]) {
+                break;
+            }
             let found = if joined.len() > length { self.confirm(&joined, 0..length) } else { None };
             // Lines of words must not add up to a token.
             if let Some(found) =

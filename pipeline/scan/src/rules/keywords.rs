@@ -19,6 +19,8 @@ pub(crate) struct Keyword {
 pub(crate) struct Keywords {
     /// By the hash of four bytes, a bit for each place at which a keyword may start: one before them, with them, one after.
     may_start: Box<[u8; SLOTS]>,
+    /// By the hash of a keyword's first three, four or six bytes, a bit for that length. It is the second, finer sieve.
+    heads: Box<[u8; HEADS]>,
     /// By the hash of three bytes, where their entries start. Nearly all are empty, which a processor guesses well.
     buckets: Vec<u32>,
     entries: Vec<Entry>,
@@ -32,6 +34,10 @@ struct Entry {
 }
 
 const BUCKETS: usize = 1 << 13;
+const HEADS: usize = 1 << 15;
+const HEAD_LENGTHS: [usize; 3] = [3, 4, 6];
+/// Blocks whose marks are gathered before any is looked at.
+const BATCH: usize = 8;
 const ANY_CASE: u64 = 0x2020_2020_2020_2020;
 
 fn hash(word: u32) -> usize {
@@ -40,6 +46,11 @@ fn hash(word: u32) -> usize {
 
 fn bucket(head: u64) -> usize {
     (((head | ANY_CASE) as u32 & 0xff_ffff).wrapping_mul(0x9e37_79b1) >> (32 - BUCKETS.ilog2())) as usize
+}
+
+fn head_slot(head: u64, length: usize) -> usize {
+    (((head | ANY_CASE) & u64::MAX >> (64 - 8 * length)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - HEADS.ilog2()))
+        as usize
 }
 
 fn head_of(bytes: &[u8]) -> u64 {
@@ -54,6 +65,7 @@ fn head_of(bytes: &[u8]) -> u64 {
 impl Keywords {
     pub fn new(keywords: Vec<Keyword>) -> Keywords {
         let mut may_start: Box<[u8; SLOTS]> = vec![0; SLOTS].try_into().expect("that is its length");
+        let mut heads: Box<[u8; HEADS]> = vec![0; HEADS].try_into().expect("that is its length");
         let (mut buckets, mut entries) = (vec![0; BUCKETS + 1], Vec::new());
         for keyword in keywords {
             assert!(keyword.text.len() >= MIN_LENGTH);
@@ -68,12 +80,14 @@ impl Keywords {
                 ..5 => (0..32).for_each(|any| mark((head as u32) << 8 | any, 2)),
                 _ => mark((head >> 8) as u32, 0),
             }
+            let class = HEAD_LENGTHS.iter().rposition(|length| *length <= keyword.text.len()).unwrap_or(0);
+            heads[head_slot(head, HEAD_LENGTHS[class])] |= 1 << class;
             buckets[bucket(head) + 1] += 1;
             entries.push(Entry { head: (head | ANY_CASE) & mask, mask, keyword });
         }
         entries.sort_by_key(|entry| bucket(entry.head));
         (0..BUCKETS).for_each(|index| buckets[index + 1] += buckets[index]);
-        Keywords { may_start, buckets, entries }
+        Keywords { may_start, heads, buckets, entries }
     }
 
     /// Those that `bytes` starts with.
@@ -92,38 +106,62 @@ impl Keywords {
         })
     }
 
+    /// A branch that the processor cannot guess costs more than all else here. So places pass two sieves in batches, and
+    /// each sieve writes every place down and only then counts it or not.
     pub fn search(&self, bytes: &[u8], mut found: impl FnMut(&Keyword, usize)) {
+        let (mut marked, mut starts) = ([0u16; 64 * BATCH + 4], [0u16; 3 * 64 * BATCH + 1]);
         // Two looks may point at the odd place between them.
         let mut last = usize::MAX;
-        let mut confirm = |at: usize| {
-            if std::mem::replace(&mut last, at) == at {
-                return;
+        for base in (0..bytes.len()).step_by(128 * BATCH) {
+            let count = self.mark(&bytes[base..], &mut marked);
+            let mut kept = 0;
+            for offset in &marked[..count] {
+                let at = base + usize::from(*offset);
+                let mut places = self.may_start[hash(head_of(&bytes[at..]) as u32)];
+                while places != 0 {
+                    // Both are one more than the start.
+                    let (next, next_offset) =
+                        (at + places.trailing_zeros() as usize, offset + places.trailing_zeros() as u16);
+                    let head = head_of(bytes.get(next.wrapping_sub(1)..).unwrap_or_default());
+                    let fits = (0..3)
+                        .fold(0, |fits, class| fits | self.heads[head_slot(head, HEAD_LENGTHS[class])] & 1 << class);
+                    starts[kept] = next_offset;
+                    kept += usize::from(fits != 0);
+                    places &= places - 1;
+                }
             }
-            for keyword in self.at_start(&bytes[at..]) {
-                found(keyword, at);
+            for at in starts[..kept].iter().filter_map(|next| (base + usize::from(*next)).checked_sub(1)) {
+                if std::mem::replace(&mut last, at) != at {
+                    for keyword in self.at_start(&bytes[at..]) {
+                        found(keyword, at);
+                    }
+                }
             }
-        };
-        let mut look_at = |at: usize| {
-            let mut places = self.may_start[hash(head_of(&bytes[at..]) as u32)];
-            while places != 0 {
-                (at + places.trailing_zeros() as usize)
-                    .checked_sub(1)
-                    .filter(|start| *start < bytes.len())
-                    .into_iter()
-                    .for_each(&mut confirm);
-                places &= places - 1;
-            }
-        };
-        let mut at = 0;
-        while let Some(block) = bytes[at..].first_chunk() {
-            let mut marked = self.marked_in(block);
-            while marked != 0 {
-                look_at(at + 2 * marked.trailing_zeros() as usize);
-                marked &= marked - 1;
-            }
-            at += 128;
         }
-        (at..bytes.len()).step_by(2).for_each(look_at);
+    }
+
+    /// Writes down the even offsets of one batch that are worth a look, and gives their number.
+    fn mark(&self, bytes: &[u8], offsets: &mut [u16; 64 * BATCH + 4]) -> usize {
+        let mut count = 0;
+        for start in (0..bytes.len()).step_by(128).take(BATCH) {
+            let mut marks = match bytes[start..].first_chunk() {
+                Some(block) => self.marked_in(block),
+                None => u64::MAX >> 64usize.saturating_sub((bytes.len() - start).div_ceil(2)),
+            };
+            let end = count + marks.count_ones() as usize;
+            loop {
+                for offset in &mut offsets[count..count + 4] {
+                    *offset = (start + 2 * marks.trailing_zeros() as usize) as u16;
+                    marks &= marks.wrapping_sub(1);
+                }
+                count += 4;
+                if marks == 0 {
+                    break;
+                }
+            }
+            count = end;
+        }
+        count
     }
 
     /// A bit for each even place that is worth a look. This is the hot loop of the whole scan.
@@ -146,7 +184,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn finds_what_a_plain_search_finds(words in prop::collection::vec(("[abAB_]{3,6}", any::<bool>()), 1..6), text in "[abAB_]{0,300}") {
+        fn finds_what_a_plain_search_finds(words in prop::collection::vec(("[abAB_]{3,6}", any::<bool>()), 1..6), text in "[abAB_]{0,300}|[abAB_]{1020,1030}|[abAB_]{2200}") {
             let keywords = words.iter().enumerate().map(|(id, (word, any_case))| Keyword { text: word.clone().into(), any_case: *any_case, id });
             let mut found = Vec::new();
             Keywords::new(keywords.collect()).search(text.as_bytes(), |keyword, at| found.push((at, keyword.id)));

@@ -122,6 +122,7 @@ impl Rules {
     pub fn search<'a>(&'a self, bytes: &[u8], mut found: impl FnMut(Sighting<'a>)) {
         // What has been found is not searched again for its own kind, or a long token would take quadratic time.
         let (mut last_format, mut known_until, mut labelled_until, mut labelled) = (("", 0), 0, 0, Vec::new());
+        let mut plain_url = usize::MAX;
         self.keywords.search(bytes, |keyword, at| {
             let start = at..at + keyword.text.len();
             match &self.leads[keyword.id] {
@@ -133,7 +134,11 @@ impl Rules {
                     }
                     found(Sighting::Secret { rule: &literal.rule, range, is_known: literal.is_known() });
                 }
-                Lead::Format(rule) if rule.name == last_format.0 && at < last_format.1 => {}
+                // Most addresses have no login and are not private, and that is quicker to tell once than in each rule.
+                Lead::Format(_) if keyword.text == b"://" && (plain_url == at || urls::is_plain(bytes, start.end)) => {
+                    plain_url = at
+                }
+                Lead::Format(rule) if at < last_format.1 && rule.name == last_format.0 => {}
                 Lead::Format(rule) => {
                     let whole = rule.confirm(bytes, start.clone());
                     let Some(range) = rule.confirm_wrapped(bytes, at, start.len(), whole.is_some()).or(whole) else {
@@ -173,8 +178,8 @@ impl Rules {
 
     /// Finds the tokens whose fixed start a line break has cut, so that no keyword stands in the text.
     fn search_cut_starts<'a>(&'a self, bytes: &[u8], found: &mut impl FnMut(Sighting<'a>)) {
-        for word in wrapping::line_ends(bytes) {
-            let Some(next) = wrapping::next_piece(bytes, &word) else { continue };
+        wrapping::each_line_end(bytes, |word| {
+            let Some(next) = wrapping::next_piece(bytes, &word) else { return };
             let mut joined = [0; 32];
             for (place, byte) in joined.iter_mut().zip(bytes[word.clone()].iter().chain(&bytes[next])) {
                 *place = *byte;
@@ -186,6 +191,6 @@ impl Rules {
                     found(Sighting::Secret { rule: &rule.name, range, is_known: false });
                 }
             }
-        }
+        });
     }
 }

@@ -25,6 +25,13 @@ fn authority(bytes: &[u8], start: usize) -> &[u8] {
     &rest[..rest.iter().position(|byte| KINDS[usize::from(*byte)] == ENDS_AUTHORITY).unwrap_or(rest.len())]
 }
 
+/// Whether the URL has only a host, and one that cannot be private.
+pub(super) fn is_plain(bytes: &[u8], start: usize) -> bool {
+    let rest = &bytes[start..bytes.len().min(start + 400)];
+    let Some(end) = rest.iter().position(|byte| KINDS[usize::from(*byte)] != IN_NAME) else { return false };
+    KINDS[usize::from(rest[end])] == ENDS_AUTHORITY && !super::checks::may_be_private_host(&rest[..end])
+}
+
 /// The password of a URL, or a login that is a token by itself.
 pub(super) fn password(bytes: &[u8], start: usize) -> Option<Range<usize>> {
     let authority = authority(bytes, start);

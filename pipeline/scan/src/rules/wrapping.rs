@@ -73,19 +73,19 @@ pub(super) fn end_of_wrapped(bytes: &[u8], value: &Range<usize>) -> usize {
     pieces.take(200).last().map_or(value.end, |last| last.end)
 }
 
-/// Each short word at the end of a line or a cell. It may be the first part of a format's fixed start.
-pub(super) fn line_ends(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    let [stops, inner] = Bits::of(bytes, |bytes| {
-        let stops = equal(bytes, b'\n') | equal(bytes, b'|') | equal(bytes, 0xe2);
-        [stops, !stops & !within(bytes, b'!', b',') & !within(bytes, b'{', b'}')]
-    });
-    let before_stops = stops.matching(|stops| stops >> 1).and(&inner);
-    let places = std::iter::successors(before_stops.next_set(0), move |at| before_stops.next_set(at + 1));
-    places.map(|at| at + 1).filter_map(|line_end| {
+/// Visits each short word at the end of a line or a cell. It may be the first part of a format's fixed start.
+pub(super) fn each_line_end(bytes: &[u8], mut visit: impl FnMut(Range<usize>)) {
+    let stops = |bytes| equal(bytes, b'\n') | equal(bytes, b'|') | equal(bytes, 0xe2);
+    // Most lines end in a quote, a comma or a bracket.
+    let closers = |bytes| within(bytes, b'!', b',') | within(bytes, b'{', b'}');
+    let [stops, closers] = Bits::of(bytes, |bytes| [stops(bytes), closers(bytes)]);
+    stops.each_not_after(&closers, |line_end| {
         let is_frame = |byte: &&u8| matches!(byte, b' ' | b'\r' | b'\\');
         let end = line_end - bytes[..line_end].iter().rev().take(WIDEST).take_while(is_frame).count();
         let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.');
         let length = bytes[..end].iter().rev().take(LONGEST_START).take_while(is_in_word).count();
-        (length > 0 && length < LONGEST_START && bytes[end - length].is_ascii_alphabetic()).then_some(end - length..end)
-    })
+        if length > 0 && length < LONGEST_START && bytes[end - length].is_ascii_alphabetic() {
+            visit(end - length..end);
+        }
+    });
 }

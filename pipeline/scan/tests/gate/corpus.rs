@@ -96,7 +96,7 @@ fn known_values_and_denied_terms_are_found_in_every_carrier() {
 #[test]
 fn a_secret_is_found_once_and_on_its_line_at_any_offset_of_a_long_stream() {
     let (gate, mut random) = (Gate::default(), Random::new());
-    for lines in (0..40).map(|step| (256 << 10) / 8 - 20 + step).chain([229_370, 700_000]) {
+    for lines in (0..40).map(|step| (512 << 10) / 8 - 20 + step).chain([229_370, 700_000]) {
         let text =
             format!("{}a {} b\n{}", "filler.\n".repeat(lines), random.fill("ghp_{k36}"), "filler.\n".repeat(40_000));
         let inspection = gate.clear(Place::output("file"), text.as_bytes(), usize::MAX);

@@ -1,6 +1,7 @@
 //! A name and a value that are two fields of one record, as in `{"name": "DB_PASSWORD", "value": "…"}`.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use memchr::memmem;
 
@@ -21,7 +22,9 @@ pub(super) fn after(bytes: &[u8], from: usize, bar: Bar) -> Option<Range<usize>>
         return None;
     }
     let record = &bytes[from..bytes.len().min(from + FARTHEST)];
-    let value = memmem::find(record, b"alue")
+    static VALUE: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new("alue"));
+    let value = VALUE
+        .find(record)
         .filter(|at| *at > 0 && record[at - 1].eq_ignore_ascii_case(&b'v'))
         .map(|at| at + "alue".len());
     // A variable of Terraform has a default.

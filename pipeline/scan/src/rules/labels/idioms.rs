@@ -88,7 +88,8 @@ pub(super) fn cookies(bytes: &[u8], word: Range<usize>, found: &mut Found) {
         let line = rest_of_line(bytes, at, 80);
         let Some(operator) = memchr::memchr2(b'=', b':', line) else { return };
         let name = &line[..operator];
-        if name.trim_ascii().iter().filter(|byte| **byte == b' ').count() > 1
+        if at > from && name.ends_with(&bytes[word.clone()])
+            || name.trim_ascii().iter().filter(|byte| **byte == b' ').count() > 1
             || name.contains(&b'}')
             || at > from && name.contains(&b',') && !name.contains(&b'\'')
         {

@@ -72,7 +72,7 @@ pub(crate) fn clears(value: &[u8], bar: Bar) -> bool {
         Bar::Token => 12,
         Bar::MixedToken => 16,
     };
-    if value.len() < shortest {
+    if value.len() < shortest || bar == Bar::MixedToken && !has_both_cases(value) {
         return false;
     }
     let random = random_length(value);
@@ -90,7 +90,7 @@ pub(crate) fn clears(value: &[u8], bar: Bar) -> bool {
         Bar::Password => is_random || is_chosen_password(text) || is_passphrase(text),
         Bar::Random => true,
         Bar::Token => is_token,
-        Bar::MixedToken => is_token && has_both_cases(value) && looks_random(value),
+        Bar::MixedToken => is_token && looks_random(value),
     };
     is_plausible && !stands_for_something_else(text, is_random)
 }

@@ -9,6 +9,7 @@ use super::{Found, past, rest_of_line, secret_at};
 const WIDEST: usize = 400;
 /// After so many rows in a row with no secret, the table is taken to have ended.
 const MOST_MISSES: usize = 4;
+const MOST_NESTED: usize = 4;
 const SEPARATORS: [&str; 6] = ["|", "│", "┃", "\t", ",", ";"];
 
 fn is_in_heading(byte: &&u8) -> bool {
@@ -142,6 +143,7 @@ fn in_sql(bytes: &[u8], at: usize, index: usize, bar: Bar, add: &mut impl FnMut(
                 is_in_text = !is_in_text;
             }
             _ if is_in_text => {}
+            b'(' if depth == MOST_NESTED => return,
             b'(' => depth += 1,
             b')' if depth > 0 => depth -= 1,
             b',' if depth == 1 => column += 1,
