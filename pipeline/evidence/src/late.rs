@@ -14,52 +14,60 @@ const SUMMARY: &str = "summary.json";
 const WHY_WITHHELD: &str =
     "withheld, because another shard found a secret that may stand in this output; its own shard's bundle has it";
 
+enum SecondLook {
+    Unchanged,
+    /// Without a secret, it had only the copy of an example.
+    Redacted {
+        had_secret: bool,
+    },
+    Withheld,
+}
+
 impl Staging {
     /// Takes every stored file through the gate again, which knows more by now. Gives the files that are withheld.
     pub(crate) fn redact_copies(&self, gate: &Gate) -> Result<Vec<String>> {
-        let (mut stored, mut changed, mut withheld) = (self.take_artifacts(), Vec::new(), Vec::new());
+        let (mut stored, mut withheld, mut tainted_steps) = (self.take_artifacts(), Vec::new(), HashSet::new());
         // A recording or a picture holds a secret in a form that no search finds, so it goes by its step's text.
         stored.sort_by_key(|file| is_drawn(&file.path));
-        let mut changed_steps = HashSet::new();
         for file in stored {
-            let (path, on_disk) = (file.path.as_str(), self.folder.join(&file.path));
-            let place = Place::output(path).with_role(Role::View);
-            let may_stay = !(is_drawn(path) && changed_steps.contains(&step_of(path)))
-                && gate.clear(Place::default().with_role(Role::Snapshot), path.as_bytes(), 0).cleared.is_some();
-            if may_stay && file.size > MAX_REDACTED {
-                if Cleared::file(gate, place, &File::open(&on_disk).doing("read", path)?, 0)
-                    .doing("read", path)?
-                    .is_some()
-                {
-                    self.list(file);
-                    continue;
-                }
-            } else if may_stay {
-                let bytes = fs::read(&on_disk).doing("read", path)?;
-                match gate.clear(place, &bytes, usize::MAX).cleared {
-                    Some(cleared) if !cleared.is_changed() => {
-                        self.list(file);
-                        continue;
-                    }
-                    Some(cleared) => {
-                        // The copy of an example is no reason to withhold a picture.
-                        if gate.clear(place.with_role(Role::Snapshot), &bytes, 0).cleared.is_none() {
-                            changed_steps.insert(step_of(path));
-                        }
-                        fs::remove_file(&on_disk).doing("remove", path)?;
-                        self.write(file.path, &cleared)?;
-                        continue;
-                    }
-                    None => {}
+            let step = step_of(&file.path);
+            let is_tainted =
+                is_drawn(&file.path) && tainted_steps.contains(&step) || gate.mask(&file.path).is_changed();
+            let second_look = if is_tainted { SecondLook::Withheld } else { self.look_again(gate, &file)? };
+            match second_look {
+                SecondLook::Unchanged => self.list(file),
+                SecondLook::Redacted { had_secret: false } => {}
+                SecondLook::Redacted { had_secret: true } => _ = tainted_steps.insert(step),
+                SecondLook::Withheld => {
+                    fs::remove_file(self.folder.join(&file.path)).doing("remove", &file.path)?;
+                    tainted_steps.insert(step);
+                    withheld.push(file.path);
                 }
             }
-            changed_steps.insert(step_of(path));
-            fs::remove_file(&on_disk).doing("remove", path)?;
-            withheld.push(gate.mask(path).into_text().into_owned());
-            changed.push(file.path);
         }
-        self.forget_in_summaries(gate, &changed)?;
-        Ok(withheld)
+        self.forget_in_summaries(gate, &withheld)?;
+        Ok(withheld.iter().map(|path| gate.mask(path).into_text().into_owned()).collect())
+    }
+
+    /// Stores the file anew if it can be redacted.
+    fn look_again(&self, gate: &Gate, Artifact { path, size, .. }: &Artifact) -> Result<SecondLook> {
+        let (on_disk, place) = (self.folder.join(path), Place::output(path).with_role(Role::View));
+        if *size > MAX_REDACTED {
+            let file = File::open(&on_disk).doing("read", path)?;
+            let is_clear = Cleared::file(gate, place, &file, 0).doing("read", path)?.is_some();
+            return Ok(if is_clear { SecondLook::Unchanged } else { SecondLook::Withheld });
+        }
+        let bytes = fs::read(&on_disk).doing("read", path)?;
+        let Some(cleared) = gate.clear(place, &bytes, usize::MAX).cleared else { return Ok(SecondLook::Withheld) };
+        if !cleared.is_changed() {
+            return Ok(SecondLook::Unchanged);
+        }
+        fs::remove_file(&on_disk).doing("remove", path)?;
+        self.write(path.clone(), &cleared)?;
+        // A snapshot is refused for a secret, and not for an example.
+        Ok(SecondLook::Redacted {
+            had_secret: gate.clear(place.with_role(Role::Snapshot), &bytes, 0).cleared.is_none(),
+        })
     }
 
     /// So that no report points to a file that is gone.

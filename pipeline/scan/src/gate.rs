@@ -16,7 +16,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use crate::classes::{self, Class, HOME_PATH};
 use crate::copies::Copies;
 use crate::redaction::{MARK, ordered, redact};
-use crate::rules::Rules;
+use crate::rules::{Rules, looks_random};
 use crate::search::{Hit, Hits, MAX_HITS, Search};
 use crate::{Allow, Cleared, ClearedBytes, ClearedText, Examples, Host, Known, Place, Policy, Role};
 
@@ -200,7 +200,8 @@ impl Gate {
             wanted.filter_map(|hit| Some((str::from_utf8(&hit.value).ok()?, hit.rule)))
         };
         self.secrets.learn(values(false));
-        self.examples.learn(values(true));
+        // An example that is made of words may well be a scenario's or a file's name too.
+        self.examples.learn(values(true).filter(|(value, _)| looks_random(value.as_bytes())));
     }
 
     /// `None` where something cannot be redacted, or will not stay so.

@@ -89,3 +89,13 @@ fn a_scenarios_allow_entry_covers_its_own_pairs_and_no_others() {
     project.scenario("help", &allowing("rule = 'canary', reason = 'why'")).run(&[]).exits(2).says("never be allowed");
     project.scenario("help", &allowing("rule = 'jwt', reason = ''")).run(&[]).exits(2).says("say in `reason`");
 }
+
+#[test]
+fn an_example_that_is_also_a_name_leaves_the_bundle_whole() {
+    let (project, password) = (Project::new(&Lane::native()), password());
+    let script =
+        format!("echo DB_PASSWORD=first-login-1 password={password}; mkdir out; touch out/{password} out/other");
+    project.scenario("first-login-1", &format!("artifacts = ['out']\n{}", step(&script, "")));
+    project.run(&[]).proves().says("first-login-1").never_shows(&password);
+    project.proofrun(&["verify", ".proofrun/proof"]).exits(0);
+}
