@@ -242,3 +242,18 @@ fn the_checksums_fit_the_files_that_are_released() {
     verify(&project, "../release", &["--subject", "../release/tool-linux", "--subject", "../release/proof.tar.gz"])
         .exits(0);
 }
+
+#[test]
+fn a_bundle_is_checked_whatever_its_name_and_whatever_statements_it_holds() {
+    let project = attested("p256");
+    let short = project.git(&["rev-parse", "--short", "HEAD"]);
+    verify(&project, "../signed/proof.tar.gz", &["--commit", &short]).exits(0).says("match the manifest");
+    project.write("../tests.jsonl", project.read("../signed/tests.sigstore.json"));
+    verify(&project, "../tests.jsonl", &[]).exits(0);
+
+    // The manifest does not list these files, so the bundle must not pass as a folder of statements.
+    project.write(".proofrun/proof/tests.sigstore.json", project.read("../signed/tests.sigstore.json"));
+    verify(&project, ".proofrun/proof", &[]).exits(1).says("tests.sigstore.json");
+    std::fs::rename(project.path(".proofrun/proof"), project.beside("proof.json")).unwrap();
+    verify(&project, "../proof.json", &[]).exits(1).says("tests.sigstore.json");
+}
