@@ -19,6 +19,9 @@ impl<'a> Events<'a> {
     }
 
     pub fn show(&self, event: &Event) {
+        if event.follows_the_pairs() {
+            self.release();
+        }
         let quotes_output = match event {
             Event::Progress { .. } => return,
             Event::Note { message } => {
@@ -30,10 +33,7 @@ impl<'a> Events<'a> {
                     || summary.steps.iter().any(|step| step.stdout.tail.is_some())
             }
             Event::Flaky { .. } => true,
-            Event::Compared { .. } | Event::SuiteEdited(_) | Event::Finished { .. } => {
-                self.release();
-                false
-            }
+
             _ => false,
         };
         if quotes_output {

@@ -108,7 +108,7 @@ impl<'a> Reporter<'a> {
     }
 
     pub fn show(&self, event: &Event) {
-        if matches!(event, Event::Compared { .. } | Event::SuiteEdited(_) | Event::Finished { .. }) {
+        if event.follows_the_pairs() {
             self.show_details();
         }
         let label =

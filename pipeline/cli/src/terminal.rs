@@ -61,7 +61,7 @@ impl Terminal<'_> {
     }
 
     pub fn json(&self, mut value: serde_json::Value) {
-        each_string(&mut value, &mut |text| *text = self.gate.mask(text).into_text().into_owned());
+        each_string(&mut value, &mut |text| *text = self.gate.mask(text).into_string());
         self.write(&value.to_string().replace("##[", "##\\u005b").replace("##vso[", "##vso\\u005b"));
     }
 

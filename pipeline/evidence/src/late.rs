@@ -46,7 +46,7 @@ impl Staging {
             }
         }
         self.forget_in_summaries(gate, &withheld)?;
-        Ok(withheld.iter().map(|path| gate.mask(path).into_text().into_owned()).collect())
+        Ok(withheld.iter().map(|path| gate.mask(path).into_string()).collect())
     }
 
     /// Stores the file anew if it can be redacted.
@@ -151,7 +151,7 @@ impl Staging {
         std::mem::take(&mut *self.artifacts.lock().expect("pushing does not panic"))
     }
 
-    fn list(&self, file: Artifact) {
+    pub(crate) fn list(&self, file: Artifact) {
         self.artifacts.lock().expect("pushing does not panic").push(file);
     }
 }

@@ -166,7 +166,7 @@ impl<'a> Shelf<'a> {
     }
 
     fn list_as_withheld(&mut self, name: &str) {
-        self.scan.withheld.push(self.gate.mask(&self.path(name)).into_text().into_owned());
+        self.scan.withheld.push(self.gate.mask(&self.path(name)).into_string());
     }
 
     fn place<'p>(&'p self, path: &'p str, role: Role) -> Place<'p> {

@@ -52,7 +52,7 @@ impl Staging {
         write(&mut out).doing("write", &path)?;
         let (digest, size) = out.finish();
         let artifact = Artifact { path, sha256: digest.hex(), size };
-        self.artifacts.lock().expect("pushing does not panic").push(artifact);
+        self.list(artifact);
         Ok(())
     }
 

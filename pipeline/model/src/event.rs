@@ -76,6 +76,11 @@ pub enum Event<'a> {
 }
 
 impl<'a> Event<'a> {
+    /// Whether it comes only once every pair has run.
+    pub fn follows_the_pairs(&self) -> bool {
+        matches!(self, Event::Compared { .. } | Event::SuiteEdited(_) | Event::Finished { .. })
+    }
+
     pub fn finished(
         manifest: &'a Manifest,
         conclusion: &'a Conclusion,

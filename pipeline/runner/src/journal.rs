@@ -148,7 +148,7 @@ impl<'a> Journal<'a> {
 
 /// Empty for what was withheld.
 pub(crate) fn text_of(cleared: Option<ClearedBytes>) -> String {
-    cleared.map(|cleared| cleared.into_text().into_owned()).unwrap_or_default()
+    cleared.map(ClearedBytes::into_string).unwrap_or_default()
 }
 
 /// A step's name as part of a file name that any system accepts.

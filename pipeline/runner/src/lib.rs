@@ -110,7 +110,7 @@ impl Run {
     fn recorded_edits(&self) -> Option<SuiteEdits> {
         let mut edits = self.plan.suite_edits.clone()?;
         for edit in &mut edits.edits {
-            edit.name = self.gate.mask(&edit.name).into_text().into_owned();
+            edit.name = self.gate.mask(&edit.name).into_string();
         }
         Some(edits)
     }

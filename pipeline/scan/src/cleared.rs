@@ -41,19 +41,14 @@ impl<T: ToOwned + ?Sized> Cleared<Cow<'_, T>> {
 }
 
 impl<'a> ClearedBytes<'a> {
+    pub fn into_string(self) -> String {
+        self.into_text().into_owned()
+    }
+
     pub fn into_text(self) -> ClearedText<'a> {
         Cleared(match self.0 {
             Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
             Cow::Owned(bytes) => Cow::Owned(String::from_utf8_lossy(&bytes).into_owned()),
-        })
-    }
-}
-
-impl<'a> ClearedText<'a> {
-    pub fn into_bytes(self) -> ClearedBytes<'a> {
-        Cleared(match self.0 {
-            Cow::Borrowed(text) => Cow::Borrowed(text.as_bytes()),
-            Cow::Owned(text) => Cow::Owned(text.into()),
         })
     }
 }

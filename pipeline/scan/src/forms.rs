@@ -32,7 +32,7 @@ impl<T: Serialize + DeserializeOwned> Cleared<T> {
             let clearance = gate.clear(place.with_role(Role::Report), text.as_bytes(), usize::MAX);
             findings.extend(clearance.findings);
             if let Some(cleared) = clearance.cleared.filter(ClearedBytes::is_changed) {
-                (*text, is_changed) = (cleared.into_text().into_owned(), true);
+                (*text, is_changed) = (cleared.into_string(), true);
             }
         });
         Ok(Cleared(if is_changed { serde_json::from_value(value)? } else { record }))

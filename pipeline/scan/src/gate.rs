@@ -116,9 +116,7 @@ impl Gate {
     pub fn mask_message<'a>(&self, text: &'a str) -> ClearedText<'a> {
         let (place, home) = (Place { sees_host: true, ..Place::default() }, format!("{}/", self.home));
         if self.home.len() > 1 && text.contains(&home) && self.masked(place, home.as_bytes()).is_changed() {
-            return Cleared(Cow::Owned(
-                self.masked(place, text.replace(&home, "~/").as_bytes()).into_text().into_owned(),
-            ));
+            return Cleared(Cow::Owned(self.masked(place, text.replace(&home, "~/").as_bytes()).into_string()));
         }
         self.masked(place, text.as_bytes()).into_text()
     }
@@ -233,7 +231,7 @@ impl Gate {
         let faults = hits.iter().filter(|hit| !(hit.is_example || place.role == Role::Report && may_be_excused(hit)));
         let mut seen = HashSet::new();
         let distinct = faults.filter(|hit| seen.insert((hit.rule, hit.line, &hit.detail)));
-        let detail = |hit: &Hit| hit.detail.as_ref().map(|detail| self.mask(detail).into_text().into_owned());
+        let detail = |hit: &Hit| hit.detail.as_ref().map(|detail| self.mask(detail).into_string());
         distinct
             .map(|hit| Finding { rule: hit.rule.into(), line: hit.line, detail: detail(hit), is_known: hit.is_known })
             .collect()

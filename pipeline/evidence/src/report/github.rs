@@ -21,7 +21,7 @@ pub fn for_github(bundle: &Publishable, files: Option<&str>, limit: usize) -> St
     let summary = super::summary(&Story::new(&manifest.run, &bundle.folder, &manifest.artifacts, &bundle.gate));
     let cleared =
         bundle.gate.clear(Place::output("summary.md").with_role(Role::Report), summary.as_bytes(), usize::MAX).cleared;
-    let summary = cleared.map(|cleared| cleared.into_text().into_owned()).unwrap_or_default();
+    let summary = cleared.map(|cleared| cleared.into_string()).unwrap_or_default();
     let (mut text, mut copied) = (String::new(), 0);
     for (event, range) in Parser::new(&summary).into_offset_iter() {
         if let (Event::Start(Tag::Image { dest_url, .. }), Some(before)) = (event, summary.get(copied..range.start)) {

@@ -160,9 +160,10 @@ impl<'a> Build<'a> {
         let build = run.build.insert(journal.shelf.clear_record("transcript.txt", record)?);
         (context.emit)(&Event::Build { build, findings: &journal.shelf.scan.findings });
         run.scan.absorb(journal.shelf.scan);
-        built
-            .and_then(|built| built.filter(|_| status == Status::Pass).ok_or(BUILD_FAILED.into()))
-            .map_err(Halt::Blocked)
+        match built.map_err(Halt::Blocked)? {
+            Some(built) if status == Status::Pass => Ok(built),
+            _ => Err(Halt::Blocked(BUILD_FAILED.into())),
+        }
     }
 
     fn may_reuse(&self) -> bool {

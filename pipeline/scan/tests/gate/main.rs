@@ -21,5 +21,5 @@ fn rules_found(gate: &Gate, bytes: impl AsRef<[u8]>) -> Vec<String> {
 }
 
 fn masked(gate: &Gate, text: &str) -> String {
-    gate.mask(text).into_text().into_owned()
+    gate.mask(text).into_string()
 }

@@ -52,7 +52,7 @@ fn live_output_holds_an_unfinished_word_and_masks_the_rest_of_one_that_was_shown
     let mut live = Live::new(&gate);
     let mut shown = |raw: &str, is_due: bool| {
         live.push(raw.as_bytes());
-        if is_due { live.take_all() } else { live.take_finished() }.into_text().into_owned()
+        if is_due { live.take_all() } else { live.take_finished() }.into_string()
     };
     assert_eq!(shown("$ \x1b[1;1H", false), "$ \x1b[1;1H");
     assert_eq!(shown(&format!("got {}", &token[..12]), false), "got ");

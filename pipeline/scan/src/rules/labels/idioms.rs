@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::judge::{self, Bar};
-use super::{Found, fields, past, rest_of_line, secret_at};
+use super::{Found, fields, has_assignment, past, rest_of_line, secret_at};
 use crate::rules::{ASSIGNED_SECRET, PASSWORD, URL_PASSWORD};
 
 const LONGEST_LINE: usize = 400;
@@ -99,9 +99,7 @@ pub(super) fn cookies(bytes: &[u8], word: Range<usize>, found: &mut Found) {
         let is_in_value = |byte: &&u8| **byte > b' ' && !b";\"'\\,]}".contains(byte);
         let value = &bytes[start..start + bytes[start..].iter().take(4096).take_while(is_in_value).count()];
         // After `Cookie:` comes a name first.
-        let is_pair = at == from
-            && value.split(|byte| *byte == b'=').nth(1).is_some_and(|rest| !rest.is_empty())
-            && name.len() <= 2;
+        let is_pair = at == from && has_assignment(value) && name.len() <= 2;
         let is_for_statistics = name.trim_ascii().starts_with(b"_g") || name.starts_with(b"; _g");
         if !is_pair && !is_for_statistics && judge::clears(value, Bar::Token) {
             found.push((ASSIGNED_SECRET, start..start + value.len()));

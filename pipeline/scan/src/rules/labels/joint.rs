@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::extent::{self, Setting};
 use super::judge::{self, Bar};
 use super::name::Label;
-use super::{past, rest_of_line, secret_at};
+use super::{has_assignment, past, rest_of_line, secret_at};
 use crate::rules::randomness::is_uuid;
 
 const SPACES: &[u8] = b" \t";
@@ -194,12 +194,7 @@ fn quoted_at(bytes: &[u8], at: usize, bar: Bar) -> Option<Range<usize>> {
 fn alone_on_line(bytes: &[u8], line_end: usize, bar: Bar) -> Option<Range<usize>> {
     let start = past_blanks(bytes, line_end);
     let value = secret_at(bytes, if bytes[start..].starts_with(b"- ") { start + 2 } else { start }, bar)?;
-    let is_key = bytes[value.end - 1] == b':'
-        || bytes[value.clone()]
-            .trim_ascii_end()
-            .split(|byte| *byte == b'=')
-            .nth(1)
-            .is_some_and(|rest| !rest.is_empty());
+    let is_key = bytes[value.end - 1] == b':' || has_assignment(bytes[value.clone()].trim_ascii_end());
     let after = bytes.get(past(bytes, value.end, b" \t\"',\r"));
     (!is_key && matches!(after, None | Some(b'\n' | b'\\'))).then_some(value)
 }

@@ -76,3 +76,8 @@ fn rest_of_line(bytes: &[u8], start: usize, most: usize) -> &[u8] {
 fn past(bytes: &[u8], at: usize, set: &[u8]) -> usize {
     at + bytes[at..].iter().take(200).take_while(|byte| set.contains(byte)).count()
 }
+
+/// Whether the text reads as `NAME=VALUE`. The padding of base64 does not.
+fn has_assignment(text: &[u8]) -> bool {
+    text.split(|byte| *byte == b'=').nth(1).is_some_and(|rest| !rest.is_empty())
+}

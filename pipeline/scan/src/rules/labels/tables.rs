@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::judge::{self, Bar};
 use super::name::Label;
-use super::{Found, past, rest_of_line, secret_at};
+use super::{Found, has_assignment, past, rest_of_line, secret_at};
 
 const WIDEST: usize = 400;
 /// After so many rows in a row with no secret, the table is taken to have ended.
@@ -113,8 +113,7 @@ fn in_column(bytes: &[u8], row: Range<usize>, column: usize, bar: Bar) -> Option
         at - bytes[row.start..at].iter().rev().take_while(|byte| **byte != b' ').count()
     };
     let word = bytes[start.min(row.end)..row.end].split(|byte| *byte <= b' ').next()?;
-    let is_assignment =
-        word.contains(&b':') || word.split(|byte| *byte == b'=').nth(1).is_some_and(|rest| !rest.is_empty());
+    let is_assignment = word.contains(&b':') || has_assignment(word);
     (!is_assignment && judge::clears(word, bar)).then_some(start..start + word.len())
 }
 
