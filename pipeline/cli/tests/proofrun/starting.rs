@@ -46,7 +46,7 @@ fn a_makefile_is_proven_with_and_without_an_install_target() {
 
 #[test]
 fn the_programs_name_is_found_where_each_language_keeps_it() {
-    let cases: [(&[(&str, &str)], &str); 6] = [
+    let cases: [(&[(&str, &str)], &str); 8] = [
         (&[("go.mod", "module example.com/tool/v2\n"), ("main.go", "package main\n")], "tool"),
         (
             &[
@@ -63,6 +63,8 @@ fn the_programs_name_is_found_where_each_language_keeps_it() {
             "first",
         ),
         (&[("setup.py", "setup(entry_points={'console_scripts': ['old-style = a.b:main']})")], "old-style"),
+        (&[("setup.py", "setup(scripts=['bin/plain.py'])"), ("Makefile", "lint:\n")], "plain.py"),
+        (&[("setup.cfg", "[options]\nscripts =\n    bin/listed\n")], "listed"),
         (&[("setup.cfg", "[options.entry_points]\nconsole_scripts =\n    cfg = a:main\n")], "cfg"),
     ];
     for (files, name) in cases {

@@ -202,7 +202,12 @@ fn python(files: &Files) -> Option<Recipe> {
             regex::Regex::new(r#"console_scripts[\s\S]*?([\w.-]+)[ \t]*=[ \t]*[\w.]+:\w"#).expect("a fixed pattern");
         ["setup.cfg", "setup.py"].iter().find_map(|file| Some(entry.captures(&files.text(file)?)?[1].to_owned()))
     };
-    let program = declared.or_else(in_setup)?;
+    let script_in_setup = || {
+        let first = regex::Regex::new(r#"\bscripts\s*=\s*\[?\s*["']?(?:[\w.-]+/)*([\w.-]+)(["']|\s*$|\s*\n)"#)
+            .expect("a fixed pattern");
+        ["setup.cfg", "setup.py"].iter().find_map(|file| Some(first.captures(&files.text(file)?)?[1].to_owned()))
+    };
+    let program = declared.or_else(in_setup).or_else(script_in_setup)?;
     let requires = table.as_ref().and_then(|table| at(table, "build-system.requires")?.as_array());
     let requires =
         shell_words(&requires.map_or(vec!["setuptools"], |all| all.iter().filter_map(toml::Value::as_str).collect()));
