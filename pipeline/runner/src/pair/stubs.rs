@@ -27,13 +27,29 @@ fn wrapper(tool: &str, has_simulator: bool) -> String {
 /// The docker engine itself calls these, so they stay in the image.
 const NEEDED_BY_ENGINES: [&str; 3] = ["df", "env", "ln"];
 
-/// By name, what must stand in place of each forbidden tool in the image, so that a call by its path is noticed too.
+/// By name, what must stand in place of each stubbed tool in the image, so that a call by its path is noticed too.
 pub(crate) fn replacements(scenario: &Scenario) -> BTreeMap<String, String> {
-    let forbidden = scenario
-        .stubs
-        .iter()
-        .filter(|(tool, simulator)| simulator.is_none() && !NEEDED_BY_ENGINES.contains(&tool.as_str()));
-    forbidden.map(|(tool, _)| (tool.clone(), wrapper(tool, false))).collect()
+    let mut replacements = BTreeMap::new();
+    for (tool, simulator) in &scenario.stubs {
+        let is_needed = NEEDED_BY_ENGINES.contains(&tool.as_str())
+            || simulator.as_ref().is_some_and(|simulator| may_call_the_real(tool, simulator));
+        if !is_needed {
+            replacements.insert(tool.clone(), wrapper(tool, simulator.is_some()));
+        }
+    }
+    replacements
+}
+
+/// Whether a simulator has a way to pass a call on to the tool that it stands for.
+fn may_call_the_real(tool: &str, simulator: &str) -> bool {
+    let code = simulator.lines().filter(|line| line.starts_with("#!") || !line.trim_start().starts_with('#'));
+    let (in_any_folder, in_bin) = (format!("/{tool}"), format!("bin/{tool}"));
+    let is_its_path = |word: &str| word.ends_with(&in_bin) || word.starts_with('/') && word.ends_with(&in_any_folder);
+    code.into_iter().any(|line| {
+        let mut names = line.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        let mut words = line.split(|letter: char| letter.is_whitespace() || "\"'`;()[],=".contains(letter));
+        line.contains("command -p") || names.any(|name| name == "PATH") || words.any(is_its_path)
+    })
 }
 
 pub(super) fn put(sandbox: &mut dyn Sandbox, scenario: &Scenario) -> Result<(), Halt> {

@@ -18,6 +18,16 @@ contract! {
         project.run(&["sound*"]).exits(0);
     }
 
+    fn a_simulator_answers_a_call_by_the_full_path_unless_it_passes_calls_on(lane) {
+        let project = Project::new(lane);
+        project.write("stubs/own", "#!/bin/sh\n# It is first on PATH.\necho $OTHER_PATH >$STUB_STATE/git\necho simulated\n");
+        project.write("stubs/passing", "#!/bin/sh\nPATH=${PATH#*:} exec git \"$@\"\n");
+        let by_path = step("$(PATH=${PATH#*:}; command -v git) push", "stdout.equals = \"simulated\\n\"\ncalls.git.equals = \"push\\n\"");
+        project.scenario("own", &format!("stub.git = 'stubs/own'\n{by_path}"));
+        project.scenario("passing", &format!("stub.git = 'stubs/passing'\n{}", step("git --version", "stdout.contains = 'git version'")));
+        project.run(&[]).proves();
+    }
+
     fn a_canary_is_sought_in_every_writable_folder(lane) {
         let project = Project::new(lane);
         for (name, folder) in [("tmp", "/tmp"), ("shm", "/dev/shm")] {
