@@ -75,12 +75,8 @@ impl Services {
     pub fn start(&mut self, sandbox: &mut dyn Sandbox, step: &ServiceStep) -> Result<(Ran, Option<CheckRecord>), Halt> {
         let started = Instant::now();
         sandbox.put_files(&[(&log_file(step.name), b"")])?;
-        if let Some(wait @ Wait::File(path)) = step.wait
-            && step.has_come(sandbox, wait, 0)?
-        {
-            let seen = "it was there before the service started, so it shows nothing; remove it in an earlier step";
-            let check = record("wait", false, format!("the file {path}"), seen);
-            return Ok((step.completed(sandbox, Ran { exit: Some(0), ..Ran::default() }, started)?, Some(check)));
+        if let Some(stale) = step.refuse_stale_file(sandbox, "the service started", started)? {
+            return Ok(stale);
         }
         let handle = sandbox.spawn(step.process.clone(), &log_file(step.name))?;
         let new = Service { handle, is_judged: false, expected_exits: Vec::new() };
@@ -99,6 +95,9 @@ impl Services {
         signal: Signal,
     ) -> Result<(Ran, Option<CheckRecord>), Halt> {
         let started = Instant::now();
+        if let Some(stale) = step.refuse_stale_file(sandbox, "the signal", started)? {
+            return Ok(stale);
+        }
         let service = self.0.get_mut(step.name).expect("the plan has checked that an earlier step starts it");
         let (ran, check) = match sandbox.exit_of(service.handle)? {
             Some(code) => {
@@ -108,7 +107,7 @@ impl Services {
             }
             None => {
                 let logged = log_of(sandbox, step.name, step.limits)?.map_or(0, |log| log.len());
-                // A port or a file that is there already cannot show that the service has dealt with the signal.
+                // A port that is open already cannot show that the service has dealt with the signal.
                 if !step.wait.map_or(Ok(false), |wait| step.has_come(sandbox, wait, logged))? {
                     service.expected_exits.push(signal.exit_code());
                 }
@@ -220,6 +219,22 @@ impl Service {
 }
 
 impl ServiceStep<'_> {
+    /// The failed step, if it waits for a file that is there already.
+    fn refuse_stale_file(
+        &self,
+        sandbox: &mut dyn Sandbox,
+        event: &str,
+        started: Instant,
+    ) -> Result<Option<(Ran, Option<CheckRecord>)>, Halt> {
+        let Some(wait @ Wait::File(path)) = self.wait else { return Ok(None) };
+        if !self.has_come(sandbox, wait, 0)? {
+            return Ok(None);
+        }
+        let seen = format!("it was there before {event}, so it shows nothing; remove it in an earlier step");
+        let check = record("wait", false, format!("the file {path}"), seen);
+        Ok(Some((self.completed(sandbox, Ran { exit: Some(0), ..Ran::default() }, started)?, Some(check))))
+    }
+
     fn has_come(&self, sandbox: &mut dyn Sandbox, wait: &Wait, logged: usize) -> Result<bool, Halt> {
         Ok(match wait {
             Wait::Port(port) => {

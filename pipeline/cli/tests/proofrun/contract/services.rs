@@ -33,7 +33,7 @@ contract! {
     fn a_file_that_is_there_already_shows_neither_a_start_nor_a_reload(lane) {
         let (project, server) = (Project::new(lane), step("touch ready; exec sleep 60", "service = 'api'\nwait.file = 'ready'"));
         project.scenario("case", &[&*server, &signal("HUP", "wait.file = 'ready'")].concat());
-        assert_eq!(project.run(&["--repeat", "5"]).manifest()["pairs"][0]["repeats"]["passed"], 0);
+        project.run(&[]).exits(1).says("was there before the signal");
         project.scenario("case", &(step("touch ready", "") + &server)).run(&[]).exits(1).says("was there before the service started");
     }
 
