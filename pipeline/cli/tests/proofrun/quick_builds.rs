@@ -230,6 +230,7 @@ fn an_edited_makefile_empties_the_cache_folders_and_compare_uses_none() {
     project.write("Makefile", "V=1").commit();
     assert_eq!(builds_seen(project.run(&[])), "1");
     assert_eq!(builds_seen(project.write("Makefile", "V=2").run(&[])), "1");
+    assert_eq!(builds_seen(project.write("new.mk", "V=3").run(&[])), "1");
     assert_eq!(builds_seen(project.write("notes", "").proofrun(&["compare", "HEAD"])), "1");
 }
 

@@ -37,16 +37,14 @@ impl<'a> Sources<'a> {
 
     /// Those of the source. The files in `.git` have new names for each commit.
     ///
-    /// Few Makefiles make their targets depend on the Makefile itself, so there the content is part of the shape.
+    /// Few Makefiles make their targets depend on the Makefile itself, so all Makefiles together, with their content, are one more shape.
     pub fn shapes(&self) -> impl Iterator<Item = Digest> {
         let is_makefile = |path: &Path| {
             let names = ["Makefile", "makefile", "GNUmakefile", "Makefile.in", "Makefile.am"];
             names.iter().any(|name| path.ends_with(name)) || path.extension().is_some_and(|ending| ending == "mk")
         };
-        self.tree
-            .entries()
-            .iter()
-            .map(move |entry| if is_makefile(&entry.path) { Tree::digest_of([entry]) } else { entry.shape() })
+        let makefiles = Tree::digest_of(self.tree.entries().iter().filter(|entry| is_makefile(&entry.path)));
+        self.tree.entries().iter().map(Entry::shape).chain([makefiles])
     }
 
     /// By its absolute path in the sandbox.
