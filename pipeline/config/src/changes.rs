@@ -45,11 +45,19 @@ impl ChangesTable {
             return Err(Error::Invalid(format!("{}: `require` under [changes]: {problem}", crate::PROJECT_FILE)));
         }
 
+        // A link that requires a proof stands for what it leads to.
+        let links = files().filter(|file| {
+            required.unwrap_or_default().iter().any(|pattern| covers(pattern, file)) && file.is_symlink()
+        });
+        let link_targets: Vec<PathBuf> = links.flat_map(|link| proofrun_source::way_to(&link)).collect();
+
         let requires = |path: &&PathBuf| {
             let any = |patterns: &[PathPattern]| patterns.iter().any(|pattern| covers(pattern, path));
             // A submodule is listed as one path, and may hold anything.
             let touches = |place: &Path| path.starts_with(place) || place.starts_with(path);
-            let is_required = required.is_none_or(any) || path.join(".git").exists();
+            let is_required = required.is_none_or(any)
+                || path.join(".git").exists()
+                || link_targets.iter().any(|target| touches(target));
             suite.iter().any(|place| touches(place))
                 || touches(here.tree.root()) && is_required && !ignored.is_some_and(any)
         };

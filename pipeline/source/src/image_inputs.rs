@@ -194,7 +194,7 @@ fn links_among(paths: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
 }
 
 /// Each link that is followed on the way to `path`, and last the place where that way ends.
-fn way_to(path: &Path) -> Vec<PathBuf> {
+pub fn way_to(path: &Path) -> Vec<PathBuf> {
     let (mut way, mut path) = (Vec::new(), without_dots(path));
     while way.len() < MAX_LINKS {
         let first_link = path.ancestors().filter_map(|above| Some((above, fs::read_link(above).ok()?))).last();

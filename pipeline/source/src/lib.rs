@@ -20,7 +20,7 @@ use proofrun_model::{IoFailure, format_size};
 
 pub use freeze::Frozen;
 pub use git::Repository;
-pub use image_inputs::ImageInputs;
+pub use image_inputs::{ImageInputs, way_to};
 pub use parallel::in_parallel;
 pub use stamp::Stamp;
 pub use strays::is_stray;

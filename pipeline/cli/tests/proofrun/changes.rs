@@ -91,3 +91,13 @@ fn whatever_an_image_is_made_from_requires_the_proof() {
             .says(&format!("{input} has changed"));
     }
 }
+
+#[test]
+fn the_target_of_a_required_link_requires_a_proof() {
+    let project = project("require = ['src']");
+    let since = project.link("src/linked", "../notes").commit();
+    project.write("docs/guide.md", "2").commit();
+    assert!(!is_required(&project, &since));
+    project.write("notes", "2").commit();
+    assert!(is_required(&project, &since));
+}
