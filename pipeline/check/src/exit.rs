@@ -50,6 +50,15 @@ fn explain(GuardedSite { line, kind }: &GuardedSite) -> String {
         SiteKind::Negation => format!(
             "The command after `!` on line {line} of the script succeeded. If it may do either, write `COMMAND || true`."
         ),
+        SiteKind::Assignment => format!(
+            "A command whose output is assigned on line {line} of the script failed. If it may fail, write `$(COMMAND || true)`."
+        ),
+        SiteKind::Argument => format!(
+            "A command whose output is used on line {line} of the script crashed or never ran. If that is meant, write `$(COMMAND || true)`."
+        ),
+        SiteKind::Condition => format!(
+            "A command before `&&` on line {line} of the script crashed or never ran. If that is meant, write `if A; then B; fi`."
+        ),
         SiteKind::AndList => format!(
             "A command before `&&` on line {line} of the script failed. If it is a condition, write `if A; then B; fi`."
         ),

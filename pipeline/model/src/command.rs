@@ -60,6 +60,12 @@ pub enum SiteKind {
     AndList,
     /// A loop, a group or a function before `&&`. A failure within it ends the script at once, and leaves no note.
     GroupBeforeAnd,
+    /// A `$( )` in a command that only assigns, where another follows it.
+    Assignment,
+    /// A `$( )` or `<( )` anywhere else, which may fail but must run and not crash.
+    Argument,
+    /// An `a && b` that stands for an `if`, where `a` may fail but must run and not crash.
+    Condition,
 }
 
 impl Command {

@@ -1,16 +1,18 @@
 //! Walks a script's syntax tree, and inserts a guard wherever a failure would go unnoticed.
 
+mod substitutions;
+
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use brush_parser::Token;
 use brush_parser::ast::{
-    AndOr, AndOrList, Command, CommandPrefixOrSuffixItem, CompoundCommand, CompoundList, CompoundListItem, Pipeline,
-    Program, SeparatorOperator, SimpleCommand,
+    AndOr, AndOrList, Command, CompoundCommand, CompoundList, CompoundListItem, Pipeline, Program, SeparatorOperator,
 };
 use proofrun_model::{CRASH_SIGNALS, GuardedScript, GuardedSite, SiteKind};
 
+use self::substitutions::Notes;
 use super::idioms::{self, name_of};
 use super::spans::Spans;
 
@@ -21,6 +23,9 @@ static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
     let abnormal: Vec<String> = codes.map(|code| format!("{code}/*e*")).collect();
     lines.collect::<Vec<_>>().join(" ").replace("ABNORMAL", &abnormal.join(" | "))
 });
+
+/// Stands in a note for the site of a failure that `||` handles.
+const HANDLED: &str = "handled";
 
 /// How a list of commands stands in its script.
 #[derive(Clone, Copy, PartialEq)]
@@ -98,7 +103,7 @@ fn member_end(site: &str, list: usize) -> String {
 
 impl Walker<'_> {
     fn program(&mut self, program: &Program) {
-        let items: Vec<&CompoundListItem> = program.complete_commands.iter().flat_map(|list| &list.0).collect();
+        let items = items_of(program);
         for (item, number) in items.iter().zip(1..) {
             self.item(item, if number == items.len() { Position::Last } else { Position::TopLevel });
         }
@@ -130,8 +135,7 @@ impl Walker<'_> {
             if self.is_left_to_the_script(pipeline, span) {
                 continue;
             }
-            has_notes |= pipeline.bang || pipeline.seq.len() > 1;
-            self.pipeline(pipeline, number, position);
+            has_notes |= self.pipeline(pipeline, number, position);
             // Before `&&`, the shell turns `set -e` off for all the commands within. So the list is cut in two there.
             if span != last
                 && !is_condition
@@ -146,14 +150,23 @@ impl Walker<'_> {
         let kind = match &unhandled[..] {
             [only] if only.bang => Some(SiteKind::Negation),
             [_] => None,
-            _ if is_condition => return,
+            _ if is_condition => return self.condition(&unhandled, first.start..last.end, number),
             _ => Some(SiteKind::AndList),
         };
 
         if has_notes || kind.is_some() && position != Position::Last {
             let site = kind.map(|kind| self.site(first.start, kind).to_string()).unwrap_or_default();
             // The outer braces let a keyword follow with no `;`, as it may after `)`.
-            self.insert(last.end, format!("; {{ {}; }}", call(&format!("check \"$?\" {number} {site}"))));
+            self.insert(last.end, format!("; {{ {}; }}", call(&format!("check \"$?\" {number} '{site}' \"${{_-}}\""))));
+        }
+    }
+
+    /// Guards an `a && b` that stands for an `if`.
+    fn condition(&mut self, pipelines: &[&Pipeline], span: Range<usize>, list: usize) {
+        if !pipelines.iter().any(|pipeline| idioms::looks_for_a_program(pipeline)) {
+            let site = self.site(span.start, SiteKind::Condition);
+            let check = call(&format!("condition \"$?\" {list} {site}"));
+            self.insert(span.end, format!("; {{ {check}; {}; }}", call_keeping_status("restore")));
         }
     }
 
@@ -165,10 +178,16 @@ impl Walker<'_> {
             if pipeline.bang || self.span_of(pipeline).is_none_or(|span| self.is_left_to_the_script(pipeline, &span)) {
                 continue;
             }
-            let early = &pipeline.seq[..pipeline.seq.len() - 1];
-            for span in early.iter().filter_map(|command| self.spans.of(command)).collect::<Vec<_>>() {
-                self.insert(span.start, member_start());
-                self.insert(span.end, member_end("handled", list));
+            for (command, number) in pipeline.seq.iter().zip(1..) {
+                let Some(span) = self.spans.of(command) else { continue };
+                let is_early = number < pipeline.seq.len();
+                if is_early {
+                    self.insert(span.start, member_start());
+                }
+                self.watch_within(command, Notes::ForHandler(list));
+                if is_early {
+                    self.insert(span.end, member_end(HANDLED, list));
+                }
             }
         }
         if self.additions.texts.len() > before {
@@ -177,12 +196,15 @@ impl Walker<'_> {
         }
     }
 
-    fn pipeline(&mut self, pipeline: &Pipeline, list: usize, position: Position) {
+    /// Returns whether a guard in it may leave a note for the check at the end of `list`.
+    fn pipeline(&mut self, pipeline: &Pipeline, list: usize, position: Position) -> bool {
+        let mut has_notes = pipeline.bang || pipeline.seq.len() > 1;
         for (command, number) in pipeline.seq.iter().zip(1..) {
             let Some(Range { start, end }) = self.spans.of(command) else { continue };
             if number < pipeline.seq.len() {
                 let site = self.site(start, SiteKind::PipelineMember(number));
                 self.insert(start, member_start());
+                self.substitutions(command, list);
                 self.command(command, position);
                 self.insert(end, member_end(&site.to_string(), list));
             } else if pipeline.bang && idioms::looks_for_a_program(pipeline) {
@@ -190,17 +212,19 @@ impl Walker<'_> {
             } else if pipeline.bang {
                 let site = self.site(start, SiteKind::NegatedCommand);
                 self.insert(start, " { ".into());
+                self.watch_within(command, Notes::ForCheck(list));
                 self.insert(end, format!("; {}; }} ", call(&format!("negated \"$?\" {site} {list}"))));
             } else {
+                has_notes |= self.substitutions(command, list);
                 self.command(command, position);
             }
         }
+        has_notes
     }
 
     /// Walks the lists within a command. The conditions of `if`, `while` and `until` are handled, and are left alone.
     fn command(&mut self, command: &Command, position: Position) {
         match command {
-            Command::Simple(simple) if simple.word_or_name.is_none() => self.assignments(command, simple),
             Command::Simple(_) => self.additions.has_sourced |= matches!(name_of(command), Some("." | "source")),
             Command::ExtendedTest(..) => {}
             Command::Compound(compound, _) => self.compound(compound, position),
@@ -214,56 +238,10 @@ impl Walker<'_> {
     }
 
     fn compound(&mut self, compound: &CompoundCommand, position: Position) {
-        let in_group = if position == Position::Body { Position::Body } else { Position::TopLevel };
-        match compound {
-            CompoundCommand::BraceGroup(group) => self.list(&group.list, in_group),
-            CompoundCommand::Subshell(subshell) => self.list(&subshell.list, in_group),
-            CompoundCommand::ForClause(clause) => self.list(&clause.body.list, Position::Body),
-            CompoundCommand::ArithmeticForClause(clause) => self.list(&clause.body.list, Position::Body),
-            CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
-                self.list(&clause.1.list, Position::Body);
-            }
-            CompoundCommand::IfClause(clause) => {
-                self.list(&clause.then, Position::Body);
-                for branch in clause.elses.iter().flatten() {
-                    self.list(&branch.body, Position::Body);
-                }
-            }
-            CompoundCommand::CaseClause(clause) => {
-                for body in clause.cases.iter().filter_map(|case| case.cmd.as_ref()) {
-                    self.list(body, Position::Body);
-                }
-            }
-            CompoundCommand::Arithmetic(_) | CompoundCommand::Coprocess(_) => {}
-        }
-    }
-
-    /// `NAME=$(commands)` alone has the exit code of those commands, so they are guarded like a script.
-    fn assignments(&mut self, command: &Command, simple: &SimpleCommand) {
-        let Some(Range { start, end }) = self.spans.of(command) else { return };
-        let first_addition = self.additions.texts.len();
-        for item in simple.prefix.iter().flat_map(|prefix| &prefix.0) {
-            let CommandPrefixOrSuffixItem::AssignmentWord(assignment, _) = item else { continue };
-            let span = self.spans.bytes(&assignment.loc);
-            let Some(inner) = substituted(&self.text[span.clone()]) else { continue };
-            let text = &self.text[span.start + inner.start..span.start + inner.end];
-            if idioms::mentions_pipe_status(text) {
-                continue;
-            }
-            // This fails where the value is more than one substitution, as `$(a)-$(b)` is.
-            let Ok((tokens, program)) = super::parse(text) else { continue };
-            let offset = self.offset + span.start + inner.start;
-            let before = self.additions.texts.len();
-            Walker { text, spans: Spans::new(text, &tokens), offset, additions: self.additions }.program(&program);
-            let items: Vec<&CompoundListItem> = program.complete_commands.iter().flat_map(|list| &list.0).collect();
-            let is_one_command = matches!(items[..], [only] if !only.0.first.seq.iter().any(|command| self.has_commands_within(command)));
-            if !is_one_command || self.additions.texts.len() > before {
-                self.additions.texts.insert(before, (offset, format!("{}; ", call_keeping_status("within"))));
-            }
-        }
-        if self.additions.texts.len() > first_addition {
-            self.insert(start, format!(" {{ {}; ", call_keeping_status("remember")));
-            self.insert(end, "; } ".into());
+        let is_group = matches!(compound, CompoundCommand::BraceGroup(_) | CompoundCommand::Subshell(_));
+        let position = if is_group && position != Position::Body { Position::TopLevel } else { Position::Body };
+        for list in bodies_of(compound) {
+            self.list(list, position);
         }
     }
 
@@ -316,17 +294,23 @@ fn alternatives(list: &AndOrList) -> Vec<Vec<&Pipeline>> {
     all
 }
 
-/// Where the commands are in `NAME=$(commands)`, with or without quotes, or in the same with backticks.
-fn substituted(assignment: &str) -> Option<Range<usize>> {
-    let (name, value) = assignment.split_once('=')?;
-    let forms = [("$(", ")"), ("\"$(", ")\""), ("`", "`"), ("\"`", "`\"")];
-    let (open, close) = forms.into_iter().find(|(open, _)| value.starts_with(open))?;
-    let commands = value.strip_prefix(open)?.strip_suffix(close)?;
-    // Between backticks, the shell takes backslashes away before it parses.
-    if open.ends_with('`') && commands.contains(['\\', '`']) {
-        return None;
+/// The lists of commands within a group, a loop or a branch, without its conditions.
+fn bodies_of(compound: &CompoundCommand) -> Vec<&CompoundList> {
+    match compound {
+        CompoundCommand::BraceGroup(group) => vec![&group.list],
+        CompoundCommand::Subshell(subshell) => vec![&subshell.list],
+        CompoundCommand::ForClause(clause) => vec![&clause.body.list],
+        CompoundCommand::ArithmeticForClause(clause) => vec![&clause.body.list],
+        CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => vec![&clause.1.list],
+        CompoundCommand::IfClause(clause) => {
+            let others = clause.elses.iter().flatten().map(|branch| &branch.body);
+            std::iter::once(&clause.then).chain(others).collect()
+        }
+        CompoundCommand::CaseClause(clause) => clause.cases.iter().filter_map(|case| case.cmd.as_ref()).collect(),
+        CompoundCommand::Arithmetic(_) | CompoundCommand::Coprocess(_) => Vec::new(),
     }
-    let start = name.len() + 1 + open.len();
-    // `$((` starts arithmetic.
-    (!commands.starts_with('(')).then_some(start..start + commands.len())
+}
+
+fn items_of(program: &Program) -> Vec<&CompoundListItem> {
+    program.complete_commands.iter().flat_map(|list| &list.0).collect()
 }

@@ -1,8 +1,9 @@
 //! Makes a shell script fail wherever one of its commands does.
 //!
-//! `sh -e` lets three kinds of failure pass: `a` in `a && b`, any `! a`, and every member of a pipeline but the last.
-//! dash has no `pipefail`, and no shell has an option for the other two. So the script is parsed, and calls of the
-//! functions in `guard.sh` are inserted. Nothing of the user's text is changed or moved to another line.
+//! `sh -e` lets four kinds of failure pass: `a` in `a && b`, any `! a`, every member of a pipeline but the last, and a
+//! command whose output is substituted into an argument. dash has no `pipefail`, and no shell has an option for the
+//! others. So the script is parsed, and calls of the functions in `guard.sh` are inserted. Nothing of the user's text
+//! is changed or moved to another line.
 
 mod guard;
 mod idioms;
@@ -26,7 +27,7 @@ pub(crate) fn with_shell(command: Command, shell: &Shell) -> Result<Command, Str
 }
 
 fn guarded(text: &str) -> Result<Option<GuardedScript>, String> {
-    if !["|", "!", "&&", "=$(", "=\"$(", "=`", "=\"`"].iter().any(|sign| text.contains(sign)) {
+    if !["|", "!", "&&", "$(", "`", "<("].iter().any(|sign| text.contains(sign)) {
         return Ok(None);
     }
     let (tokens, program) = parse(text).map_err(|problem| {
@@ -37,12 +38,16 @@ fn guarded(text: &str) -> Result<Option<GuardedScript>, String> {
     Ok(guard::guard(text, &tokens, &program))
 }
 
+fn parser_options(text: &str) -> ParserOptions {
+    ParserOptions { enable_extended_globbing: text.contains("extglob"), ..ParserOptions::default() }
+}
+
 fn parse(text: &str) -> Result<(Vec<Token>, Program), String> {
     let too_deep = || format!("it nests more than {MAX_NESTING} deep");
     if deepest(text.matches(['(', ')']), &["("], &[")"]) > MAX_NESTING {
         return Err(too_deep());
     }
-    let options = ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() };
+    let options = parser_options(text);
     let tokens =
         brush_parser::uncached_tokenize_str(text, &options.tokenizer_options()).map_err(|error| error.to_string())?;
     let words = tokens.iter().map(Token::to_str);

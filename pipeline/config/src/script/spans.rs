@@ -5,8 +5,8 @@
 use std::ops::Range;
 
 use brush_parser::ast::{
-    Command, CommandPrefixOrSuffixItem as Item, IoFileRedirectTarget as Target, IoRedirect, RedirectList,
-    SimpleCommand, SourceLocation,
+    Command, CommandPrefixOrSuffixItem as Item, CompoundCommand, IfClauseCommand, IoFileRedirectTarget as Target,
+    IoRedirect, RedirectList, SimpleCommand, SourceLocation,
 };
 use brush_parser::{SourceSpan, Token};
 
@@ -36,15 +36,33 @@ impl<'a> Spans<'a> {
         start..end.max(start)
     }
 
+    /// The words that lie within `span`.
+    pub fn words_in(&self, span: &Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let first = self.tokens.partition_point(|(range, _)| range.start < span.start);
+        let within = self.tokens[first..].iter().take_while(|(range, _)| range.end <= span.end);
+        within.filter(|(_, token)| matches!(token, Token::Word(..))).map(|(range, _)| range.clone())
+    }
+
     pub fn of(&self, command: &Command) -> Option<Range<usize>> {
         let (own, redirects) = match command {
             Command::Simple(simple) => return self.of_simple(simple),
+            Command::Compound(CompoundCommand::IfClause(clause), redirects) => (self.of_if(clause), redirects),
             Command::Compound(compound, redirects) => (compound.location(), redirects),
             Command::ExtendedTest(test, redirects) => (test.location(), redirects),
             Command::Function(function) => (function.location(), &function.body.1),
         };
         let redirects = redirects.iter().flat_map(|RedirectList(all)| all).map(|redirect| self.of_redirect(redirect));
         joined([own.map(|span| self.bytes(&span))].into_iter().chain(redirects))
+    }
+
+    /// The parser gives an `if` only the place of its first word. It ends at the first `fi` after its last command.
+    fn of_if(&self, clause: &IfClauseCommand) -> Option<SourceSpan> {
+        let last_body = clause.elses.iter().flatten().last().map_or(&clause.then, |branch| &branch.body);
+        let (_, last_pipeline) = last_body.0.last()?.0.iter().last()?;
+        let body_end = self.of(last_pipeline.seq.last()?)?.end;
+        let after = &self.tokens[self.tokens.partition_point(|(range, _)| range.start < body_end)..];
+        let (_, fi) = after.iter().find(|(_, token)| token.to_str() == "fi")?;
+        Some(SourceSpan { start: clause.loc.start.clone(), end: fi.location().end.clone() })
     }
 
     fn of_simple(&self, command: &SimpleCommand) -> Option<Range<usize>> {
@@ -60,7 +78,7 @@ impl<'a> Spans<'a> {
         joined(items.chain(name))
     }
 
-    fn of_redirect(&self, redirect: &IoRedirect) -> Option<Range<usize>> {
+    pub fn of_redirect(&self, redirect: &IoRedirect) -> Option<Range<usize>> {
         let (has_number, target) = match redirect {
             IoRedirect::File(number, _, Target::Filename(word) | Target::Duplicate(word))
             | IoRedirect::HereString(number, word) => (number.is_some(), word.loc.as_ref()?),

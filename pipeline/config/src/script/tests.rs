@@ -68,6 +68,27 @@ fn a_failure_that_nothing_handles_ends_the_script() {
         ("echo 'check() { false; echo hidden; }' >lib; . ./lib; check && true", 1),
         ("check() { false; echo hidden; }; name=$(check)", 1),
         ("name=`false | cat`", 1),
+        ("first=$(exit 3) second=$(true)", 3),
+        ("both=\"$(exit 3)-$(true)\"", 3),
+        ("test -z \"$(no-such-tool)\"", 127),
+        ("test é = \"é$(sh -c 'kill -SEGV $$' | grep ERROR)\"", 139),
+        ("test -z \"$(sh -c 'kill -SEGV $$' | grep ERROR)\" || exit", 139),
+        ("echo `no-such-tool` | cat", 127),
+        ("echo \"$(basename \"a$(no-such-tool)\")\"", 127),
+        ("echo \"$(no-such-tool; echo hidden)\"", 127),
+        ("! test -n \"$(no-such-tool)\"", 127),
+        ("export name=$(no-such-tool)", 127),
+        ("list() { no-such-tool | sort; echo; }; test \"$(list)\" = \"$(list)\"", 127),
+        ("test -z \"$(for n in 1 2; do if [ $n = 1 ]; then no-such-tool | sort; fi; done)\"", 127),
+        ("! (cd . && no-such-tool | grep ERROR)", 127),
+        ("has() { no-such-tool | grep \"$1\"; }; ! has ERROR", 127),
+        ("list() { no-such-tool | sort; }; list || exit", 127),
+        ("(no-such-tool | sort; true) || exit", 127),
+        ("{ echo a; } >\"file$(no-such-tool)\"", 127),
+        ("for n in 1 2; do no-such-tool && exit 1; done", 127),
+        ("for n in 1 2; do no-such-tool | grep -q a && break; done", 127),
+        ("for name in $(no-such-tool); do false; done", 127),
+        ("case $(no-such-tool) in a) false ;; esac", 127),
     ] {
         for shell in shells() {
             let (seen, stdout, stderr) = run(&shell, &guarded(&format!("{script}\necho reached\n")));
@@ -104,6 +125,14 @@ fn a_script_whose_failures_are_handled_does_what_it_would_do_unguarded() {
         "! name=value other=$(false); echo $name",
         "set +e; name=$(false | cat; false; echo a); echo $name",
         "true | true\nno-such-tool || true",
+        "set -u; list() { echo a | grep b | cat; }; list || echo no; ! (false | grep a); { false; } || echo $?; ! { false; }",
+        "for n in no-such-tool sh; do command -v $n >/dev/null && break; done; each() { [ -d a ] && echo a; }; each || echo $?",
+        "probe() { no-such-tool 2>/dev/null | cat || true; }; probe || echo no; echo $(probe); (if true; then (true) fi) || :",
+        "[ \"$(echo a | grep -c b)\" = 0 ]; echo \"$(false; echo a)\" '$(no-such-tool)' \\$a $((1 + 2)) $()",
+        "[ -z \"$(command -v no-such-tool)\" ]; echo \"$(no-such-tool 2>/dev/null || echo none)\"",
+        "set +e; (exit 7); echo \"$(echo $?)\" $?; echo $(no-such-tool 2>/dev/null); a=$(false) b=$(true); echo $?",
+        "echo \"$(cat <<END\na $(echo b)\nEND\n)\" \"$(echo c # comment\n)\" $( (echo d) ) $(exit 3)",
+        "cat <<END >\"$(echo file)\"\n$(echo a)\nEND\ncat file; each() { return $(echo 0); }; each",
         "a=1 b=2 env | grep -c '^[ab]='; env | grep -c proofrun_ || true",
     ] {
         let script = format!("{script}\necho reached\n");
@@ -116,7 +145,7 @@ fn a_script_whose_failures_are_handled_does_what_it_would_do_unguarded() {
 #[test]
 fn a_trace_shows_nothing_of_the_guard() {
     for shell in shells() {
-        let (code, _, trace) = run(&shell, &guarded("set -x\necho a | cat\n! false\ntrue && true\n:"));
+        let (code, _, trace) = run(&shell, &guarded("set -x\necho $(echo a | cat; :) | cat\n! false\ntrue && true\n:"));
         assert!(code == 0 && trace.contains("cat") && !trace.contains("proofrun"), "{shell:?}: {trace}");
     }
 }
@@ -128,6 +157,22 @@ fn bash_keeps_its_own_syntax() {
         run(&["bash"], &guarded(&format!("{script}false |& cat\necho reached"))),
         (1, "y\nz\n".into(), "".into())
     );
+}
+
+#[test]
+fn bash_fails_on_a_crash_in_its_own_kinds_of_substitution() {
+    for script in [
+        "diff <(no-such-tool) <(true)",
+        "while read -r line; do false; done < <(no-such-tool | cat)",
+        "[[ -z $(no-such-tool) ]]",
+        "while read -r line; do :; done <<<\"$(no-such-tool)\"",
+        "(( $(no-such-tool | wc -l) == 0 ))",
+        "cat <<<\"$(no-such-tool)\"",
+    ] {
+        assert_eq!(run(&["bash"], &guarded(&format!("{script}\ntrue"))).0, 127, "{script}");
+    }
+    let script = "shopt -s extglob\nmkdir $(echo d); cd \"$_\"; case a in @(a|b)) ;; esac; echo a >file; echo $(<file); diff <(false) <(echo $(false) | grep b); sleep 5 & kill $(jobs -p)";
+    assert_eq!(run(&["bash"], &guarded(script)), (0, "a\n".into(), "".into()));
 }
 
 #[test]
@@ -170,6 +215,10 @@ fn command() -> impl Strategy<Value = (String, bool)> {
             ("for n in 1; do\n@\ndone", true),
             ("if true; then @; fi", true),
             ("{ @; } | cat", true),
+            ("if false; then :; else @; fi 2>&1 | cat", true),
+            ("if true; then @; fi && true", true),
+            ("if true; then @; fi || true", false),
+            (": \"$( @ )\"", false),
             ("value=$( @ )", true),
             ("{ @; } && true", true),
             ("{ @; } || true", false),
