@@ -91,7 +91,7 @@ impl Lock {
         lock.image.retain(|name, _| declared.contains_key(name));
         if lock != before {
             let text = toml::to_string(&lock).expect("a lock holds only strings and tables");
-            proofrun_source::replace_file(path, format!("{HEADING}{text}").as_bytes()).doing("write", path)?;
+            proofrun_system::replace_file(path, format!("{HEADING}{text}").as_bytes()).doing("write", path)?;
         }
         Ok(())
     }

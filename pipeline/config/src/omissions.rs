@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use proofrun_model::Pair;
 use proofrun_model::text::counted;
-use proofrun_source::{Frozen, Kind, Tree, in_parallel, is_stray};
+use proofrun_source::{Frozen, Kind, Tree, is_stray};
+use proofrun_system::in_parallel;
 
 use crate::{Error, Places, Result};
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use proofrun_model::text::is_invisible;
 use proofrun_model::{Digest, NO_FIXTURE, Pair, Scenario, ScenarioFiles, inside};
-use proofrun_source::{Entry, Frozen, Kind, Tree, in_parallel, is_stray};
+use proofrun_source::{Entry, Frozen, Kind, Tree, is_stray};
+use proofrun_system::in_parallel;
 
 use crate::document::Document;
 use crate::project::Project;

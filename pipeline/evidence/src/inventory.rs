@@ -50,7 +50,7 @@ impl Inventory {
         let entries: Vec<_> =
             walkdir::WalkDir::new(folder).min_depth(1).into_iter().collect::<Result<_, _>>().doing("list", folder)?;
         let entries: Vec<_> = entries.into_iter().filter(|entry| !entry.file_type().is_dir()).collect();
-        let files = proofrun_source::in_parallel(&entries, |entry| {
+        let files = proofrun_system::in_parallel(&entries, |entry| {
             let name = name_of(entry.path().strip_prefix(folder).unwrap_or(entry.path()));
             let measured = match entry.file_type().is_file() {
                 true => File::open(entry.path()).and_then(|file| measure(&name, file.metadata()?.len(), file)),

@@ -1,6 +1,6 @@
 //! The output folder. A run locks it, moves the previous proof aside, stages the new one and renames once.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use proofrun_model::{Artifact, Doing, IoFailure, MANIFEST_FILE};
+use proofrun_system::{Access, Interrupt, lock_announcing};
 
 use crate::{Error, Result, Sealed};
 
@@ -23,8 +24,9 @@ pub struct Staging {
 }
 
 impl Staging {
-    /// `state` is a folder beside `out`. While another run has the output folder, `keep_waiting` is asked again and again.
-    pub fn claim(out: &Path, state: &Path, mut keep_waiting: impl FnMut() -> bool) -> Result<Option<Staging>> {
+    /// Locks the output folder `out`, and moves the proof in it aside. `state` is a folder beside it. If another run has
+    /// the lock, `announce` is called and this waits. It returns `None` if that wait is interrupted.
+    pub fn claim(out: &Path, state: &Path, interrupt: &Interrupt, announce: impl Fn()) -> Result<Option<Staging>> {
         let name = out.file_name().ok_or_else(|| refusal(out, "it is the root"))?;
         let beside = |suffix: &str| state.join(name).with_added_extension(suffix);
         let refuse_strangers = |folder: &Path| stranger_in(folder)?.map_or(Ok(()), |why| Err(refusal(folder, &why)));
@@ -35,13 +37,14 @@ impl Staging {
 
         make_state_folder(state)?;
         let lock = File::create(beside("lock")).doing("write to", state)?;
-        while let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            if !keep_waiting() {
-                return Ok(None);
-            }
-            thread::sleep(std::time::Duration::from_millis(20));
+        let announce_once = || {
+            announce();
+            true
+        };
+        match lock_announcing(&lock, Access::Exclusive, interrupt, announce_once) {
+            Err(_) if interrupt.is_raised() => return Ok(None),
+            locked => locked.doing("lock", out)?,
         }
-        lock.lock().doing("lock", out)?;
 
         let (folder, previous, discarded) = (beside("staging"), beside("previous"), beside("discarded"));
         let is_previous_ours = thread::scope(|scope| {
@@ -82,7 +85,7 @@ impl Staging {
     }
 
     pub(crate) fn put_in_place(self) -> Result<(), IoFailure> {
-        proofrun_source::sync_file_system(&self.folder)?;
+        proofrun_system::sync_file_system(&self.folder)?;
         fs::rename(&self.folder, &self.out).doing("create", &self.out)
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use proofrun_model::{Artifact, Digest, Digesting, Doing, Manifest, PairEntry, PairSummary, RunRecord};
 use proofrun_scan::{Allow, Gate, Host, Place, Policy};
-use proofrun_source::Tee;
+use proofrun_system::Tee;
 use tempfile::TempDir;
 
 use crate::inventory::each_tar_entry;
@@ -46,7 +46,7 @@ impl Publishable {
         };
         let files: Vec<&Artifact> = publishable.files().collect();
         let problems =
-            proofrun_source::in_parallel(&files, scan).into_iter().collect::<Result<Vec<Vec<_>>>>()?.concat();
+            proofrun_system::in_parallel(&files, scan).into_iter().collect::<Result<Vec<Vec<_>>>>()?.concat();
         if problems.is_empty() { Ok(publishable) } else { Err(Error::Rejected(problems)) }
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use proofrun_model::{Artifact, Digest, Digesting, Doing, IoFailure};
 use proofrun_scan::{Cleared, ClearedBytes};
-use proofrun_source::pour;
+use proofrun_system::pour;
 
 use crate::shelf::BUFFER;
 use crate::{Publishable, Result, Staging};
@@ -35,7 +35,7 @@ impl Staging {
             }
             other => Ok(other?),
         };
-        let copied = proofrun_source::in_parallel(&files, |file| bundle.stream(file, |content| copy(file, content)));
+        let copied = proofrun_system::in_parallel(&files, |file| bundle.stream(file, |content| copy(file, content)));
         copied.into_iter().collect()
     }
 

@@ -6,13 +6,14 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
 use oci_spec::image::{Descriptor, ImageIndex, ImageManifest};
+use proofrun_cache::Cache;
 use proofrun_model::{Digest, Digester, Doing};
-use proofrun_source::Stamp;
+use proofrun_system::Stamp;
 use serde::Deserialize;
 
 use crate::compression::decompress;
 use crate::unpack::{MAX_BYTES, too_large};
-use crate::{Error, Image, Result, Store, Workshop, oci};
+use crate::{Error, Image, Result, Workshop, oci};
 
 const MAX_INDEX_DEPTH: usize = 4;
 
@@ -21,15 +22,15 @@ pub(crate) fn image(workshop: &Workshop, path: &Path) -> Result<Image> {
     let key = Digester::new("archive").field(path.as_os_str().as_encoded_bytes()).finish();
     workshop.remembered(key, || {
         let stamp = Stamp::of([path.clone(), path.join("index.json")]);
-        Ok((import(workshop.store, &path)?, stamp))
+        Ok((import(workshop.cache, &path)?, stamp))
     })
 }
 
-pub(crate) fn import(store: &Store, path: &Path) -> Result<Digest> {
+pub(crate) fn import(cache: &Cache, path: &Path) -> Result<Digest> {
     if path.is_dir() {
-        return import_layout(store, &Members::Folder(path));
+        return import_layout(cache, &Members::Folder(path));
     }
-    let scratch = store.scratch()?;
+    let scratch = cache.scratch()?;
     let plain = scratch.path().join("plain.tar");
     let mut stream = decompress(File::open(path).doing("read", path)?)?.take(MAX_BYTES + 1);
     let size =
@@ -47,18 +48,18 @@ pub(crate) fn import(store: &Store, path: &Path) -> Result<Digest> {
     let (is_layout, is_saved) = (has("oci-layout") && has("index.json"), has("manifest.json"));
     let members = Members::Tar(&plain, places);
     if is_layout {
-        return import_layout(store, &members);
+        return import_layout(cache, &members);
     }
     // A root file system may have a manifest.json of its own.
     match is_saved.then(|| members.document::<Vec<Saved>>("manifest.json").ok()).flatten().as_deref() {
         None => oci::keep_single_layer(
-            store,
-            store.keep_blob(|out| io::copy(&mut File::open(&plain)?, out).map(drop))?,
+            cache,
+            cache.write_blob(|out| io::copy(&mut File::open(&plain)?, out).map(drop))?,
             &oci::host_platform(),
         ),
         Some([saved]) => {
-            let layers: Vec<_> = saved.layers.iter().map(|layer| members.keep(store, layer)).collect::<Result<_>>()?;
-            oci::keep_manifest(store, members.keep(store, &saved.config)?, &layers)
+            let layers: Vec<_> = saved.layers.iter().map(|layer| members.keep(cache, layer)).collect::<Result<_>>()?;
+            oci::keep_manifest(cache, members.keep(cache, &saved.config)?, &layers)
         }
         Some(all) => Err(Error::Unusable(format!("it holds {} images; save only the one that you want", all.len()))),
     }
@@ -72,10 +73,10 @@ struct Saved {
     layers: Vec<String>,
 }
 
-fn import_layout(store: &Store, members: &Members) -> Result<Digest> {
+fn import_layout(cache: &Cache, members: &Members) -> Result<Digest> {
     let keep = |descriptor: &Descriptor| {
         let expected = oci::digest_of(descriptor)?;
-        match members.keep(store, &format!("blobs/sha256/{}", expected.hex()))? {
+        match members.keep(cache, &format!("blobs/sha256/{}", expected.hex()))? {
             (digest, _) if digest == expected => Ok(digest),
             _ => Err(Error::Unusable(format!("its blob {expected} is corrupt; write the archive again"))),
         }
@@ -85,11 +86,11 @@ fn import_layout(store: &Store, members: &Members) -> Result<Digest> {
         let entry = oci::for_platform(&index, &oci::host_platform())?;
         let digest = keep(entry)?;
         if !oci::is_index(entry.media_type()) {
-            let manifest: ImageManifest = oci::document(store, digest)?;
+            let manifest: ImageManifest = oci::document(cache, digest)?;
             manifest.layers().iter().chain([manifest.config()]).try_for_each(|blob| keep(blob).map(drop))?;
             return Ok(digest);
         }
-        index = oci::document(store, digest)?;
+        index = oci::document(cache, digest)?;
     }
     Err(Error::Unusable(format!("its indexes are nested more than {MAX_INDEX_DEPTH} deep")))
 }
@@ -122,9 +123,9 @@ impl Members<'_> {
         oci::parse(self.open(name)?, name)
     }
 
-    fn keep(&self, store: &Store, name: &str) -> Result<(Digest, u64)> {
+    fn keep(&self, cache: &Cache, name: &str) -> Result<(Digest, u64)> {
         let mut member = self.open(name)?;
-        Ok(store.keep_blob(|out| io::copy(&mut member, out).map(drop))?)
+        Ok(cache.write_blob(|out| io::copy(&mut member, out).map(drop))?)
     }
 }
 

@@ -3,9 +3,10 @@
 use std::io::{self, Read};
 use std::sync::mpsc;
 
+use proofrun_cache::Cache;
 use proofrun_model::Digest;
 
-use crate::{Error, Result, Store};
+use crate::{Error, Result};
 
 pub(crate) const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 const CHUNK: u64 = 1 << 20;
@@ -26,11 +27,11 @@ pub(crate) fn decompress<'a>(mut stream: impl Read + 'a) -> Result<Box<dyn Read 
 }
 
 /// Hands `read` a layer's tar, which another thread checks and decompresses meanwhile.
-pub(crate) fn read_ahead(store: &Store, layer: Digest, read: impl FnOnce(&mut dyn Read) -> Result<()>) -> Result<()> {
+pub(crate) fn read_ahead(cache: &Cache, layer: Digest, read: impl FnOnce(&mut dyn Read) -> Result<()>) -> Result<()> {
     let (sender, chunks) = mpsc::sync_channel::<Vec<u8>>(8);
     std::thread::scope(|scope| {
         let decompressing = scope.spawn(move || {
-            store.read_blob(layer, |blob| {
+            cache.read_blob(layer, |blob| {
                 let mut tar = decompress(blob)?;
                 loop {
                     let mut chunk = Vec::with_capacity(CHUNK as usize);

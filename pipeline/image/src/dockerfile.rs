@@ -6,12 +6,14 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use oci_spec::image::{ImageConfiguration, ImageManifest};
+use proofrun_cache::Cache;
 use proofrun_model::{Digest, Digester, Doing, inside};
-use proofrun_source::{ImageInputs, Stamp, TarWriter};
+use proofrun_source::ImageInputs;
+use proofrun_system::{Stamp, TarWriter};
 use serde_json::json;
 
 use crate::compression::decompress;
-use crate::{Image, Result, Store, Workshop, archive, oci};
+use crate::{Image, Result, Workshop, archive, oci};
 
 /// What can run a Dockerfile.
 pub trait ImageBuilder {
@@ -70,7 +72,7 @@ pub(crate) fn image(
     workshop.remembered(key.finish(), || {
         let names = bases.iter().map(|(name, base)| Ok((name.as_str(), workshop.builder.name_base(base)?)));
         let names: BTreeMap<&str, String> = names.collect::<Result<_>>()?;
-        let scratch = workshop.store.scratch()?;
+        let scratch = workshop.cache.scratch()?;
         // Named after its place, so that the builder can keep one cache for it.
         let dockerfile = format!(".dockerfile-{:.12}", Digest::of(path.as_os_str().as_encoded_bytes()).hex());
         let pack = || {
@@ -83,20 +85,20 @@ pub(crate) fn image(
         };
         let saved = scratch.path().join("saved.tar");
         workshop.builder.build(pack().doing("pack the context of", path)?, &dockerfile, &saved)?;
-        Ok((without_times(workshop.store, archive::import(workshop.store, &saved)?)?, Stamp::of([])))
+        Ok((without_times(workshop.cache, archive::import(workshop.cache, &saved)?)?, Stamp::of([])))
     })
 }
 
 /// The same image with no dates and no history, so that a build which writes the same files gives the same digest.
-fn without_times(store: &Store, image: Digest) -> Result<Digest> {
-    let manifest: ImageManifest = oci::document(store, image)?;
-    let built: ImageConfiguration = oci::document(store, oci::digest_of(manifest.config())?)?;
+fn without_times(cache: &Cache, image: Digest) -> Result<Digest> {
+    let manifest: ImageManifest = oci::document(cache, image)?;
+    let built: ImageConfiguration = oci::document(cache, oci::digest_of(manifest.config())?)?;
     let mut layers = Vec::new();
     for layer in manifest.layers() {
         let layer = oci::digest_of(layer)?;
-        layers.push(store.read_blob(layer, |blob| {
+        layers.push(cache.read_blob(layer, |blob| {
             let tar = decompress(blob)?;
-            Ok(store.keep_blob(|out| copy_without_times(tar, out))?)
+            Result::<_>::Ok(cache.write_blob(|out| copy_without_times(tar, out))?)
         })?);
     }
     let settings = built.config().clone().unwrap_or_default();
@@ -106,7 +108,7 @@ fn without_times(store: &Store, image: Digest) -> Result<Digest> {
         "os": built.os(),
         "rootfs": { "diff_ids": layers.iter().map(|(digest, _)| digest).collect::<Vec<_>>(), "type": "layers" },
     });
-    oci::keep_manifest(store, oci::keep_json(store, &configuration)?, &layers)
+    oci::keep_manifest(cache, oci::keep_json(cache, &configuration)?, &layers)
 }
 
 fn copy_without_times(tar: impl io::Read, out: &mut dyn Write) -> io::Result<()> {

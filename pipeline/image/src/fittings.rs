@@ -5,7 +5,7 @@ use std::path::Path;
 
 use proofrun_model::inside::{self, HOME, HOSTNAME, UID, USER};
 use proofrun_model::{Digest, Digester};
-use proofrun_source::TarWriter;
+use proofrun_system::TarWriter;
 
 pub const ACCOUNT_FILES: [&str; 2] = ["/etc/passwd", "/etc/group"];
 

@@ -3,28 +3,29 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use proofrun_cache::{Cache, EntryKind, Key};
 use proofrun_model::Digester;
 
-use crate::{Error, Image, Key, Result, Store, compression};
+use crate::{Error, Image, Result, compression};
 
 /// Each name that follows a folder `home` or `Users` in one of the image's paths.
-pub fn home_folders(store: &Store, image: &Image) -> Result<BTreeSet<String>> {
-    let key = Key::new("homes", Digester::new("home folders").field(image.digest).finish());
-    store.once(
+pub fn home_folders(cache: &Cache, image: &Image) -> Result<BTreeSet<String>> {
+    let key = Key::new(EntryKind::Homes, Digester::new("home folders").field(image.digest).finish());
+    cache.find_or_make(
         &key,
-        || store.record(&key),
+        || cache.record(&key),
         || {
             let (mut users, damaged) =
                 (BTreeSet::new(), |error| Error::Unusable(format!("a layer is damaged: {error}")));
             for layer in &image.layers {
-                compression::read_ahead(store, *layer, |tar| {
+                compression::read_ahead(cache, *layer, |tar| {
                     for entry in tar::Archive::new(tar).entries().map_err(damaged)? {
                         users.extend(user_in(&entry.map_err(damaged)?.path().map_err(damaged)?));
                     }
                     Ok(())
                 })?;
             }
-            store.keep_record(&key, &users)?;
+            cache.write_record(&key, &users)?;
             Ok(users)
         },
     )

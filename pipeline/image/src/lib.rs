@@ -14,15 +14,15 @@ mod on_host;
 mod registry;
 mod replaced;
 mod script;
-mod store;
 mod unpack;
-mod usage;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use proofrun_cache::{Cache, EntryKind, Key};
 use proofrun_model::{Digest, ImageSource, IoFailure};
-use proofrun_source::{ImageInputs, Stamp};
+use proofrun_source::ImageInputs;
+use proofrun_system::{Interrupt, Stamp};
 use serde::{Deserialize, Serialize};
 
 pub use client::{choose_tls_provider, client_for, is_loopback, is_missing};
@@ -34,9 +34,7 @@ pub use nix::{Closure, Nix, NixBuild, NixOutput};
 pub use oci::{Image, host_platform};
 pub use registry::MANIFEST_TYPES;
 pub use replaced::with_programs_replaced;
-pub use store::{Key, Scratch, Store};
 pub use unpack::Unpacker;
-pub use usage::{Collected, collect_garbage};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -58,7 +56,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What an image is made with, beside its source.
 pub struct Workshop<'a> {
-    pub store: &'a Store,
+    pub cache: &'a Cache,
     /// The folder of `proofrun.toml`.
     pub project: &'a Path,
     /// What proofrun itself writes in the project, which is never an image's input.
@@ -70,7 +68,7 @@ pub struct Workshop<'a> {
     pub announce: Option<&'a (dyn Fn() + Sync)>,
     /// Takes the bytes downloaded, and the total.
     pub progress: &'a (dyn Fn(u64, u64) + Sync),
-    pub interrupted: &'a (dyn Fn() -> bool + Sync),
+    pub interrupt: &'a Interrupt,
 }
 
 /// Which image a source gave last time, and the host files that it was made from.
@@ -102,64 +100,65 @@ impl Workshop<'_> {
         known: impl Fn() -> Option<Image>,
         make: impl FnOnce() -> Result<Image>,
     ) -> Result<Image> {
-        once(self.store, self.announce, key, known, make)
+        once(self.cache, self.announce, key, known, make)
     }
 
     fn remembered(&self, key: Digest, make: impl FnOnce() -> Result<(Digest, Stamp)>) -> Result<Image> {
-        remembered(self.store, self.announce, key, make)
+        remembered(self.cache, self.announce, key, make)
     }
 }
 
 type Announce<'a> = Option<&'a (dyn Fn() + Sync)>;
 
 fn once(
-    store: &Store,
+    cache: &Cache,
     announce: Announce,
     key: &Key,
     known: impl Fn() -> Option<Image>,
     make: impl FnOnce() -> Result<Image>,
 ) -> Result<Image> {
     let Some(announce) = announce else { return known().ok_or(Error::NotMade) };
-    store.once(key, known, || {
+    cache.find_or_make(key, known, || {
         announce();
         make()
     })
 }
 
 fn remembered(
-    store: &Store,
+    cache: &Cache,
     announce: Announce,
     key: Digest,
     make: impl FnOnce() -> Result<(Digest, Stamp)>,
 ) -> Result<Image> {
-    let key = Key::new("images", key);
-    let known = || Image::load(store, store.record::<Made>(&key).filter(|made| made.stamp.is_current())?.image).ok();
-    once(store, announce, &key, known, || {
+    let key = Key::new(EntryKind::Image, key);
+    let known = || Image::load(cache, cache.record::<Made>(&key).filter(|made| made.stamp.is_current())?.image).ok();
+    once(cache, announce, &key, known, || {
         let (image, stamp) = make()?;
-        store.keep_record(&key, &Made { image, stamp })?;
-        Image::load(store, image)
+        cache.write_record(&key, &Made { image, stamp })?;
+        Image::load(cache, image)
     })
 }
 
 /// The image unpacked, with what every sandbox needs added. `None` gives an empty image, for probing.
-pub fn root_file_system(store: &Store, image: Option<&Image>, announce: &dyn Fn()) -> Result<PathBuf> {
-    let key = Key::new("rootfs", fittings::digest_with(image.map_or(Digest::ZERO, |image| image.digest)));
-    let place = store.path(&key);
+pub fn root_file_system(cache: &Cache, image: Option<&Image>, announce: &dyn Fn()) -> Result<PathBuf> {
+    let key =
+        Key::new(EntryKind::RootFileSystem, fittings::digest_with(image.map_or(Digest::ZERO, |image| image.digest)));
+    let place = cache.path(&key);
     // The manifest will name the image's digest, so files that have changed since they were unpacked must not run.
     let known =
-        || store.record::<Stamp>(&key).filter(|stamp| place.is_dir() && stamp.is_current()).map(|_| place.clone());
-    store.once(&key, known, || {
+        || cache.record::<Stamp>(&key).filter(|stamp| place.is_dir() && stamp.is_current()).map(|_| place.clone());
+    cache.find_or_make(&key, known, || {
         announce();
-        let scratch = store.scratch()?;
+        let scratch = cache.scratch()?;
         let mut unpacker = Unpacker::new(&scratch.path().join("root"))?;
         for layer in image.iter().flat_map(|image| &image.layers) {
-            compression::read_ahead(store, *layer, |tar| unpacker.layer(tar))?;
+            compression::read_ahead(cache, *layer, |tar| unpacker.layer(tar))?;
         }
         let fittings = fittings::layer(&fittings::ACCOUNT_FILES.map(|path| unpacker.read(path)));
         unpacker.layer(&fittings[..])?;
-        store.keep_folder(&key, &unpacker.finish()?)?;
+        cache.move_folder_in(&key, &unpacker.finish()?)?;
         let files = walkdir::WalkDir::new(&place).into_iter().flatten().map(walkdir::DirEntry::into_path);
-        store.keep_record(&key, &Stamp::of(files))?;
+        cache.write_record(&key, &Stamp::of(files))?;
         Ok(place.clone())
     })
 }

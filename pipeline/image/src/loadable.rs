@@ -5,13 +5,14 @@ use std::io::{self, BufWriter, Read, Seek};
 use std::path::{Component, Path, PathBuf};
 
 use oci_spec::image::{History, ImageConfiguration, ImageManifest};
+use proofrun_cache::{Cache, EntryKind, Key};
 use proofrun_model::{Digest, Digester, Doing};
-use proofrun_source::TarWriter;
+use proofrun_system::TarWriter;
 use serde_json::json;
 use tar::EntryType;
 
 use crate::compression::{self, ZSTD_MAGIC};
-use crate::{Image, Key, Result, Store, fittings, oci};
+use crate::{Image, Result, fittings, oci};
 
 pub struct Loadable {
     /// Names it in the daemon.
@@ -24,9 +25,9 @@ pub struct Loadable {
 
 impl Loadable {
     /// For a Dockerfile to build on.
-    pub fn as_it_is(store: &Store, image: &Image) -> Result<Loadable> {
-        let blob = oci::digest_of(oci::document::<ImageManifest>(store, image.digest)?.config())?;
-        let mut configuration: ImageConfiguration = oci::document(store, blob)?;
+    pub fn as_it_is(cache: &Cache, image: &Image) -> Result<Loadable> {
+        let blob = oci::digest_of(oci::document::<ImageManifest>(cache, image.digest)?.config())?;
+        let mut configuration: ImageConfiguration = oci::document(cache, blob)?;
         let diff_ids = configuration.rootfs().diff_ids().iter().map(|id| id.parse().map_err(crate::Error::Unusable));
         let diff_ids: Vec<Digest> = diff_ids.collect::<Result<_>>()?;
         // Podman builds only on an image whose history has an entry for each layer.
@@ -36,27 +37,27 @@ impl Loadable {
     }
 
     /// For sandboxes: with the fittings on top, and without the entry point, user, volumes and health check.
-    pub fn fitted(store: &Store, image: &Image) -> Result<Loadable> {
+    pub fn fitted(cache: &Cache, image: &Image) -> Result<Loadable> {
         let digest = fittings::digest_with(image.digest);
-        let key = Key::new("fittings", digest);
-        let known = || store.record::<Digest>(&key).filter(|layer| store.blob(*layer).exists());
-        let top = store.once(&key, known, || {
-            let layer = fittings::layer(&account_files(store, image)?);
-            let (layer, _) = store.keep_blob(|out| out.write_all(&layer))?;
-            store.keep_record(&key, &layer)?;
+        let key = Key::new(EntryKind::Overlay, digest);
+        let known = || cache.record::<Digest>(&key).filter(|layer| cache.blob(*layer).exists());
+        let top = cache.find_or_make(&key, known, || {
+            let layer = fittings::layer(&account_files(cache, image)?);
+            let (layer, _) = cache.write_blob(|out| out.write_all(&layer))?;
+            cache.write_record(&key, &layer)?;
             Result::<_>::Ok(layer)
         })?;
-        let Loadable { mut diff_ids, mut layers, .. } = Loadable::as_it_is(store, image)?;
+        let Loadable { mut diff_ids, mut layers, .. } = Loadable::as_it_is(cache, image)?;
         diff_ids.push(top);
         layers.push(top);
         Ok(Loadable::bare(digest, &image.platform, diff_ids, layers))
     }
 
     /// `runner`, with the fitted `image` beneath the folder `place`.
-    pub fn nested(store: &Store, runner: &Image, image: &Image, place: &str) -> Result<Loadable> {
-        let (inner, outer) = (Loadable::fitted(store, image)?, Loadable::fitted(store, runner)?);
+    pub fn nested(cache: &Cache, runner: &Image, image: &Image, place: &str) -> Result<Loadable> {
+        let (inner, outer) = (Loadable::fitted(cache, image)?, Loadable::fitted(cache, runner)?);
         let moved =
-            inner.layers.iter().map(|layer| moved_layer(store, *layer, place)).collect::<Result<Vec<Digest>>>()?;
+            inner.layers.iter().map(|layer| moved_layer(cache, *layer, place)).collect::<Result<Vec<Digest>>>()?;
         let digest = Digester::new("nested image").field(outer.digest).field(inner.digest).field(place).finish();
         Ok(Loadable::bare(
             digest,
@@ -73,14 +74,14 @@ impl Loadable {
     }
 
     /// The daemon checks each layer against its digest as it loads.
-    pub fn write_archive(&self, store: &Store, tag: &str) -> Result<File> {
-        let scratch = store.scratch()?;
+    pub fn write_archive(&self, cache: &Cache, tag: &str) -> Result<File> {
+        let scratch = cache.scratch()?;
         let write = || {
             let mut tar =
                 TarWriter::new(BufWriter::with_capacity(1 << 18, tempfile::tempfile_in(scratch.path())?), 0, 0);
             let names: Vec<String> = (0..self.layers.len()).map(|index| format!("{index}.tar")).collect();
             for (name, layer) in names.iter().zip(&self.layers) {
-                let layer = without_zstd(File::open(store.blob(*layer))?, scratch.path())?;
+                let layer = without_zstd(File::open(cache.blob(*layer))?, scratch.path())?;
                 tar.file(Path::new(name), false, layer.metadata()?.len(), layer)?;
             }
             let configuration = format!("{}.json", Digest::of(&self.configuration).hex());
@@ -96,8 +97,8 @@ impl Loadable {
 }
 
 /// The same layer, uncompressed, with `place` before each name.
-fn moved_layer(store: &Store, layer: Digest, place: &str) -> Result<Digest> {
-    let key = Key::new("moved", Digester::new("moved layer 1").field(layer).field(place).finish());
+fn moved_layer(cache: &Cache, layer: Digest, place: &str) -> Result<Digest> {
+    let key = Key::new(EntryKind::Moved, Digester::new("moved layer 1").field(layer).field(place).finish());
     let within = |name: &Path| {
         let name = proofrun_model::without_dots(&Path::new("/").join(name));
         Path::new(place)
@@ -121,12 +122,12 @@ fn moved_layer(store: &Store, layer: Digest, place: &str) -> Result<Digest> {
         }
         tar.finish()
     };
-    store.once(
+    cache.find_or_make(
         &key,
-        || store.record::<Digest>(&key).filter(|moved| store.blob(*moved).exists()),
+        || cache.record::<Digest>(&key).filter(|moved| cache.blob(*moved).exists()),
         || {
-            let (moved, _) = store.read_blob(layer, |from| Ok(store.keep_blob(|to| copy(from, to))?))?;
-            store.keep_record(&key, &moved)?;
+            let (moved, _) = cache.read_blob(layer, |from| cache.write_blob(|to| copy(from, to)))?;
+            cache.write_record(&key, &moved)?;
             Ok(moved)
         },
     )
@@ -146,10 +147,10 @@ fn without_zstd(mut layer: File, spool: &Path) -> io::Result<File> {
 }
 
 /// The image's own `/etc/passwd` and `/etc/group`, from the last layer that has each.
-fn account_files(store: &Store, image: &Image) -> Result<fittings::Accounts> {
+fn account_files(cache: &Cache, image: &Image) -> Result<fittings::Accounts> {
     let mut accounts = fittings::Accounts::default();
     for layer in &image.layers {
-        store.read_blob(*layer, |blob| {
+        cache.read_blob(*layer, |blob| {
             let mut search = |tar: &mut dyn Read| {
                 for entry in tar::Archive::new(tar).entries()? {
                     let mut entry = entry?;

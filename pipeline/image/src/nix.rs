@@ -7,17 +7,18 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use proofrun_cache::{Cache, EntryKind, Key};
 use proofrun_model::{Digest, Digester};
-use proofrun_source::TarWriter;
+use proofrun_system::{Interrupt, TarWriter};
 use serde::Deserialize;
 
-use crate::{Error, Image, Key, Result, Store, Workshop, oci, on_host};
+use crate::{Error, Image, Result, Workshop, oci, on_host};
 
 pub struct Nix<'a> {
-    pub store: &'a Store,
+    pub cache: &'a Cache,
     /// Where a relative flake reference starts.
     pub folder: &'a Path,
-    pub interrupted: &'a (dyn Fn() -> bool + Sync),
+    pub interrupt: &'a Interrupt,
 }
 
 pub struct NixBuild {
@@ -48,19 +49,19 @@ impl NixOutput {
 pub struct Closure(pub (Digest, u64));
 
 impl Closure {
-    pub fn over(self, store: &Store, image: &Image) -> Result<Image> {
-        Image::load(store, oci::keep_with_layer(store, image, self.0)?)
+    pub fn over(self, cache: &Cache, image: &Image) -> Result<Image> {
+        Image::load(cache, oci::keep_with_layer(cache, image, self.0)?)
     }
 }
 
 pub(crate) fn image(workshop: &Workshop, output: &str) -> Result<Image> {
     workshop.announce.ok_or(Error::NotMade)?();
-    let nix = Nix { store: workshop.store, folder: workshop.project, interrupted: workshop.interrupted };
+    let nix = Nix { cache: workshop.cache, folder: workshop.project, interrupt: workshop.interrupt };
     let built = nix.build(output, &[])?;
     let problem = || Error::Command { problem: format!("Nix cannot build `{output}`"), output: built.log.clone() };
     let output = built.output.as_ref().ok_or_else(problem)?;
     let layer = nix.layer(output, &["bin", "usr/bin"])?;
-    Image::load(workshop.store, oci::keep_single_layer(workshop.store, layer, &nix.platform(output)?)?)
+    Image::load(workshop.cache, oci::keep_single_layer(workshop.cache, layer, &nix.platform(output)?)?)
 }
 
 impl Nix<'_> {
@@ -79,7 +80,7 @@ impl Nix<'_> {
             .args(flags)
             .args(["--", output])
             .current_dir(self.folder);
-        let ran = on_host::run(&mut command, self.store, self.interrupted).map_err(|error| match error {
+        let ran = on_host::run(&mut command, self.cache, self.interrupt).map_err(|error| match error {
             Error::Io(failure) if failure.operation == "start" => Error::Unusable(format!("{failure}; install Nix")),
             other => other,
         })?;
@@ -102,7 +103,7 @@ impl Nix<'_> {
 
     fn query(&self, flags: &[&str], path: &Path) -> Result<String> {
         let ran =
-            on_host::run(Command::new("nix-store").arg("--query").args(flags).arg(path), self.store, self.interrupted)?;
+            on_host::run(Command::new("nix-store").arg("--query").args(flags).arg(path), self.cache, self.interrupt)?;
         match ran.status.success() {
             true => Ok(String::from_utf8_lossy(&ran.stdout).into_owned()),
             false => Err(Error::Command { problem: "`nix-store --query` failed".into(), output: ran.stderr }),
@@ -125,19 +126,19 @@ impl Nix<'_> {
         key.field(output.path().as_os_str().as_encoded_bytes())
             .field(self.query(&["--hash"], output.path())?)
             .field(links.join(" "));
-        let key = Key::new("closures", key.finish());
-        let known = || self.store.record::<(Digest, u64)>(&key).filter(|(layer, _)| self.store.blob(*layer).exists());
-        self.store.once(&key, known, || {
+        let key = Key::new(EntryKind::Closure, key.finish());
+        let known = || self.cache.record::<(Digest, u64)>(&key).filter(|(layer, _)| self.cache.blob(*layer).exists());
+        self.cache.find_or_make(&key, known, || {
             let mut paths: Vec<PathBuf> =
                 self.query(&["--requisites"], output.path())?.lines().map(PathBuf::from).collect();
             paths.sort();
-            let layer = self.store.keep_blob(|out| {
+            let layer = self.cache.write_blob(|out| {
                 let mut tar = TarWriter::new(out, 0, 1);
                 paths.iter().try_for_each(|path| add(&mut tar, path))?;
                 links.iter().try_for_each(|link| tar.link(Path::new(link), &output.path().join("bin")))?;
                 tar.finish().map(drop)
             })?;
-            self.store.keep_record(&key, &layer)?;
+            self.cache.write_record(&key, &layer)?;
             Ok(layer)
         })
     }

@@ -1,11 +1,12 @@
 //! An OCI image in the store: a manifest, a configuration and layers.
 
 use oci_spec::image::{Arch, Descriptor, ImageConfiguration, ImageIndex, ImageManifest, MediaType, Os};
+use proofrun_cache::Cache;
 use proofrun_model::{Digest, Environment};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::{Error, Result, Store};
+use crate::{Error, Result};
 
 /// The most that a manifest, an index or a configuration may hold.
 pub(crate) const MAX_DOCUMENT: u64 = 16 << 20;
@@ -27,16 +28,16 @@ pub fn host_platform() -> String {
 
 impl Image {
     /// All that a store needs in order to have it.
-    pub fn blobs(&self, store: &Store) -> Result<Vec<Digest>> {
-        let configuration = digest_of(document::<ImageManifest>(store, self.digest)?.config())?;
+    pub fn blobs(&self, cache: &Cache) -> Result<Vec<Digest>> {
+        let configuration = digest_of(document::<ImageManifest>(cache, self.digest)?.config())?;
         Ok([&[self.digest, configuration], &self.layers[..]].concat())
     }
 
-    pub fn load(store: &Store, digest: Digest) -> Result<Image> {
-        let manifest: ImageManifest = document(store, digest)?;
-        let configuration: ImageConfiguration = document(store, digest_of(manifest.config())?)?;
+    pub fn load(cache: &Cache, digest: Digest) -> Result<Image> {
+        let manifest: ImageManifest = document(cache, digest)?;
+        let configuration: ImageConfiguration = document(cache, digest_of(manifest.config())?)?;
         let layers: Vec<Digest> = manifest.layers().iter().map(digest_of).collect::<Result<_>>()?;
-        if let Some(missing) = layers.iter().find(|layer| !store.blob(**layer).exists()) {
+        if let Some(missing) = layers.iter().find(|layer| !cache.blob(**layer).exists()) {
             return Err(Error::Unusable(format!("the image's layer {missing} is missing")));
         }
         let variables = configuration.config().iter().flat_map(|config| config.env().iter().flatten());
@@ -47,8 +48,8 @@ impl Image {
     }
 }
 
-pub(crate) fn document<T: DeserializeOwned>(store: &Store, digest: Digest) -> Result<T> {
-    store.read_blob(digest, |blob| parse(blob, &digest.to_string()))
+pub(crate) fn document<T: DeserializeOwned>(cache: &Cache, digest: Digest) -> Result<T> {
+    cache.read_blob(digest, |blob| parse(blob, &digest.to_string()))
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(reader: impl std::io::Read, name: &str) -> Result<T> {
@@ -90,7 +91,7 @@ pub(crate) fn for_platform<'a>(index: &'a ImageIndex, platform: &str) -> Result<
 }
 
 /// Stores an image of one uncompressed layer. Pins depend on these bytes, so they are spelt out and have no date.
-pub(crate) fn keep_single_layer(store: &Store, layer: (Digest, u64), platform: &str) -> Result<Digest> {
+pub(crate) fn keep_single_layer(cache: &Cache, layer: (Digest, u64), platform: &str) -> Result<Digest> {
     let (os, architecture) = platform.split_once('/').unwrap_or_default();
     let configuration = json!({
         "architecture": architecture,
@@ -98,23 +99,23 @@ pub(crate) fn keep_single_layer(store: &Store, layer: (Digest, u64), platform: &
         "os": os,
         "rootfs": { "diff_ids": [layer.0], "type": "layers" },
     });
-    keep_manifest(store, keep_json(store, &configuration)?, &[layer])
+    keep_manifest(cache, keep_json(cache, &configuration)?, &[layer])
 }
 
 /// Stores `image` with one more uncompressed layer.
-pub(crate) fn keep_with_layer(store: &Store, image: &Image, layer: (Digest, u64)) -> Result<Digest> {
-    let manifest: ImageManifest = document(store, image.digest)?;
-    let mut configuration: ImageConfiguration = document(store, digest_of(manifest.config())?)?;
+pub(crate) fn keep_with_layer(cache: &Cache, image: &Image, layer: (Digest, u64)) -> Result<Digest> {
+    let manifest: ImageManifest = document(cache, image.digest)?;
+    let mut configuration: ImageConfiguration = document(cache, digest_of(manifest.config())?)?;
     configuration.rootfs_mut().diff_ids_mut().push(layer.0.to_string());
     let below = manifest.layers().iter().map(|below| Ok((digest_of(below)?, below.size())));
     keep_manifest(
-        store,
-        keep_json(store, &json!(configuration))?,
+        cache,
+        keep_json(cache, &json!(configuration))?,
         &below.chain([Ok(layer)]).collect::<Result<Vec<_>>>()?,
     )
 }
 
-pub(crate) fn keep_manifest(store: &Store, configuration: (Digest, u64), layers: &[(Digest, u64)]) -> Result<Digest> {
+pub(crate) fn keep_manifest(cache: &Cache, configuration: (Digest, u64), layers: &[(Digest, u64)]) -> Result<Digest> {
     let descriptor =
         |kind: MediaType, (digest, size): (Digest, u64)| json!({ "digest": digest, "mediaType": kind, "size": size });
     let manifest = json!({
@@ -123,9 +124,9 @@ pub(crate) fn keep_manifest(store: &Store, configuration: (Digest, u64), layers:
         "mediaType": MediaType::ImageManifest,
         "schemaVersion": 2,
     });
-    Ok(keep_json(store, &manifest)?.0)
+    Ok(keep_json(cache, &manifest)?.0)
 }
 
-pub(crate) fn keep_json(store: &Store, value: &serde_json::Value) -> Result<(Digest, u64)> {
-    Ok(store.keep_blob(|out| Ok(serde_json::to_writer(out, value)?))?)
+pub(crate) fn keep_json(cache: &Cache, value: &serde_json::Value) -> Result<(Digest, u64)> {
+    Ok(cache.write_blob(|out| Ok(serde_json::to_writer(out, value)?))?)
 }

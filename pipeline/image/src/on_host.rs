@@ -5,13 +5,15 @@ use std::io;
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::time::Duration;
 
+use proofrun_cache::Cache;
 use proofrun_model::Doing;
+use proofrun_system::Interrupt;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{Result, Store};
+use crate::Result;
 
-pub(crate) fn run(command: &mut Command, store: &Store, interrupted: &dyn Fn() -> bool) -> Result<Output> {
-    let (scratch, program) = (store.scratch()?, command.get_program().to_owned());
+pub(crate) fn run(command: &mut Command, cache: &Cache, interrupt: &Interrupt) -> Result<Output> {
+    let (scratch, program) = (cache.scratch()?, command.get_program().to_owned());
     let [stdout, stderr] = ["stdout", "stderr"].map(|name| scratch.path().join(name));
     let (create, read) = (|path| File::create(path).doing("create", path), |path| fs::read(path).doing("read", path));
     let child = command
@@ -21,18 +23,18 @@ pub(crate) fn run(command: &mut Command, store: &Store, interrupted: &dyn Fn() -
         .spawn()
         .doing("start", &program)?;
     Ok(Output {
-        status: wait(child, interrupted).doing("run", &program)?,
+        status: wait(child, interrupt).doing("run", &program)?,
         stdout: read(&stdout)?,
         stderr: read(&stderr)?,
     })
 }
 
 /// It shares proofrun's process group, so that it can ask for a password. So only Ctrl-C reaches it by itself.
-fn wait(mut child: Child, interrupted: &dyn Fn() -> bool) -> io::Result<ExitStatus> {
+fn wait(mut child: Child, interrupt: &Interrupt) -> io::Result<ExitStatus> {
     loop {
         match child.try_wait()? {
             Some(status) => return Ok(status),
-            None if interrupted() => break,
+            None if interrupt.is_raised() => break,
             None => std::thread::sleep(Duration::from_millis(10)),
         }
     }

@@ -5,15 +5,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::StreamExt;
-
 use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
 use oci_spec::image::{Descriptor, ImageIndex, ImageManifest};
+use proofrun_cache::{EntryKind, Key};
 use proofrun_model::{Digest, Digesting, digest_in, root_cause};
+use proofrun_system::Interrupt;
 use tokio::runtime::Runtime;
 
-use crate::{Error, Image, Key, Result, Workshop, oci, unpack};
+use crate::{Error, Image, Result, Workshop, oci, unpack};
 
 pub const MANIFEST_TYPES: [&str; 4] = [
     "application/vnd.oci.image.index.v1+json",
@@ -29,28 +30,28 @@ const DOWNLOADS: usize = 3;
 pub(crate) fn image(workshop: &Workshop, text: &str, pin: Option<Digest>) -> Result<Image> {
     let pin = digest_in(text).map_err(Error::Unusable)?.or(pin);
     let known = || from_store(workshop, pin?);
-    workshop.once(&Key::new("pulls", Digest::of(text)), known, || {
+    workshop.once(&Key::new(EntryKind::Pull, Digest::of(text)), known, || {
         let registry = Registry::new(workshop, text)?;
         let top = registry.manifest(pin).map_err(|error| registry.explain(error, pin))?;
-        let digest = match oci::document::<ImageIndex>(workshop.store, top) {
+        let digest = match oci::document::<ImageIndex>(workshop.cache, top) {
             Ok(index) => {
                 let entry = oci::digest_of(oci::for_platform(&index, workshop.platform)?)?;
                 registry.manifest(Some(entry)).map_err(|error| registry.explain(error, None))?
             }
             Err(_) => top,
         };
-        let manifest: ImageManifest = oci::document(workshop.store, digest)?;
+        let manifest: ImageManifest = oci::document(workshop.cache, digest)?;
         registry.blobs(manifest.layers().iter().chain([manifest.config()]))?;
-        Ok(Image { index: (top != digest).then_some(top), ..Image::load(workshop.store, digest)? })
+        Ok(Image { index: (top != digest).then_some(top), ..Image::load(workshop.cache, digest)? })
     })
 }
 
 fn from_store(workshop: &Workshop, top: Digest) -> Option<Image> {
-    let Ok(index) = oci::document::<ImageIndex>(workshop.store, top) else {
-        return Image::load(workshop.store, top).ok();
+    let Ok(index) = oci::document::<ImageIndex>(workshop.cache, top) else {
+        return Image::load(workshop.cache, top).ok();
     };
     let entry = oci::digest_of(oci::for_platform(&index, workshop.platform).ok()?).ok()?;
-    Some(Image { index: Some(top), ..Image::load(workshop.store, entry).ok()? })
+    Some(Image { index: Some(top), ..Image::load(workshop.cache, entry).ok()? })
 }
 
 enum Trouble {
@@ -110,10 +111,8 @@ impl<'a> Registry<'a> {
     /// Waits for `work`, unless the run is interrupted first.
     fn wait<T>(&self, work: impl Future<Output = T>) -> io::Result<T> {
         let mut work = std::pin::pin!(work);
-        while !(self.workshop.interrupted)() {
-            if let Ok(value) =
-                self.runtime.block_on(async { tokio::time::timeout(Duration::from_millis(100), &mut work).await })
-            {
+        while !self.workshop.interrupt.is_raised() {
+            if let Ok(value) = self.runtime.block_on(async { tokio::time::timeout(Interrupt::TICK, &mut work).await }) {
                 return Ok(value);
             }
         }
@@ -146,14 +145,14 @@ impl<'a> Registry<'a> {
                     "its manifest is corrupt: it does not match its digest",
                 )));
             }
-            Ok(self.workshop.store.keep_blob(|out| out.write_all(&bytes))?.0)
+            Ok(self.workshop.cache.write_blob(|out| out.write_all(&bytes))?.0)
         })
     }
 
     fn blobs<'b>(&self, all: impl Iterator<Item = &'b Descriptor>) -> Result<()> {
         let mut missing: Vec<(Digest, u64)> =
             all.map(|blob| Ok((oci::digest_of(blob)?, blob.size()))).collect::<Result<_>>()?;
-        missing.retain(|(digest, _)| !self.workshop.store.blob(*digest).exists());
+        missing.retain(|(digest, _)| !self.workshop.cache.blob(*digest).exists());
         missing.sort_by_key(|(digest, size)| (*size, *digest));
         missing.dedup();
         let total = missing.iter().fold(0u64, |total, (_, size)| total.saturating_add(*size));
@@ -178,7 +177,7 @@ impl<'a> Registry<'a> {
         let mut stream =
             self.wait(self.client.pull_blob_stream(&self.reference, name.as_str())).map_err(Trouble::Transfer)??.stream;
         let mut received = 0;
-        let kept = self.workshop.store.keep_file(&Key::blob(digest), |out| {
+        let kept = self.workshop.cache.write_file(&Key::blob(digest), |out| {
             let corrupt = || io::Error::other(format!("its blob {digest} is corrupt: it does not match its digest"));
             let mut check = Digesting::new(io::sink());
             while let Some(chunk) = self.wait(stream.next())? {

@@ -5,35 +5,36 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use proofrun_cache::{Cache, EntryKind, Key};
 use proofrun_model::{Digest, Digester, inside, without_dots};
 use tar::{EntryType, Header};
 
-use crate::{Error, Image, Key, Result, Store, compression, oci};
+use crate::{Error, Image, Result, compression, oci};
 
 /// `programs` holds each one's name and its new content. Where the image has none of them, it is given back as it is.
-pub fn with_programs_replaced(store: &Store, image: &Image, programs: &BTreeMap<String, String>) -> Result<Image> {
+pub fn with_programs_replaced(cache: &Cache, image: &Image, programs: &BTreeMap<String, String>) -> Result<Image> {
     let mut key = Digester::new("replaced programs");
     key.field(image.digest);
     for (name, content) in programs {
         key.field(name).field(content);
     }
-    let key = Key::new("replaced", key.finish());
-    let known = || Image::load(store, store.record::<Digest>(&key)?).ok();
-    store.once(&key, known, || {
-        let places = places_of(store, image, programs)?;
+    let key = Key::new(EntryKind::Replaced, key.finish());
+    let known = || Image::load(cache, cache.record::<Digest>(&key)?).ok();
+    cache.find_or_make(&key, known, || {
+        let places = places_of(cache, image, programs)?;
         let digest = if places.is_empty() {
             image.digest
         } else {
-            oci::keep_with_layer(store, image, store.keep_blob(|out| write_layer(out, &places))?)?
+            oci::keep_with_layer(cache, image, cache.write_blob(|out| write_layer(out, &places))?)?
         };
-        store.keep_record(&key, &digest)?;
-        Image::load(store, digest)
+        cache.write_record(&key, &digest)?;
+        Image::load(cache, digest)
     })
 }
 
 /// Each path at which the image has one of `programs`, with the content to put there.
 fn places_of<'a>(
-    store: &Store,
+    cache: &Cache,
     image: &Image,
     programs: &'a BTreeMap<String, String>,
 ) -> Result<BTreeMap<PathBuf, &'a str>> {
@@ -41,7 +42,7 @@ fn places_of<'a>(
     let (mut places, mut shells) = (BTreeMap::<PathBuf, &str>::new(), BTreeSet::<OsString>::new());
     for layer in &image.layers {
         let (mut added, mut removed) = (Vec::new(), Vec::new());
-        compression::read_ahead(store, *layer, |tar| {
+        compression::read_ahead(cache, *layer, |tar| {
             for entry in tar::Archive::new(tar).entries().map_err(damaged)? {
                 let entry = entry.map_err(damaged)?;
                 let path = without_dots(&Path::new("/").join(entry.path().map_err(damaged)?));

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use proofrun_model::{Command, Digest, Digester};
-use proofrun_source::{ImageInputs, Stamp};
+use proofrun_source::ImageInputs;
+use proofrun_system::Stamp;
 
 use crate::{Error, Image, Result, Workshop, archive, on_host};
 
@@ -18,16 +19,16 @@ pub(crate) fn image(workshop: &Workshop, command: &Command, inputs: &ImageInputs
     // `make image` is one thing here and another in the next project.
     key.field(workshop.project.as_os_str().as_encoded_bytes());
     workshop.remembered(key.finish(), || {
-        let scratch = workshop.store.scratch()?;
+        let scratch = workshop.cache.scratch()?;
         let argv = command.argv(&scratch.path().join("notes").to_string_lossy());
         let (out, mut command) = (scratch.path().join("image.tar"), std::process::Command::new(&argv[0]));
         command.args(&argv[1..]).current_dir(workshop.project).env("OUT", &out);
         let std::process::Output { status, stdout, stderr } =
-            on_host::run(&mut command, workshop.store, workshop.interrupted)?;
+            on_host::run(&mut command, workshop.cache, workshop.interrupt)?;
         let problem = match () {
             () if !status.success() => format!("its script failed ({status})"),
             () if !out.exists() => "its script wrote nothing to $OUT".to_owned(),
-            () => return Ok((archive::import(workshop.store, &out)?, Stamp::of([]))),
+            () => return Ok((archive::import(workshop.cache, &out)?, Stamp::of([]))),
         };
         Err(Error::Command { problem, output: [stdout, stderr].concat() })
     })

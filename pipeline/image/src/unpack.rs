@@ -12,10 +12,10 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
+use proofrun_cache::remove_all;
 use proofrun_model::{Doing, format_size, inside};
 use tar::{EntryType, Header};
 
-use crate::store::remove_all;
 use crate::{Error, Result};
 
 pub(crate) const MAX_BYTES: u64 = 64 << 30;

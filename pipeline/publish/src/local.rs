@@ -8,7 +8,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use proofrun_evidence::{Demands, Error, Publishable, Result, remove_bundle, verify};
 use proofrun_model::Doing;
-use proofrun_source::{TarWriter, pour};
+use proofrun_system::{TarWriter, pour};
 use tempfile::TempDir;
 
 /// The folder that the archive unpacks to.
@@ -52,7 +52,7 @@ pub(crate) fn to_folder(bundle: &Publishable, path: &Path) -> Result<()> {
             Ok(File::create(&place).and_then(|mut out| pour(content, &mut out)).doing("write", path)?)
         })?;
     }
-    proofrun_source::sync_file_system(&staged)?;
+    proofrun_system::sync_file_system(&staged)?;
     remove_bundle(path)?;
     Ok(fs::rename(&staged, path).doing("create", path)?)
 }

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
+use proofrun_cache::Cache;
 use proofrun_check::{Mask, check_text};
-use proofrun_image::Store;
 use proofrun_model::{CheckRecord, Doing, IoFailure, SnapshotKind, Step, TextCheck};
 
 /// Read past the output cap and shown to the gate, so that it sees the whole of a secret that the cap cuts in half.
@@ -31,7 +31,7 @@ impl Hold {
 }
 
 /// A file with no name, so that nothing is left if the run is killed.
-pub(crate) fn spool(cache: &Store) -> Result<File, IoFailure> {
+pub(crate) fn spool(cache: &Cache) -> Result<File, IoFailure> {
     let scratch = cache.scratch()?;
     tempfile::tempfile_in(scratch.path()).doing("write to", scratch.path())
 }
@@ -56,7 +56,7 @@ impl Captured {
         Captured { cap: bytes.len(), length: bytes.len(), bytes, ..Captured::default() }
     }
 
-    pub fn push(&mut self, bytes: &[u8], hold: Hold, cache: &Store) -> Result<(), IoFailure> {
+    pub fn push(&mut self, bytes: &[u8], hold: Hold, cache: &Cache) -> Result<(), IoFailure> {
         let bytes = &bytes[..bytes.len().min(self.cap + MARGIN - self.length)];
         self.length += bytes.len();
         if let Some(file) = &mut self.file {

@@ -1,13 +1,13 @@
 //! What every stage works with.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 
+use proofrun_cache::Cache;
 use proofrun_config::{Origin, Plan};
 use proofrun_evidence::Staging;
-use proofrun_image::Store;
 use proofrun_model::{Environment, Event};
 use proofrun_scan::Gate;
+use proofrun_system::Interrupt;
 
 use crate::examples::ProjectNames;
 use crate::halt::{self, Halt};
@@ -23,10 +23,10 @@ pub(crate) struct Context<'a> {
     pub gate: &'a Gate,
     pub names: &'a ProjectNames,
     pub canaries: &'a Environment,
-    pub store: Store,
+    pub cache: Cache,
     pub staging: &'a Staging,
     pub emit: &'a (dyn Fn(&Event) + Sync),
-    pub interrupt: &'a AtomicBool,
+    pub interrupt: &'a Interrupt,
     pub latest: &'a HashMap<String, Latest>,
     pub reusable: &'a Reusable,
     pub visitor: Option<&'a dyn Visitor>,
@@ -43,7 +43,7 @@ impl Context<'_> {
     }
 
     pub fn is_interrupted(&self) -> bool {
-        self.interrupt.load(Ordering::Relaxed)
+        self.interrupt.is_raised()
     }
 
     pub fn note(&self, message: &str) {

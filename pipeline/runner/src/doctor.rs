@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use proofrun_cache::Cache;
 use proofrun_config::Plan;
-use proofrun_image::{Store, host_platform};
+use proofrun_image::host_platform;
 use proofrun_model::{EngineChoice, ImageSource};
 use proofrun_scan::Gate;
+use proofrun_system::Interrupt;
 
 use crate::checkup::{self, Check, Level};
 use crate::images::Resolver;
@@ -29,14 +31,14 @@ pub fn doctor(plan: Option<&Plan>, choice: EngineChoice, gate: &Gate) -> Vec<Che
     );
 
     let mut resolver = Resolver {
-        store: &Store::at(&plan.places.cache),
+        cache: &Cache::at(&plan.places.cache),
         places: &plan.places,
         declared: &plan.images,
         instead: &plan.overrides.images,
         lock: &plan.lock,
         platform,
         emit: None,
-        interrupted: &|| false,
+        interrupt: &Interrupt::default(),
         resolved: BTreeMap::new(),
     };
     for (name, source) in &plan.images {
@@ -72,7 +74,7 @@ fn engines(choice: EngineChoice, strict: bool) -> (Vec<Check>, String, bool) {
         }
     };
     let open = |engine| {
-        proofrun_sandbox::open_engine(engine, &Store::at(folder.path()), &|_| {})
+        proofrun_sandbox::open_engine(engine, &Cache::at(folder.path()), &|_| {})
             .map(|engine| (engine.record(), engine.platform()))
     };
     let daemon = if choice == EngineChoice::Nested { ("nested", choice) } else { ("docker", EngineChoice::Docker) };

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use proofrun_cache::Cache;
 use proofrun_config::Plan;
-use proofrun_image::{Image, Store, home_folders};
+use proofrun_image::{Image, home_folders};
 use proofrun_model::Scenario;
 use proofrun_scan::{Examples, names_in};
-use proofrun_source::{Kind, Tree, in_parallel};
+use proofrun_source::{Kind, Tree};
+use proofrun_system::in_parallel;
 
 use crate::Context;
 
@@ -44,7 +46,7 @@ impl ProjectNames {
 /// The examples of one pair, recipe or build.
 pub(crate) struct OwnExamples<'a> {
     plan: &'a Plan,
-    store: &'a Store,
+    cache: &'a Cache,
     names: &'a ProjectNames,
     /// Those that define it.
     files: Vec<PathBuf>,
@@ -69,7 +71,7 @@ impl<'a> OwnExamples<'a> {
     fn new(context: &'a Context<'a>, files: Vec<PathBuf>, image: &Image) -> OwnExamples<'a> {
         OwnExamples {
             plan: context.plan,
-            store: &context.store,
+            cache: &context.cache,
             names: context.names,
             files,
             text: OnceLock::new(),
@@ -113,6 +115,6 @@ impl Examples for OwnExamples<'_> {
     }
 
     fn has_home(&self, user: &str) -> bool {
-        self.homes.get_or_init(|| home_folders(self.store, &self.image).unwrap_or_default()).contains(user)
+        self.homes.get_or_init(|| home_folders(self.cache, &self.image).unwrap_or_default()).contains(user)
     }
 }

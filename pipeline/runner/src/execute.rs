@@ -69,7 +69,7 @@ pub(crate) fn converse(
     let mut unkept = None;
     let mut push = |streams: &mut [Captured; 2], stream, bytes: &[u8]| {
         unkept =
-            streams[usize::from(stream == Stream::Stderr)].push(bytes, hold, &context.store).err().or(unkept.take());
+            streams[usize::from(stream == Stream::Stderr)].push(bytes, hold, &context.cache).err().or(unkept.take());
     };
     let started = Instant::now();
     let mut deadline = started + limits.timeout;

@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 use proofrun_config::{Plan, Source};
 use proofrun_image::Image;
 use proofrun_model::{Command, Digest, Digester, Limits, Pair, Scenario, Subject};
-use proofrun_source::{ImageInputs, Stamp, Tree};
+use proofrun_source::{ImageInputs, Tree};
+use proofrun_system::Stamp;
 use serde::{Deserialize, Serialize};
 
 use crate::build::Built;

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use proofrun_cache::Cache;
 use proofrun_config::{Lock, Places};
-use proofrun_image::{Image, Store, Workshop, bases_of};
+use proofrun_image::{Image, Workshop, bases_of};
 use proofrun_model::{Digest, Event, ImageRecord, ImageSource, digest_in};
 use proofrun_sandbox::DockerBuilder;
+use proofrun_system::Interrupt;
 
-use crate::Halt;
+use crate::halt::Halt;
 
 pub(crate) struct Resolver<'a> {
-    pub store: &'a Store,
+    pub cache: &'a Cache,
     pub places: &'a Places,
     pub declared: &'a BTreeMap<String, ImageSource>,
     /// By name, the references that `--image` gave.
@@ -19,7 +21,7 @@ pub(crate) struct Resolver<'a> {
     pub platform: String,
     /// `None`: make nothing, and give only what the cache has.
     pub emit: Option<&'a (dyn Fn(&Event) + Sync)>,
-    pub interrupted: &'a (dyn Fn() -> bool + Sync),
+    pub interrupt: &'a Interrupt,
     pub resolved: BTreeMap<String, Resolved>,
 }
 
@@ -66,7 +68,7 @@ impl Resolver<'_> {
         if let Some(resolved) = self.resolved.get(name) {
             return Ok(Some(resolved.clone()));
         }
-        if (self.interrupted)() {
+        if self.interrupt.is_raised() {
             return Err(Halt::Interrupted);
         }
         if waiting.iter().any(|other| other == name) {
@@ -94,14 +96,14 @@ impl Resolver<'_> {
         let verb = if matches!(source, ImageSource::Reference(_)) { "pulling" } else { "making" };
         let announce = || emit(&Event::Working { message: &format!("{verb} the image `{name}`") });
         let workshop = Workshop {
-            store: self.store,
+            cache: self.cache,
             project: &self.places.project,
             written: &self.places.never_in_images(),
             platform: &self.platform,
-            builder: &DockerBuilder { store: self.store, interrupted: self.interrupted },
+            builder: &DockerBuilder { cache: self.cache, interrupt: self.interrupt },
             announce: self.emit.map(|_| &announce as _),
             progress: &|done, total| emit(&Event::Progress { done, total }),
-            interrupted: self.interrupted,
+            interrupt: self.interrupt,
         };
         let resolved = match workshop.image(&source, pin, &bases) {
             Err(proofrun_image::Error::NotMade) => return Ok(None),

@@ -14,7 +14,6 @@ mod export;
 mod fingerprint;
 mod halt;
 mod history;
-mod host_lock;
 mod images;
 mod journal;
 mod lock;
@@ -30,18 +29,17 @@ mod secrets;
 mod stages;
 mod stash;
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
+use proofrun_cache::Cache;
 use proofrun_config::{Origin, Plan, source_uri};
 use proofrun_evidence::Staging;
-use proofrun_image::Store;
-
 use proofrun_model::{
     Allowed, Environment, Event, Exit, InputRecord, PairEntry, RunRecord, ScanRecord, Status, SubjectMode,
     SubjectRecord, SuiteEdits, milliseconds,
 };
 use proofrun_scan::Gate;
+use proofrun_system::Interrupt;
 
 pub use self::checkup::{Check, Level};
 use self::context::Context;
@@ -127,18 +125,12 @@ impl Run {
     pub fn execute(
         &self,
         emit: &(dyn Fn(&Event) + Sync),
-        interrupt: &AtomicBool,
+        interrupt: &Interrupt,
         visitor: Option<&dyn Visitor>,
     ) -> Result<Exit> {
         let (plan, places) = (&self.plan, &self.plan.places);
-        let told = std::sync::Once::new();
-        let keep_waiting = || {
-            told.call_once(|| {
-                emit(&Event::Note { message: "waiting for another run to finish with the output folder" })
-            });
-            !interrupt.load(Ordering::Relaxed)
-        };
-        let Some(staging) = Staging::claim(&places.out, &places.out_state, keep_waiting)? else {
+        let announce = || emit(&Event::Note { message: "waiting for another run to finish with the output folder" });
+        let Some(staging) = Staging::claim(&places.out, &places.out_state, interrupt, announce)? else {
             return Ok(Exit::Interrupted);
         };
         if !plan.overrides.reuse {
@@ -180,14 +172,14 @@ impl Run {
         let note = |message: &str| emit(&Event::Note { message });
         let history = plan.is_remembered().then(|| History::of(places, &note));
         let latest = history.as_ref().and_then(|history| history.latest().ok()).unwrap_or_default();
-        let (store, reusable) = (Store::leased(&places.cache), Reusable::default());
+        let (cache, reusable) = (Cache::leased(&places.cache, interrupt), Reusable::default());
         let context = Context {
             origin: &plan.origin,
             plan,
             gate: &self.gate,
             canaries: &self.canaries,
             names: &Default::default(),
-            store: store.clone(),
+            cache: cache.clone(),
             latest: &latest,
             reusable: &reusable,
             visitor,
@@ -227,7 +219,7 @@ impl Run {
         if let Some(history) = history {
             let kept = [
                 ("the history lacks this run", history.add(&manifest)),
-                ("--reuse will not know of this run", reusable.keep(plan, &store, &manifest)),
+                ("--reuse will not know of this run", reusable.keep(plan, &cache, &manifest)),
             ];
             kept.iter()
                 .filter_map(|(loss, kept)| Some(format!("{loss}: {}", kept.as_ref().err()?)))

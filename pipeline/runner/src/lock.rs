@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use proofrun_cache::Cache;
 use proofrun_config::{Lock, Setup};
-use proofrun_image::{Store, host_platform};
+use proofrun_image::host_platform;
 use proofrun_model::{Digest, Event};
 use proofrun_scan::Gate;
+use proofrun_system::Interrupt;
 
 use crate::images::Resolver;
 
@@ -27,14 +29,14 @@ pub fn lock(
     let mut kept = setup.lock.clone();
     names.iter().for_each(|name| kept.unpin(name));
     let mut resolver = Resolver {
-        store: &Store::leased(&setup.places.cache),
+        cache: &Cache::leased(&setup.places.cache, &Interrupt::default()),
         places: &setup.places,
         declared,
         instead: &BTreeMap::new(),
         lock: &kept,
         platform: platform.clone(),
         emit: Some(emit),
-        interrupted: &|| false,
+        interrupt: &Interrupt::default(),
         resolved: BTreeMap::new(),
     };
     let pin = |name: &&String| {

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use proofrun_cache::Scratch;
 use proofrun_config::{Origin, Source};
-use proofrun_image::Scratch;
 use proofrun_source::{Frozen, Repository};
 
 use crate::{Context, Halt};
@@ -23,7 +23,7 @@ pub(crate) fn check_out(context: &Context) -> Result<Option<Checkout>, Halt> {
         return Ok(None);
     };
     context.working("checking out the source");
-    let scratch = context.store.scratch()?;
+    let scratch = context.cache.scratch()?;
     let into = scratch.path().join("clone");
     let clone = match origin {
         Origin::Remote { url, revision } => {

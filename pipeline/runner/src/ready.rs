@@ -53,7 +53,7 @@ impl<'a> ReadyImages<'a> {
                 let mut image = inputs.images[name].clone().map_err(Halt::Blocked)?;
                 let about_image = |halt: Halt| halt.about_image(name);
                 if !replacements.is_empty() {
-                    image = with_programs_replaced(&context.store, &image, replacements)
+                    image = with_programs_replaced(&context.cache, &image, replacements)
                         .map_err(|error| about_image(error.into()))?;
                 }
                 if let Some(ready) = by_digest.get(&image.digest) {

@@ -4,18 +4,19 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Mutex;
 
+use proofrun_cache::{Cache, EntryKind, Key};
 use proofrun_config::Plan;
 use proofrun_evidence::Shelf;
-use proofrun_image::{Key, Store};
 use proofrun_model::{Artifact, Digest, Digester, EngineRecord, Event, Manifest, Pair, PairEntry, PairSummary, Status};
-use proofrun_source::in_parallel;
+use proofrun_system::in_parallel;
 use rusqlite::{Connection, OptionalExtension};
 
+use crate::Result;
+use crate::context::Context;
 use crate::database::Database;
 use crate::fingerprint::{ImageFingerprint, PairFingerprints};
 use crate::pair::Outcome;
 use crate::stages::Inputs;
-use crate::{Context, Result};
 
 /// A pair with more evidence always runs.
 const MAX_KEPT: u64 = 1 << 20;
@@ -29,11 +30,11 @@ const TABLES: &str =
 pub(crate) struct Reusable(Mutex<HashMap<String, Digest>>);
 
 /// Whatever goes wrong with the file only makes pairs run.
-fn transact<T>(plan: &Plan, store: &Store, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T, String> {
-    let key = Key::new("results", Digest::of(plan.places.project.as_os_str().as_encoded_bytes()));
+fn transact<T>(plan: &Plan, cache: &Cache, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T, String> {
+    let key = Key::new(EntryKind::Results, Digest::of(plan.places.project.as_os_str().as_encoded_bytes()));
     // This makes its folder.
-    drop(store.lock(&key).map_err(|failure| failure.to_string())?);
-    let file = store.path(&key).with_extension("sqlite");
+    drop(cache.lock(&key).map_err(|failure| failure.to_string())?);
+    let file = cache.path(&key).with_extension("sqlite");
     Database { file: &file, tables: TABLES, is_durable: false }.transact(&|aside| _ = std::fs::remove_file(aside), work)
 }
 
@@ -70,7 +71,7 @@ impl Reusable {
                 };
                 batch.iter().map(kept).collect::<rusqlite::Result<Vec<_>>>()
             };
-            let found = transact(context.plan, &context.store, look_up)
+            let found = transact(context.plan, &context.cache, look_up)
                 .unwrap_or_else(|_| batch.iter().map(|pair| (*pair, None)).collect());
             let restore_one = |(pair, kept): &(&Pair, Option<(String, Vec<u8>)>)| {
                 let whole = kept.as_ref().filter(|(digest, files)| sealed(digests[&pair.id], files) == *digest);
@@ -92,9 +93,9 @@ impl Reusable {
     }
 
     /// After the seal. A pair that failed is forgotten, so that an earlier pass cannot stand for it.
-    pub fn keep(&self, plan: &Plan, store: &Store, manifest: &Manifest) -> Result<(), String> {
+    pub fn keep(&self, plan: &Plan, cache: &Cache, manifest: &Manifest) -> Result<(), String> {
         let (digests, run) = (self.0.lock().expect("hashing does not panic"), &manifest.run);
-        transact(plan, store, |connection| {
+        transact(plan, cache, |connection| {
             let mut is_kept = connection.prepare("SELECT 1 FROM passed WHERE pair = ? AND inputs = ?")?;
             let mut keep = connection.prepare("INSERT OR REPLACE INTO passed VALUES (?, ?, ?, ?)")?;
             let mut forget = connection.prepare("DELETE FROM passed WHERE pair = ?")?;

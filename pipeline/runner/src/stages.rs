@@ -47,14 +47,14 @@ pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<Option<Io
     let needs_engine = !here.is_empty() || build::image_name(context).is_some();
     let engine = context.needed(open_engine(context, needs_engine, record))?;
     let mut resolver = Resolver {
-        store: &context.store,
+        cache: &context.cache,
         places: &plan.places,
         declared: &plan.images,
         instead: &plan.overrides.images,
         lock: &plan.lock,
         platform: engine.iter().flatten().next().map_or_else(proofrun_image::host_platform, |engine| engine.platform()),
         emit: Some(context.emit),
-        interrupted: &|| context.is_interrupted(),
+        interrupt: context.interrupt,
         resolved: BTreeMap::new(),
     };
     let (engine, inputs) = match &engine {
@@ -158,7 +158,7 @@ fn open_engine(context: &Context, is_needed: bool, record: &mut RunRecord) -> Re
         return Ok(None);
     }
     let choice = context.plan.overrides.engine.unwrap_or_default();
-    let mut engine = proofrun_sandbox::open_engine(choice, &context.store, &|message| context.note(message))?;
+    let mut engine = proofrun_sandbox::open_engine(choice, &context.cache, &|message| context.note(message))?;
     engine.reap_leftovers();
     (context.emit)(&Event::Engine(record.engine.insert(engine.record())));
     Ok(Some(engine))
@@ -191,7 +191,7 @@ fn gather(
 
     let mut image = |name: &str| {
         if let Some(digest) = plan.handover.as_ref().and_then(|handover| handover.images.get(name)) {
-            let image = Image::load(&context.store, *digest)?;
+            let image = Image::load(&context.cache, *digest)?;
             resolver.resolved.insert(name.into(), Resolved { image, pinned: true });
         }
         let is_new = !resolver.resolved.contains_key(name);
@@ -206,7 +206,7 @@ fn gather(
     let mut images = BTreeMap::new();
     for name in for_pairs {
         let fitted = image(name).and_then(|image| {
-            subject.as_ref().map_or(Ok(image.clone()), |subject| subject.image(&context.store, &image))
+            subject.as_ref().map_or(Ok(image.clone()), |subject| subject.image(&context.cache, &image))
         });
         images.insert(name.into(), context.needed(fitted)?);
     }

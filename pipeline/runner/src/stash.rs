@@ -4,25 +4,25 @@ use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
 
-use proofrun_image::{Key, Store};
+use proofrun_cache::{Cache, Key};
 use proofrun_model::{Doing, inside};
 use proofrun_sandbox::Sandbox;
-use proofrun_source::{Stamp, TarWriter};
+use proofrun_system::{Stamp, TarWriter};
 use tar::EntryType;
 
-use crate::Halt;
 use crate::export::{each_entry, place_of};
+use crate::halt::Halt;
 
 /// Keeps what `wanted` picks from `folders`. The inner `Err` says what is too large.
 pub(crate) fn keep(
-    store: &Store,
+    cache: &Cache,
     key: &Key,
     sandbox: &mut dyn Sandbox,
     (folders, limit): (&[String], u64),
     mut wanted: impl FnMut(&Path, &tar::Header) -> bool,
 ) -> Result<Result<Stamp, String>, Halt> {
     let mut outcome = Ok(Ok(()));
-    let kept = store.keep_file(key, |out| {
+    let kept = cache.write_file(key, |out| {
         let mut tar = TarWriter::new(out, inside::UID, 0);
         for folder in folders {
             outcome = each_entry(sandbox, folder, limit, |path, entry| {
@@ -42,7 +42,7 @@ pub(crate) fn keep(
         tar.finish().map(drop)
     });
     match outcome? {
-        Ok(()) => Ok(Ok(kept.map(|()| Stamp::of([store.path(key)]))?)),
+        Ok(()) => Ok(Ok(kept.map(|()| Stamp::of([cache.path(key)]))?)),
         Err(problem) => Ok(Err(problem)),
     }
 }

@@ -11,9 +11,10 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use proofrun_image::{Image, Store};
+use proofrun_cache::Cache;
+use proofrun_image::Image;
 use proofrun_model::{EngineChoice, EngineRecord, Environment, Found, Limits, ScreenSize, Signal, inside};
-use proofrun_source::TarWriter;
+use proofrun_system::TarWriter;
 
 pub use self::docker::DockerBuilder;
 
@@ -168,19 +169,19 @@ pub fn run_helper_if_asked() {
 }
 
 /// `note` is told what the user should know about the choice.
-pub fn open_engine(choice: EngineChoice, store: &Store, note: &dyn Fn(&str)) -> Result<Box<dyn Engine>> {
+pub fn open_engine(choice: EngineChoice, cache: &Cache, note: &dyn Fn(&str)) -> Result<Box<dyn Engine>> {
     match choice {
         #[cfg(target_os = "linux")]
-        EngineChoice::Native => Ok(Box::new(native::Native::probe(store, note)?)),
+        EngineChoice::Native => Ok(Box::new(native::Native::probe(cache, note)?)),
         #[cfg(not(target_os = "linux"))]
         EngineChoice::Native | EngineChoice::Nested => Err(Error::Unavailable("it needs Linux".into())),
         #[cfg(target_os = "linux")]
-        EngineChoice::Nested => Ok(Box::new(docker::Nested::connect(store)?)),
-        EngineChoice::Docker => Ok(Box::new(docker::Docker::connect(store)?)),
-        EngineChoice::Auto => open_engine(EngineChoice::Native, store, note).or_else(|native| {
+        EngineChoice::Nested => Ok(Box::new(docker::Nested::connect(cache)?)),
+        EngineChoice::Docker => Ok(Box::new(docker::Docker::connect(cache)?)),
+        EngineChoice::Auto => open_engine(EngineChoice::Native, cache, note).or_else(|native| {
             let neither =
                 |docker| Error::Unavailable(format!("there is no engine.\nnative: {native}\ndocker: {docker}"));
-            let engine = open_engine(EngineChoice::Docker, store, note).map_err(neither)?;
+            let engine = open_engine(EngineChoice::Docker, cache, note).map_err(neither)?;
             note(&format!("using the docker engine, because the native one is not available: {native}"));
             Ok(engine)
         }),

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use proofrun_image::{Image, Store, host_platform, root_file_system};
+use proofrun_cache::Cache;
+use proofrun_image::{Image, host_platform, root_file_system};
 use proofrun_jail::{
     Cell, CellSpec, Cgroup, CgroupLimits, Cgroups, Command, Ended, Output, Probed, Template, TemplateSpec, Watch,
 };
@@ -15,7 +16,7 @@ use proofrun_model::{Caps, EngineRecord, Found, Limits, Signal, inside};
 use crate::{Counters, Engine, Error, Handle, OutputSink, Prepared, Process, Result, Sandbox, Spec, Stream, Subject};
 
 pub(crate) struct Native {
-    store: Store,
+    cache: Cache,
     cgroups: Option<Cgroups>,
     online_cpus: usize,
     /// Sandboxes that are held to some CPUs take them in turn.
@@ -24,14 +25,14 @@ pub(crate) struct Native {
 
 impl Native {
     /// Tries the whole set-up once, because some hosts refuse only its last steps.
-    pub fn probe(store: &Store, note: &dyn Fn(&str)) -> Result<Native> {
+    pub fn probe(cache: &Cache, note: &dyn Fn(&str)) -> Result<Native> {
         let mut native = Native {
-            store: store.clone(),
+            cache: cache.clone(),
             cgroups: None,
             online_cpus: proofrun_jail::online_cpus(),
             next_cpu: AtomicUsize::new(0),
         };
-        let rootfs = root_file_system(store, None, &|| {})?;
+        let rootfs = root_file_system(cache, None, &|| {})?;
         let with_cgroups = Cgroups::acquire().map_err(Error::from).and_then(|cgroups| {
             native.cgroups = Some(cgroups);
             native.try_out(rootfs.clone())
@@ -142,7 +143,7 @@ impl Engine for Native {
                 host_platform()
             )));
         }
-        Ok(Box::new(self.start_template(root_file_system(&self.store, Some(image), announce)?, subject)?))
+        Ok(Box::new(self.start_template(root_file_system(&self.cache, Some(image), announce)?, subject)?))
     }
 }
 

@@ -6,9 +6,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use proofrun_model::{Digesting, Doing};
+use proofrun_system::in_parallel;
 use sha1::{Digest as _, Sha1};
 
-use crate::{Entry, Error, Kind, MAX_FILE_SIZE, Result, in_parallel};
+use crate::{Entry, Error, Kind, MAX_FILE_SIZE, Result};
 
 #[derive(Clone, Copy)]
 pub(crate) enum ObjectFormat {

@@ -7,11 +7,7 @@ mod hashing;
 mod history;
 mod image_inputs;
 mod listing;
-mod parallel;
-mod stamp;
 mod strays;
-mod streams;
-mod tar_writer;
 mod tree;
 
 use std::path::PathBuf;
@@ -21,11 +17,7 @@ use proofrun_model::{IoFailure, format_size};
 pub use freeze::Frozen;
 pub use git::Repository;
 pub use image_inputs::{ImageInputs, way_to};
-pub use parallel::in_parallel;
-pub use stamp::Stamp;
 pub use strays::is_stray;
-pub use streams::{Tee, pour, replace_file, sync_file_system};
-pub use tar_writer::TarWriter;
 pub use tree::{Entry, Kind, Tree};
 
 /// The largest input file. Anything bigger is a stray disk image or sparse file, and would take minutes to hash.

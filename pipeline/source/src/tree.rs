@@ -6,8 +6,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use proofrun_model::{Digest, Digester, Digesting, Doing};
+use proofrun_system::{TarWriter, Tee};
 
-use crate::{Error, Result, TarWriter, Tee, hashing, listing};
+use crate::{Error, Result, hashing, listing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

@@ -42,7 +42,7 @@ pub fn attest(start: Option<PathBuf>, Attest { bundle, key, subjects, out, .. }:
         path.exists().then(|| std::fs::remove_file(&path)).transpose().doing("remove", &path)?;
     }
     for (name, text) in &files {
-        proofrun_source::replace_file(&out.join(name), text.as_bytes()).doing("write", out.join(name))?;
+        proofrun_system::replace_file(&out.join(name), text.as_bytes()).doing("write", out.join(name))?;
     }
 
     let names: Vec<&str> = files.iter().map(|(name, _)| name.as_str()).chain([PACKED]).collect();

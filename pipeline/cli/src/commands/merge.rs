@@ -7,6 +7,7 @@ use proofrun_evidence::{Staging, allow_as_recorded};
 use proofrun_model::{Event, Exit, Status};
 use proofrun_runner::History;
 use proofrun_scan::Gate;
+use proofrun_system::Interrupt;
 
 use crate::arguments::Merge;
 use crate::failure::Failure;
@@ -25,8 +26,8 @@ pub fn merge(start: Option<PathBuf>, Merge { bundles, out }: Merge) -> Result<Ex
     {
         return Err(Failure::new(Exit::Usage, "--out is one of the shards, or in or around one; name a new folder"));
     }
-    let staging =
-        Staging::claim(&out, &proofrun_config::state_of(&out), || true)?.expect("it waits for as long as it takes");
+    let staging = Staging::claim(&out, &proofrun_config::state_of(&out), &Interrupt::default(), || {})?
+        .expect("nothing raises that interrupt");
     let run = staging.merge(&bundles, &policy)?;
     allow_as_recorded(&mut policy, &run);
     let gate = Gate::new(&policy, &host, &[]);

@@ -1,12 +1,11 @@
 //! `proofrun run`, `compare` and `build`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use proofrun_config::{Plan, Request};
 use proofrun_model::{Doing, Exit, Overrides};
 use proofrun_runner::Run;
+use proofrun_system::Interrupt;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::arguments;
@@ -101,15 +100,10 @@ fn with_common(request: Request, common: arguments::Common) -> (Request, bool) {
 pub(super) fn execute(request: Request, json: bool) -> Result<Exit, Failure> {
     let again = command_to_repeat(&request);
     let plan = Plan::new(request)?;
-    execute_plan(plan, again, json, &*catch_interrupts()?)
+    execute_plan(plan, again, json, &catch_interrupts()?)
 }
 
-pub(super) fn execute_plan(
-    plan: Plan,
-    again: Vec<String>,
-    json: bool,
-    interrupt: &AtomicBool,
-) -> Result<Exit, Failure> {
+pub(super) fn execute_plan(plan: Plan, again: Vec<String>, json: bool, interrupt: &Interrupt) -> Result<Exit, Failure> {
     let run = Run::new(plan)?;
     let terminal = Terminal::new(run.gate());
     let exit = if json {
@@ -146,12 +140,12 @@ pub(super) fn command_to_repeat(Request { start, candidate, overrides, .. }: &Re
 }
 
 /// The first signal asks the run to wind down. A second Ctrl-C ends it at once, which leaves no bundle.
-pub(super) fn catch_interrupts() -> Result<Arc<AtomicBool>, Failure> {
-    let interrupt = Arc::new(AtomicBool::new(false));
-    signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Interrupted as i32, interrupt.clone())
+pub(super) fn catch_interrupts() -> Result<Interrupt, Failure> {
+    let interrupt = Interrupt::default();
+    signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Interrupted as i32, interrupt.flag())
         .doing("catch", "signals")?;
     for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(signal, interrupt.clone()).doing("catch", "signals")?;
+        signal_hook::flag::register(signal, interrupt.flag()).doing("catch", "signals")?;
     }
     Ok(interrupt)
 }

@@ -51,7 +51,7 @@ pub fn scan(start: Option<PathBuf>, Scan { paths, json, sarif }: Scan) -> Result
     for path in &paths {
         inputs.extend(inputs_in(path, project.as_deref())?);
     }
-    let results = proofrun_source::in_parallel(&inputs, |input| search(&gate, input));
+    let results = proofrun_system::in_parallel(&inputs, |input| search(&gate, input));
     let findings: Vec<&Finding> = results.iter().flatten().collect();
     let files = inputs.iter().filter(|input| !matches!(input.kind, Ok(Kind::Other))).count();
 

@@ -2,7 +2,6 @@
 
 use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
@@ -10,6 +9,7 @@ use proofrun_config::{Plan, Request};
 use proofrun_model::{Doing, Event, Exit, Overrides, ScreenSize, Status};
 use proofrun_runner::{Run, Visitor};
 use proofrun_sandbox::{Process, Sandbox};
+use proofrun_system::Interrupt;
 use rustix::termios::{self, OptionalActions, Termios};
 
 use crate::arguments::Shell;
@@ -28,7 +28,7 @@ const MAX_HELD: usize = 64 << 20;
 struct Person<'a> {
     terminal: Terminal<'a>,
     reporter: &'a Reporter<'a>,
-    interrupt: &'a AtomicBool,
+    interrupt: &'a Interrupt,
     /// Standard input, where that is no terminal.
     script: Option<String>,
     exit: OnceLock<i32>,
@@ -109,7 +109,7 @@ impl Person<'_> {
         keys: &mpsc::Receiver<String>,
     ) -> proofrun_sandbox::Result<Option<i32>> {
         let (mut output, mut exit, mut heard, mut echo) = (self.terminal.live(), None, Instant::now(), 0);
-        while exit.is_none() && !self.interrupt.load(Ordering::Relaxed) {
+        while exit.is_none() && !self.interrupt.is_raised() {
             for typed in keys.try_iter() {
                 echo = if typed.contains(['\r', '\n']) { 0 } else { echo + typed.len() };
                 sandbox.type_in(&typed)?;
@@ -135,7 +135,7 @@ impl Person<'_> {
 
     fn run_script(&self, sandbox: &mut dyn Sandbox) -> proofrun_sandbox::Result<Option<i32>> {
         let (mut output, mut exit) = (Vec::new(), None);
-        while exit.is_none() && !self.interrupt.load(Ordering::Relaxed) && output.len() < MAX_HELD {
+        while exit.is_none() && !self.interrupt.is_raised() && output.len() < MAX_HELD {
             exit = sandbox.wait(TICK, &mut |_, bytes| output.extend_from_slice(bytes))?;
         }
         if !output.is_empty() {

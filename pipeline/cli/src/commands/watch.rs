@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use proofrun_config::{Plan, Request};
 use proofrun_model::Exit;
 use proofrun_runner::InputsFingerprint;
-use proofrun_source::Stamp;
+use proofrun_system::Stamp;
 
 use super::run::{catch_interrupts, command_to_repeat, execute_plan};
 use crate::failure::Failure;
@@ -22,7 +21,7 @@ const REPLAN: Duration = Duration::from_secs(2);
 /// File times only say when to look. Whether to run is decided by the inputs' fingerprint.
 pub(super) fn watch(request: Request, json: bool) -> Result<Exit, Failure> {
     let (interrupt, mut watched, mut last) = (catch_interrupts()?, BTreeSet::new(), None);
-    while !interrupt.load(Ordering::Relaxed) && !has_lost_reader() {
+    while !interrupt.is_raised() && !has_lost_reader() {
         let (started, stamp) = (Instant::now(), Stamp::of(watched.iter().cloned()));
         let plan = match Plan::new(request.clone()) {
             Err(error) if last.is_none() => return Err(error.into()),
@@ -49,7 +48,7 @@ pub(super) fn watch(request: Request, json: bool) -> Result<Exit, Failure> {
                 .map_err(Failure::from)
                 .and_then(|plan| execute_plan(plan, command_to_repeat(&request), json, &interrupt));
             ran.unwrap_or_else(|failure| failure.report(request.start.as_deref()));
-            if !json && !interrupt.load(Ordering::Relaxed) {
+            if !json && !interrupt.is_raised() {
                 Terminal::new(&Default::default()).line("watching for changes; Ctrl-C ends it\n");
             }
         }
@@ -59,7 +58,7 @@ pub(super) fn watch(request: Request, json: bool) -> Result<Exit, Failure> {
         }
         // A large tree is looked at less often, so that watching stays cheap.
         let (deadline, mut next_look) = (Instant::now() + REPLAN.max(cost * 30), Instant::now());
-        while Instant::now() < deadline && !interrupt.load(Ordering::Relaxed) {
+        while Instant::now() < deadline && !interrupt.is_raised() {
             let looked = Instant::now();
             let has_changed = looked >= next_look && !stamp.is_current();
             next_look = next_look.max(looked + looked.elapsed() * 10);

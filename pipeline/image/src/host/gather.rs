@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use proofrun_model::{Doing, inside};
-use proofrun_source::TarWriter;
+use proofrun_system::TarWriter;
 
 use super::find_on_path;
 use crate::{Error, Result};
@@ -133,7 +133,7 @@ impl Gathered {
         let list = |batch: &&[PathBuf]| {
             Command::new("ldd").args(*batch).env_remove("LD_PRELOAD").stdin(Stdio::null()).output()
         };
-        for listed in proofrun_source::in_parallel(&batches, list) {
+        for listed in proofrun_system::in_parallel(&batches, list) {
             // Its exit code says only that some program was static. Lines are `NAME => PATH (ADDRESS)` or `PATH (ADDRESS)`.
             for line in String::from_utf8_lossy(&listed.doing("start", "ldd")?.stdout).lines() {
                 let Some((names, _)) = line.trim().rsplit_once(" (0x") else { continue };

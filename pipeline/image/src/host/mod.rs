@@ -6,11 +6,12 @@ mod gather;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use proofrun_cache::Cache;
 use proofrun_model::{Digest, Digester, Doing};
-use proofrun_source::Stamp;
+use proofrun_system::Stamp;
 
 use self::gather::Gathered;
-use crate::{Error, Image, Result, Store, Workshop, oci};
+use crate::{Error, Image, Result, Workshop, oci};
 
 /// Searched for the shell and the core utilities, so that those do not depend on the caller's `PATH`.
 const SYSTEM_FOLDERS: [&str; 3] = ["/usr/bin", "/bin", "/run/current-system/sw/bin"];
@@ -22,15 +23,15 @@ const CORE: &str = "sh [ awk base32 base64 basename cat chmod cksum cmp comm cp 
     sort split stat stty tac tail tar tee test timeout touch tr true truncate tty uname uniq wc whoami xargs yes";
 
 /// This very program with its libraries, on the usual `PATH`.
-pub fn runner_image(store: &Store) -> Result<Image> {
+pub fn runner_image(cache: &Cache) -> Result<Image> {
     let program = std::env::current_exe().doing("find", "this program")?;
     let key = Digester::new("runner image 1").field(program.as_os_str().as_encoded_bytes()).finish();
-    crate::remembered(store, Some(&|| {}), key, || {
+    crate::remembered(cache, Some(&|| {}), key, || {
         let mut gathered = Gathered::default();
 
         gathered.add_command("proofrun", &program)?;
         gathered.add_libraries()?;
-        gathered.into_image(store)
+        gathered.into_image(cache)
     })
 }
 
@@ -62,15 +63,15 @@ pub(crate) fn image(workshop: &Workshop, tools: &[String], paths: &[PathBuf]) ->
         paths.iter().try_for_each(|path| gathered.add(path))?;
         gathered.add_libraries()?;
 
-        gathered.into_image(workshop.store)
+        gathered.into_image(workshop.cache)
     })
 }
 
 impl Gathered {
-    fn into_image(self, store: &Store) -> Result<(Digest, Stamp)> {
+    fn into_image(self, cache: &Cache) -> Result<(Digest, Stamp)> {
         let stamp = Stamp::of(self.host_paths());
-        let layer = store.keep_blob(|out| self.write(out))?;
-        Ok((oci::keep_single_layer(store, layer, &oci::host_platform())?, stamp))
+        let layer = cache.write_blob(|out| self.write(out))?;
+        Ok((oci::keep_single_layer(cache, layer, &oci::host_platform())?, stamp))
     }
 }
 

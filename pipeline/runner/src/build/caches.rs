@@ -9,17 +9,20 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::time::{Duration, SystemTime};
 
-use proofrun_image::Key;
+use proofrun_cache::{EntryKind, Key};
 use proofrun_model::{Digest, Digester, inside};
 use proofrun_sandbox::Sandbox;
-use proofrun_source::{Entry, Stamp, Tree};
+use proofrun_source::{Entry, Tree};
+use proofrun_system::Stamp;
 use serde::{Deserialize, Serialize};
 
 use super::Build;
 use super::fetch::Fetched;
 use super::source::Sources;
+use crate::context::Context;
 use crate::fingerprint::{ImageFingerprint, MethodFingerprint};
-use crate::{Context, Halt, stash};
+use crate::halt::Halt;
+use crate::stash;
 
 /// In seconds. A cache with files from further in the future is not used.
 const LONGEST_WAIT: u64 = 3;
@@ -56,7 +59,7 @@ pub(super) fn key_of(build: &Build) -> Key {
     let mut key = Digester::new("cache");
     key.field(MethodFingerprint::of_build(build.subject, ImageFingerprint::of(&build.image), build.source));
     key.field(build.context.plan.places.project.as_os_str().as_encoded_bytes());
-    Key::new("caches", key.field([u8::from(build.source.commit.is_some())]).finish())
+    Key::new(EntryKind::BuildFolders, key.field([u8::from(build.source.commit.is_some())]).finish())
 }
 
 fn now() -> u64 {
@@ -69,10 +72,10 @@ impl<'a> Caches<'a> {
         // A fresh build leaves its folders for the next quick one, unless that builds in another way.
         let is_of_use =
             build.may_reuse() && !context.is_base() && (build.may_use_cache || !context.plan.has_quick_table);
-        let cache = if is_of_use { &build.subject.cache[..] } else { &[] };
-        let folders: Vec<String> = cache.iter().map(|folder| inside::join(&build.cwd(), folder)).collect();
+        let declared = if is_of_use { &build.subject.cache[..] } else { &[] };
+        let folders: Vec<String> = declared.iter().map(|folder| inside::join(&build.cwd(), folder)).collect();
         let key = key_of(build);
-        let turn = (!folders.is_empty()).then(|| context.store.lock(&key)).transpose()?;
+        let turn = (!folders.is_empty()).then(|| context.cache.lock(&key)).transpose()?;
         Ok(Caches {
             context,
             may_restore: build.may_use_cache && !folders.is_empty(),
@@ -94,17 +97,17 @@ impl<'a> Caches<'a> {
         sources: &Sources,
         fetched: Option<&Fetched>,
     ) -> Result<bool, Halt> {
-        let store = &self.context.store;
+        let cache = &self.context.cache;
         if !self.folders.is_empty() {
             self.shapes = fetched.map(Fetched::shapes).transpose()?.unwrap_or_default();
             self.shapes.extend(sources.shapes());
         }
-        let ledger = if self.may_restore { store.record::<Ledger>(&self.key) } else { None };
+        let ledger = if self.may_restore { cache.record::<Ledger>(&self.key) } else { None };
         let ledger = ledger.filter(|ledger| {
             ledger.stamp.is_current() && ledger.newest <= now() + LONGEST_WAIT && ledger.shapes.is_subset(&self.shapes)
         });
         if let Some(ledger) = &ledger {
-            stash::put_back(&store.path(&self.key), sandbox, None)?;
+            stash::put_back(&cache.path(&self.key), sandbox, None)?;
             // Times are whole seconds, and an equal time counts as up to date.
             while now() <= ledger.newest {
                 std::thread::sleep(Duration::from_millis(10));
@@ -134,7 +137,7 @@ impl<'a> Caches<'a> {
         if self.folders.is_empty() {
             return Ok(());
         }
-        let store = &self.context.store;
+        let cache = &self.context.cache;
         let mut newest = 0;
         let times = if has_failed { self.settled } else { self.times };
         let wanted = |path: &std::path::Path, header: &tar::Header| {
@@ -142,8 +145,8 @@ impl<'a> Caches<'a> {
             // A source file must not outlive its removal by lying in a cached folder.
             sources.get(path).is_none()
         };
-        match stash::keep(store, &self.key, sandbox, (&self.folders, self.limit), wanted)? {
-            Ok(stamp) => store.keep_record(&self.key, &Ledger { stamp, newest, times, shapes: self.shapes })?,
+        match stash::keep(cache, &self.key, sandbox, (&self.folders, self.limit), wanted)? {
+            Ok(stamp) => cache.write_record(&self.key, &Ledger { stamp, newest, times, shapes: self.shapes })?,
             Err(problem) => self.context.note(&format!("the build's cache is not kept: {problem}")),
         }
         Ok(())

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use proofrun_image::Key;
+use proofrun_cache::{EntryKind, Key};
 use proofrun_model::{Command, Digest, Digester, Doing, Reason, inside};
 use proofrun_sandbox::Prepared;
-use proofrun_source::{Stamp, Tree};
+use proofrun_source::Tree;
+use proofrun_system::Stamp;
 use serde::{Deserialize, Serialize};
 
 use super::Build;
@@ -15,8 +16,9 @@ use super::source::Sources;
 use super::stored::StoredStep;
 use crate::execute::Ran;
 use crate::fingerprint::{ImageFingerprint, MethodFingerprint};
+use crate::halt::Halt;
 use crate::network::lend_network_settings;
-use crate::{Halt, stash};
+use crate::stash;
 
 pub(super) struct Fetched {
     pub tar: PathBuf,
@@ -62,7 +64,7 @@ impl Build<'_> {
         sources: &Sources,
         command: &Command,
     ) -> Result<Option<Fetched>, Halt> {
-        let (store, source) = (&self.context.store, self.source);
+        let (cache, source) = (&self.context.cache, self.source);
         let mut key = Digester::new("fetch");
         key.field(MethodFingerprint::of_fetch(self.subject, ImageFingerprint::of(&self.image), source));
         key.field(match &self.subject.fetch_inputs[..] {
@@ -71,17 +73,17 @@ impl Build<'_> {
         });
         // Two projects with one lock file may still fetch different things.
         key.field(self.context.plan.places.project.as_os_str().as_encoded_bytes());
-        let key = Key::new("fetches", key.finish());
+        let key = Key::new(EntryKind::Fetch, key.finish());
         let covered =
             |written: &[String]| Tree::digest_of(written.iter().filter_map(|path| sources.get(Path::new(path))));
-        let fetched = |stamp: &Stamp| Some(Fetched { tar: store.path(&key), version: stamp.digest() });
+        let fetched = |stamp: &Stamp| Some(Fetched { tar: cache.path(&key), version: stamp.digest() });
 
-        let _turn = store.lock(&key)?;
-        if let Some(known) = store
+        let _turn = cache.lock(&key)?;
+        if let Some(known) = cache
             .record::<Remembered>(&key)
             .filter(|known| self.may_reuse() && known.stamp.is_current() && covered(&known.written) == known.covered)
             .filter(|known| known.source == source.tree.digest() || !self.must_be_fresh())
-            && let Some(ran) = known.step.load(store)
+            && let Some(ran) = known.step.load(cache)
         {
             self.record.fetch_cached = true;
             self.has_older_fetch = known.source != source.tree.digest();
@@ -102,7 +104,7 @@ impl Build<'_> {
         let step = self.steps.last().expect("a command that passed is kept").clone();
         let mut written = Vec::new();
         let folders = [inside::DEPS.to_owned(), inside::SOURCE.to_owned()];
-        let kept = stash::keep(store, &key, &mut *sandbox, (&folders, self.subject.limits.disk), |path, header| {
+        let kept = stash::keep(cache, &key, &mut *sandbox, (&folders, self.subject.limits.disk), |path, header| {
             let kind = header.entry_type();
             let is_untouched = |entry: &proofrun_source::Entry| {
                 let same_mode =
@@ -119,7 +121,7 @@ impl Build<'_> {
         match kept {
             Ok(stamp) => {
                 let fetched = fetched(&stamp);
-                store.keep_record(
+                cache.write_record(
                     &key,
                     &Remembered { stamp, covered: covered(&written), source: source.tree.digest(), written, step },
                 )?;

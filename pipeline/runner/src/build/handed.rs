@@ -7,7 +7,8 @@ use std::path::Path;
 use proofrun_config::Source;
 use proofrun_image::Closure;
 use proofrun_model::{BuildRecord, Digest, Doing, Event, ImageRecord, ImageSource, RunRecord, inside};
-use proofrun_source::{ImageInputs, TarWriter};
+use proofrun_source::ImageInputs;
+use proofrun_system::TarWriter;
 use serde::{Deserialize, Serialize};
 
 use super::Built;
@@ -119,7 +120,7 @@ pub(crate) fn write(
         tar.bytes(RECORD, serde_json::to_vec(&record)?)?;
         tree.write(&mut tar, Path::new(FILES), |_| inside::EPOCH)?;
         if let Some(Closure((layer, size))) = built.closure {
-            tar.file(Path::new(CLOSURE), false, size, File::open(context.store.blob(layer))?)?;
+            tar.file(Path::new(CLOSURE), false, size, File::open(context.cache.blob(layer))?)?;
         }
         tar.finish()?.into_inner()?;
         beside.persist(file).map(drop).map_err(io::Error::from)
@@ -129,7 +130,7 @@ pub(crate) fn write(
 
 /// Takes only what was built from these very inputs.
 pub(super) fn read(context: &Context, file: &Path, source: &Source, run: &mut RunRecord) -> Result<Built, Halt> {
-    let (scratch, refuse) = (context.store.scratch()?, |why: &str| {
+    let (scratch, refuse) = (context.cache.scratch()?, |why: &str| {
         Halt::Blocked(format!("--built: {} {why}; run `proofrun build` again", file.display()))
     });
     File::open(file)
@@ -149,9 +150,9 @@ pub(super) fn read(context: &Context, file: &Path, source: &Source, run: &mut Ru
         return Err(refuse("was not built under --strict"));
     }
     let mut built =
-        Built::copy_of(&context.store, &scratch.path().join(FILES))?.map_err(|_| refuse("has been changed"))?;
+        Built::copy_of(&context.cache, &scratch.path().join(FILES))?.map_err(|_| refuse("has been changed"))?;
     if let Ok(mut closure) = File::open(scratch.path().join(CLOSURE)) {
-        built.closure = Some(Closure(context.store.keep_blob(|out| io::copy(&mut closure, out).map(drop))?));
+        built.closure = Some(Closure(context.cache.write_blob(|out| io::copy(&mut closure, out).map(drop))?));
     }
     if SubjectFingerprint::of(&built) != record.subject {
         return Err(refuse("has been changed"));

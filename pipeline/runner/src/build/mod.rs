@@ -77,7 +77,7 @@ pub(crate) fn subject(
             (handed::read(context, file, source, record)?, source.commit.clone())
         }
         (Origin::Candidate(folder), _) => {
-            let copy = Built::copy_of(&context.store, folder)?;
+            let copy = Built::copy_of(&context.cache, folder)?;
             (
                 copy.map_err(|problem| {
                     refuse(context, format!("the candidate is no usable subject: {problem}"), record)
@@ -212,8 +212,8 @@ impl<'a> Build<'a> {
 
     /// Forgets what the quick build left, which may be stale, and makes this a fresh build.
     fn turn_fresh(&mut self, images: Images) -> Result<(), Halt> {
-        self.context.store.forget(&self.stored_key(Start::OnCache))?;
-        self.context.store.forget(&caches::key_of(self))?;
+        self.context.cache.forget(&self.stored_key(Start::OnCache))?;
+        self.context.cache.forget(&caches::key_of(self))?;
         if let Some(fresh) = &self.subject.stands_in_for {
             (self.subject, self.image) = (fresh, images(&fresh.image)?);
         }
@@ -224,7 +224,7 @@ impl<'a> Build<'a> {
 
     fn in_sandbox(&mut self) -> Result<Option<Built>, Halt> {
         // Held throughout, so that runs which start together build once.
-        let _turn = self.context.store.lock(&self.stored_key(Start::FromNothing))?;
+        let _turn = self.context.cache.lock(&self.stored_key(Start::FromNothing))?;
         self.track_quick_leftovers()?;
         let built = match self.recall()? {
             Some(built) => Some(built),
@@ -262,14 +262,14 @@ impl<'a> Build<'a> {
         sandbox.destroy()?;
         // What a build from nothing gave, if only a failure, outranks what an incremental one did.
         if finished && !self.record.incremental {
-            self.context.store.forget(&self.stored_key(Start::OnCache))?;
+            self.context.cache.forget(&self.stored_key(Start::OnCache))?;
         }
         if finished && self.start() == Start::FromNothing {
-            self.context.store.forget(&self.stored_key(Start::OnOlderFetch))?;
+            self.context.cache.forget(&self.stored_key(Start::OnOlderFetch))?;
         }
         match &built {
             Some(built) => self.store(built)?,
-            None if finished => self.context.store.forget(&self.stored_key(Start::FromNothing))?,
+            None if finished => self.context.cache.forget(&self.stored_key(Start::FromNothing))?,
             None => {}
         }
         Ok(built)
@@ -278,7 +278,7 @@ impl<'a> Build<'a> {
     fn prepare(&self, subject: Option<&Built>) -> Result<Box<dyn Prepared + 'a>, Halt> {
         let announce = || self.context.working(&format!("preparing the image `{}`", self.subject.image));
         let image = subject
-            .map_or_else(|| Ok(self.image.clone()), |subject| subject.image(&self.context.store, &self.image))?;
+            .map_or_else(|| Ok(self.image.clone()), |subject| subject.image(&self.context.cache, &self.image))?;
         Ok(self.engine.prepare(&image, subject.map(Built::for_engine), &announce)?)
     }
 
@@ -321,13 +321,13 @@ impl<'a> Build<'a> {
         self.journal.step(name, command, &ran, Vec::from_iter(check))?;
         self.journal.shelf.sees_host = false;
         if !self.journal.has_failed() {
-            self.steps.push(StoredStep::keep(&self.context.store, name, &ran)?);
+            self.steps.push(StoredStep::keep(&self.context.cache, name, &ran)?);
         }
         Ok(exit.is_some())
     }
 
     fn install(&mut self, sandbox: &mut dyn Sandbox) -> Result<Option<Built>, Halt> {
-        let installed = Built::installed_in(&self.context.store, sandbox, self.subject.limits.disk)?;
+        let installed = Built::installed_in(&self.context.cache, sandbox, self.subject.limits.disk)?;
         Ok(installed
             .map_err(|problem| {
                 self.journal.fail(Reason::Artifact, format!("the build left no usable subject: {problem}"))

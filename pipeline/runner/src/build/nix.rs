@@ -17,7 +17,7 @@ impl Build<'_> {
     /// `None` where the journal holds a failure.
     pub(super) fn with_nix(&mut self, name: &str) -> Result<Option<Built>, Halt> {
         let (context, folder) = (self.context, self.source.tree.root().join(&self.source.start));
-        let nix = Nix { store: &context.store, folder: &folder, interrupted: &|| context.is_interrupted() };
+        let nix = Nix { cache: &context.cache, folder: &folder, interrupt: context.interrupt };
         context.working("building the subject with Nix");
         let started = Instant::now();
         let first = nix.build(name, &[])?;
@@ -41,7 +41,7 @@ impl Build<'_> {
             }
             self.record.cached = false;
         }
-        match Built::copy_of(&context.store, output.path())? {
+        match Built::copy_of(&context.cache, output.path())? {
             _ if self.journal.has_failed() => Ok(None),
             Ok(built) => Ok(Some(built.with_closure(nix.closure(output)?))),
             Err(problem) => {

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use proofrun_cache::Scratch;
 use proofrun_config::Source;
-use proofrun_image::Scratch;
 use proofrun_model::{Digest, inside};
 use proofrun_sandbox::Sandbox;
-use proofrun_source::{Entry, TarWriter, Tree};
+use proofrun_source::{Entry, Tree};
+use proofrun_system::TarWriter;
 
 use crate::{Context, Halt};
 
@@ -19,7 +20,7 @@ pub(super) struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     pub fn new(context: &Context, source: &'a Source) -> Result<Sources<'a>, Halt> {
-        let scratch = context.store.scratch()?;
+        let scratch = context.cache.scratch()?;
         if let Some((repository, commit)) = source.repository.as_ref().zip(source.commit.as_ref()) {
             repository.write_one_commit(commit, source.tree.root(), scratch.path())?;
         }

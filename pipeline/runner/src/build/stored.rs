@@ -2,16 +2,16 @@
 
 use std::fs;
 
+use proofrun_cache::{Cache, EntryKind, Key};
 use proofrun_check::check_exit;
-use proofrun_image::{Key, Store};
 use proofrun_model::{Command, Digest, Digester, ExpectedExit};
 use serde::{Deserialize, Serialize};
 
 use super::{Build, Built};
-use crate::Halt;
 use crate::captured::Captured;
 use crate::execute::Ran;
 use crate::fingerprint::{BuildFingerprint, ImageFingerprint};
+use crate::halt::Halt;
 
 /// What a build took over from an earlier one.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,15 +38,15 @@ pub(super) struct StoredStep {
 }
 
 impl StoredStep {
-    pub fn keep(store: &Store, name: &str, ran: &Ran) -> Result<StoredStep, Halt> {
-        let keep = |stream: &Captured| store.keep_blob(|out| out.write_all(&stream.bytes)).map(|(digest, _)| digest);
+    pub fn keep(cache: &Cache, name: &str, ran: &Ran) -> Result<StoredStep, Halt> {
+        let keep = |stream: &Captured| cache.write_blob(|out| out.write_all(&stream.bytes)).map(|(digest, _)| digest);
         let output = [keep(&ran.stdout)?, keep(&ran.stderr)?];
         Ok(StoredStep { name: name.into(), duration_ms: ran.duration_ms, peak_memory: ran.peak_memory, output })
     }
 
     /// `None` where the cache has lost its output.
-    pub fn load(&self, store: &Store) -> Option<Ran> {
-        let read = |digest: Digest| fs::read(store.blob(digest)).ok().filter(|bytes| Digest::of(bytes) == digest);
+    pub fn load(&self, cache: &Cache) -> Option<Ran> {
+        let read = |digest: Digest| fs::read(cache.blob(digest)).ok().filter(|bytes| Digest::of(bytes) == digest);
         Some(Ran {
             exit: Some(0),
             duration_ms: self.duration_ms,
@@ -61,12 +61,12 @@ impl StoredStep {
 impl Build<'_> {
     pub(super) fn stored_key(&self, start: Start) -> Key {
         let fingerprint = BuildFingerprint::of(self.subject, ImageFingerprint::of(&self.image), self.source);
-        Key::new("builds", Digester::new("stored build").field(fingerprint).field([start as u8]).finish())
+        Key::new(EntryKind::Build, Digester::new("stored build").field(fingerprint).field([start as u8]).finish())
     }
 
     /// The subject that an earlier build of the same inputs made, if this run may use it. Its steps enter the journal.
     pub(super) fn recall(&mut self) -> Result<Option<Built>, Halt> {
-        let store = &self.context.store;
+        let cache = &self.context.cache;
         let starts: &[Start] = if !self.may_reuse() {
             &[]
         } else if self.must_be_fresh() {
@@ -77,9 +77,9 @@ impl Build<'_> {
             &[Start::FromNothing, Start::OnOlderFetch]
         };
         let load = |start: &Start| {
-            let stored = store.record::<StoredBuild>(&self.stored_key(*start))?;
-            let outputs: Vec<Ran> = stored.steps.iter().map(|step| step.load(store)).collect::<Option<_>>()?;
-            Some((*start, Built::find(store, stored.subject)?, stored.steps, outputs))
+            let stored = cache.record::<StoredBuild>(&self.stored_key(*start))?;
+            let outputs: Vec<Ran> = stored.steps.iter().map(|step| step.load(cache)).collect::<Option<_>>()?;
+            Some((*start, Built::find(cache, stored.subject)?, stored.steps, outputs))
         };
         let Some((start, built, steps, outputs)) = starts.iter().find_map(load) else { return Ok(None) };
         (self.record.cached, self.record.incremental) = (true, start == Start::OnCache);
@@ -99,25 +99,25 @@ impl Build<'_> {
 
     pub(super) fn store(&mut self, built: &Built) -> Result<(), Halt> {
         let stored = StoredBuild { subject: built.digest, steps: std::mem::take(&mut self.steps) };
-        Ok(self.context.store.keep_record(&self.stored_key(self.start()), &stored)?)
+        Ok(self.context.cache.write_record(&self.stored_key(self.start()), &stored)?)
     }
 
     /// `[subject.quick]` has cache entries of its own, which a fresh build would leave as they are, however stale. So a
     /// quick build notes their keys, and `--fresh` drops them.
     pub(super) fn track_quick_leftovers(&self) -> Result<(), Halt> {
-        let (store, plan) = (&self.context.store, self.context.plan);
+        let (cache, plan) = (&self.context.cache, self.context.plan);
         let note = Key::new(
-            "builds",
+            EntryKind::Build,
             Digester::new("quick leftovers").field(plan.places.project.as_os_str().as_encoded_bytes()).finish(),
         );
         if self.subject.stands_in_for.is_some() && self.may_use_cache {
-            store.keep_record(
+            cache.write_record(
                 &note,
                 &[super::caches::key_of(self), self.stored_key(Start::OnCache), self.stored_key(Start::OnOlderFetch)],
             )?;
         } else if plan.overrides.fresh && plan.build_to.is_none() {
-            for key in store.record::<Vec<Key>>(&note).unwrap_or_default() {
-                store.forget(&key)?;
+            for key in cache.record::<Vec<Key>>(&note).unwrap_or_default() {
+                cache.forget(&key)?;
             }
         }
         Ok(())

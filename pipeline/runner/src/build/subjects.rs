@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use proofrun_image::{Closure, Image, Key, Store, Unpacker};
+use proofrun_cache::{Cache, EntryKind, Key};
+use proofrun_image::{Closure, Image, Unpacker};
 use proofrun_model::{Artifact, Digest, Digester, Doing, inside, without_dots};
 use proofrun_sandbox::Sandbox;
-use proofrun_source::{Entry, Kind, Stamp, TarWriter, Tree};
-
+use proofrun_source::{Entry, Kind, Tree};
+use proofrun_system::{Stamp, TarWriter};
 use serde::{Deserialize, Serialize};
 
 use super::handed::Maker;
-use crate::Halt;
 use crate::export::each_entry;
+use crate::halt::Halt;
 
 /// A Sigstore bundle can be about 1,024 files.
 const MAX_LISTED: usize = 1000;
@@ -40,7 +41,7 @@ struct Kept {
 }
 
 fn key_of(digest: Digest) -> Key {
-    Key::new("subjects", Digester::new("subject 2").field(digest).finish())
+    Key::new(EntryKind::Subject, Digester::new("subject 2").field(digest).finish())
 }
 
 impl Built {
@@ -49,8 +50,8 @@ impl Built {
     }
 
     /// `image`, with what else the subject needs to run.
-    pub fn image(&self, store: &Store, image: &Image) -> Result<Image, Halt> {
-        Ok(self.closure.map_or_else(|| Ok(image.clone()), |closure| closure.over(store, image))?)
+    pub fn image(&self, cache: &Cache, image: &Image) -> Result<Image, Halt> {
+        Ok(self.closure.map_or_else(|| Ok(image.clone()), |closure| closure.over(cache, image))?)
     }
 
     pub(super) fn with_closure(self, closure: Closure) -> Built {
@@ -83,11 +84,11 @@ impl Built {
     }
 
     /// `None` unless the cache has it, untouched.
-    pub(super) fn find(store: &Store, digest: Digest) -> Option<Built> {
+    pub(super) fn find(cache: &Cache, digest: Digest) -> Option<Built> {
         let key = key_of(digest);
-        let kept = store.record::<Kept>(&key).filter(|kept| kept.stamp.is_current())?;
+        let kept = cache.record::<Kept>(&key).filter(|kept| kept.stamp.is_current())?;
         Some(Built {
-            folder: store.path(&key),
+            folder: cache.path(&key),
             digest,
             files_digest: kept.files_digest,
             files: kept.files,
@@ -98,11 +99,11 @@ impl Built {
 
     /// The inner `Err` says why what was installed is no subject.
     pub(super) fn installed_in(
-        store: &Store,
+        cache: &Cache,
         sandbox: &mut dyn Sandbox,
         limit: u64,
     ) -> Result<Result<Built, String>, Halt> {
-        Built::keep(store, |unpacker| {
+        Built::keep(cache, |unpacker| {
             let mut flaw = Ok(());
             let exported = each_entry(sandbox, inside::SUBJECT, limit, |path, entry| {
                 let kind = entry.header().entry_type();
@@ -126,12 +127,12 @@ impl Built {
     }
 
     /// A copy, so that the folder cannot change under the run, and has the modes of a built subject.
-    pub(super) fn copy_of(store: &Store, folder: &Path) -> Result<Result<Built, String>, Halt> {
+    pub(super) fn copy_of(cache: &Cache, folder: &Path) -> Result<Result<Built, String>, Halt> {
         let tree = Tree::of_folder(folder)?;
-        if let Some(known) = Built::find(store, tree.digest()) {
+        if let Some(known) = Built::find(cache, tree.digest()) {
             return Ok(Ok(known));
         }
-        Built::keep(store, |unpacker| {
+        Built::keep(cache, |unpacker| {
             let (reader, writer) = io::pipe().doing("copy", folder)?;
             std::thread::scope(|scope| {
                 let packing = scope.spawn(|| {
@@ -151,10 +152,10 @@ impl Built {
     }
 
     fn keep(
-        store: &Store,
+        cache: &Cache,
         fill: impl FnOnce(&mut Unpacker) -> Result<Result<(), String>, Halt>,
     ) -> Result<Result<Built, String>, Halt> {
-        let scratch = store.scratch()?;
+        let scratch = cache.scratch()?;
         let mut unpacker = Unpacker::new(&scratch.path().join("root"))?;
         let filled = fill(&mut unpacker)?;
         let folder = unpacker.finish()?.join(FOLDER);
@@ -167,15 +168,15 @@ impl Built {
         }
         let (digest, key) = (tree.digest(), key_of(tree.digest()));
         let make = || {
-            let place = store.path(&key);
-            store.keep_folder(&key, &folder)?;
+            let place = cache.path(&key);
+            cache.move_folder_in(&key, &folder)?;
             let paths: BTreeSet<&Path> = tree.entries().iter().flat_map(|entry| entry.path.ancestors()).collect();
             let kept = Kept {
                 stamp: Stamp::of(paths.into_iter().map(|path| place.join(path))),
                 files_digest: Tree::digest_of(tree.files()),
                 files: listed(&tree),
             };
-            store.keep_record(&key, &kept)?;
+            cache.write_record(&key, &kept)?;
             Ok(Built {
                 folder: place,
                 digest,
@@ -185,7 +186,7 @@ impl Built {
                 maker: None,
             })
         };
-        store.once(&key, || Built::find(store, digest), make).map(Ok)
+        cache.find_or_make(&key, || Built::find(cache, digest), make).map(Ok)
     }
 }
 

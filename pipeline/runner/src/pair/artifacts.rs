@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use proofrun_cache::Cache;
 use proofrun_evidence::Error;
-use proofrun_image::Store;
 use proofrun_model::text::{escape, is_invisible, one_line};
 use proofrun_model::{Found, Reason, Scenario, inside};
 use proofrun_sandbox::Sandbox;
@@ -17,14 +17,14 @@ use crate::export::each_entry;
 use crate::journal::Journal;
 
 pub(super) fn collect(
-    store: &Store,
+    cache: &Cache,
     sandbox: &mut dyn Sandbox,
     scenario: &Scenario,
     journal: &mut Journal,
     stored: &mut Vec<String>,
     notes: &mut Vec<String>,
 ) -> Result<(), Halt> {
-    let mut collector = Collector { cache: store, journal, stored, seen: BTreeSet::new(), room: scenario.limits.disk };
+    let mut collector = Collector { cache, journal, stored, seen: BTreeSet::new(), room: scenario.limits.disk };
     for pattern in &scenario.artifacts {
         let base = inside::join(inside::WORK, pattern.base());
         let (mut matched, mut other_names) = (false, Vec::new());
@@ -72,7 +72,7 @@ pub(super) fn collect(
 }
 
 struct Collector<'a, 'b> {
-    cache: &'a Store,
+    cache: &'a Cache,
     journal: &'a mut Journal<'b>,
     stored: &'a mut Vec<String>,
     /// Patterns may overlap.

@@ -35,7 +35,7 @@ pub(super) fn rows(
     cwd: &str,
     limits: Limits,
 ) -> Result<Result<Rows, String>, Halt> {
-    let scratch = context.store.scratch()?;
+    let scratch = context.cache.scratch()?;
     for suffix in ["", "-wal", "-journal"] {
         let copy = scratch.path().join(format!("db{suffix}"));
         match sandbox.read(&(inside::join(cwd, &query.db) + suffix), limits.disk)? {

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 use proofrun_model::{Doing, Pair, inside};
 use proofrun_sandbox::Sandbox;
-use proofrun_source::TarWriter;
+use proofrun_system::TarWriter;
 
 use crate::{Context, Halt, stash};
 
@@ -39,7 +39,7 @@ impl Fixtures {
         if names.is_empty() {
             return Ok(Fixtures { spool: None, tars, made: Mutex::default() });
         }
-        let spool = crate::captured::spool(&context.store)?;
+        let spool = crate::captured::spool(&context.cache)?;
         let mut out = BufWriter::with_capacity(BUFFER, &spool);
         for name in names {
             let mut pack = || {

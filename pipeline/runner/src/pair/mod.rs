@@ -28,19 +28,22 @@ use proofrun_model::{
     StepRecord, inside, milliseconds,
 };
 use proofrun_sandbox::{Sandbox, Spec};
+use proofrun_system::MachineLock;
 
-pub(crate) use self::fixtures::Fixtures;
-pub use self::inspect::Visitor;
 use self::services::Services;
 use self::snapshots::{Recording, Snapshots};
-pub(crate) use self::snapshots::{note_outdated_snapshots, prune_snapshots};
 use self::stubs::Calls;
+use crate::context::Context;
 use crate::examples::OwnExamples;
-use crate::host_lock::HostLock;
+use crate::halt::Halt;
 use crate::journal::{Ending, Journal};
 use crate::ready::Ready;
 use crate::schedule::Turn;
-use crate::{Context, Error, Halt, Result};
+use crate::{Error, Result};
+
+pub(crate) use self::fixtures::Fixtures;
+pub use self::inspect::Visitor;
+pub(crate) use self::snapshots::{note_outdated_snapshots, prune_snapshots};
 
 pub(crate) struct Outcome {
     pub entry: PairEntry,
@@ -134,9 +137,7 @@ impl<'a> PairRun<'a> {
         let waiting = |holder: &str| {
             self.context.note(&format!("{} waits for its live lane, which is held by {holder}", self.pair.id))
         };
-        let lock = |label| {
-            HostLock::take(&format!("live {label}"), &self.pair.id, &waiting, &|| self.context.is_interrupted())
-        };
+        let lock = |label| MachineLock::take(&format!("live {label}"), &self.pair.id, self.context.interrupt, &waiting);
         let lane = scenario.live.as_ref().map(lock).transpose()?;
         let started = Instant::now();
         let ran = fixtures.put(&mut *sandbox, self.pair).and_then(|()| match &scenario.cram {
@@ -197,7 +198,7 @@ impl<'a> PairRun<'a> {
             }
         }
         artifacts::collect(
-            &self.context.store,
+            &self.context.cache,
             sandbox,
             scenario,
             &mut self.journal,

@@ -3,15 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use proofrun_cache::{EntryKind, Key};
 use proofrun_evidence::report;
-use proofrun_image::Key;
 use proofrun_model::{Pair, ScanRecord, Scenario, inside};
-use proofrun_source::Stamp;
+use proofrun_system::Stamp;
 
 use super::{Fixtures, PairRun, spec};
+use crate::context::Context;
 use crate::fingerprint::PairFingerprint;
+use crate::halt::Halt;
 use crate::ready::Ready;
-use crate::{Context, Halt, stash};
+use crate::stash;
 
 /// Gives a tar of `/work` and the home folder.
 pub(crate) fn make(
@@ -22,16 +24,16 @@ pub(crate) fn make(
     fixtures: &Fixtures,
     scan: &mut ScanRecord,
 ) -> Result<PathBuf, Halt> {
-    let (store, name) = (&context.store, &recipe.name);
-    let key = Key::new("fixtures", fingerprint.into());
+    let (cache, name) = (&context.cache, &recipe.name);
+    let key = Key::new(EntryKind::Fixture, fingerprint.into());
     let known = || {
-        store
+        cache
             .record::<Stamp>(&key)
             .filter(|stamp| stamp.is_current() && !context.plan.overrides.starts_from_nothing())
             .map(drop)
     };
 
-    store.once(&key, known, || {
+    cache.find_or_make(&key, known, || {
         context.working(&format!("making the fixture `{name}`"));
         let as_pair = Pair::new(recipe.clone(), Some(name.clone()));
         let mut run = PairRun::new(context, &as_pair, ready, format!("recipes/{name}/{}", pair.scenario.image));
@@ -49,9 +51,9 @@ pub(crate) fn make(
             return Err(Halt::Blocked(format!("the recipe of the fixture `{name}` failed: {cause}{details}")));
         }
         let folders = [inside::WORK, inside::HOME].map(String::from);
-        let stamp = stash::keep(store, &key, &mut *sandbox, (&folders, recipe.limits.disk), |_, _| true)?;
+        let stamp = stash::keep(cache, &key, &mut *sandbox, (&folders, recipe.limits.disk), |_, _| true)?;
         sandbox.destroy()?;
-        Ok(store.keep_record(&key, &stamp.map_err(Halt::Blocked)?)?)
+        Ok(cache.write_record(&key, &stamp.map_err(Halt::Blocked)?)?)
     })?;
-    Ok(store.path(&key))
+    Ok(cache.path(&key))
 }

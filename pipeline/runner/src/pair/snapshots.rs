@@ -181,7 +181,7 @@ impl Recording {
             ));
             return Ok(false);
         };
-        proofrun_source::replace_file(&self.path, &cleared).doing("write", &self.shown)?;
+        proofrun_system::replace_file(&self.path, &cleared).doing("write", &self.shown)?;
         context.note(&format!("wrote {}", self.shown));
         Ok(true)
     }

@@ -5,10 +5,11 @@ use std::fs::File;
 use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
+use proofrun_cache::Scratch;
 use proofrun_config::Handover;
-use proofrun_image::Scratch;
 use proofrun_model::{Digest, Digesting, Doing, Overrides, Pair, Worker, inside};
-use proofrun_source::{TarWriter, Tree};
+use proofrun_source::Tree;
+use proofrun_system::TarWriter;
 
 use super::protocol::Order;
 use crate::stages::Inputs;
@@ -28,7 +29,7 @@ pub(super) struct Kit<'a> {
 
 impl<'a> Kit<'a> {
     pub fn new(context: &'a Context<'a>, pairs: &[&Pair], inputs: &'a Inputs) -> Result<Kit<'a>, Halt> {
-        let (plan, scratch) = (context.plan, context.store.scratch()?);
+        let (plan, scratch) = (context.plan, context.cache.scratch()?);
         let source = [plan.working_tree.tree.clone()];
         let roots = || plan.suite_trees.iter().chain([&plan.fixtures]).chain(&source).map(Tree::root);
         let top = plan
@@ -71,9 +72,9 @@ impl<'a> Kit<'a> {
 
     /// Each with the file that holds it.
     pub fn blobs(&self, pairs: &[&Pair]) -> Result<BTreeMap<Digest, PathBuf>, Halt> {
-        let (store, mut blobs) = (&self.context.store, BTreeMap::from_iter(self.trees.clone()));
+        let (cache, mut blobs) = (&self.context.cache, BTreeMap::from_iter(self.trees.clone()));
         for (_, image) in self.images(pairs) {
-            blobs.extend(image.blobs(store)?.into_iter().map(|digest| (digest, store.blob(digest))));
+            blobs.extend(image.blobs(cache)?.into_iter().map(|digest| (digest, cache.blob(digest))));
         }
         Ok(blobs)
     }

@@ -4,19 +4,18 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
+use proofrun_cache::Cache;
 use proofrun_config::{Handover, Plan, Request};
 use proofrun_evidence::Publishable;
-use proofrun_image::Store;
 use proofrun_model::{Doing, HostFacts, milliseconds};
 use proofrun_scan::Gate;
+use proofrun_system::{Interrupt, MachineLock};
 
 use super::protocol::{self, Answer, GREETING, Hello, Order};
-use crate::host_lock::HostLock;
-use crate::{Halt, Run, checkup};
+use crate::halt::Halt;
+use crate::{Run, checkup};
 
 const CONNECTION: &str = "the connection";
 /// Beside what is still to be sent, which is also unpacked.
@@ -33,25 +32,25 @@ fn answer(answer: &Answer) -> Result<(), Halt> {
 }
 
 fn work() -> Result<(), Halt> {
-    let cache = proofrun_config::cache_folder()?;
-    let store = Store::leased(&cache);
-    let order = take_order(&store, &cache)?;
-    let hung_up = Arc::new(AtomicBool::new(false));
+    let cache_root = proofrun_config::cache_folder()?;
+    let hung_up = Interrupt::default();
+    let cache = Cache::leased(&cache_root, &hung_up);
+    let order = take_order(&cache, &cache_root)?;
+
     let flag = hung_up.clone();
     std::thread::spawn(move || {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
-        flag.store(true, Ordering::Relaxed);
+        flag.raise();
     });
 
     let asked = Instant::now();
     let waiting = |holder: &str| _ = answer(&Answer::Waiting { holder: holder.into() });
-    let _lock =
-        HostLock::take("host", "a share of another machine's run", &waiting, &|| hung_up.load(Ordering::Relaxed))?;
+    let _lock = MachineLock::take("host", "a share of another machine's run", &hung_up, &waiting)?;
     let lock_wait_ms = milliseconds(asked.elapsed());
 
     // Beside the cache, because no input may lie in that. The next share removes what a killed one leaves.
-    let folder = Store::at(&cache.with_added_extension("shares")).scratch()?;
-    let (mut packed, secrets) = run(&store, order, folder.path(), &hung_up)?;
+    let folder = Cache::at(&cache_root.with_added_extension("shares")).scratch()?;
+    let (mut packed, secrets) = run(&cache, order, folder.path(), &hung_up)?;
     let place = folder.path().to_owned();
     drop(folder);
     let size = packed.stream_position().and_then(|size| packed.rewind().map(|()| size)).doing("read", "the bundle")?;
@@ -60,16 +59,16 @@ fn work() -> Result<(), Halt> {
 }
 
 /// Checks this machine first, so that nothing is sent to one that cannot run it.
-fn take_order(store: &Store, cache: &Path) -> Result<Order, Halt> {
+fn take_order(cache: &Cache, cache_root: &Path) -> Result<Order, Halt> {
     let mut input = io::stdin().lock();
     let Hello { engine, mut blobs } = protocol::receive(&mut input).doing("read from", CONNECTION)?;
-    blobs.retain(|(digest, size)| !store.blob(*digest).metadata().is_ok_and(|kept| kept.len() == *size));
+    blobs.retain(|(digest, size)| !cache.blob(*digest).metadata().is_ok_and(|kept| kept.len() == *size));
     checkup::verdict_on([checkup::disk(
         "the cache",
-        cache,
+        cache_root,
         SPARE_DISK + 2 * blobs.iter().map(|(_, size)| size).sum::<u64>(),
     )])?;
-    let engine = proofrun_sandbox::open_engine(engine, store, &|_| {})?;
+    let engine = proofrun_sandbox::open_engine(engine, cache, &|_| {})?;
     let facts = HostFacts {
         proofrun: env!("CARGO_PKG_VERSION").into(),
         platform: engine.platform(),
@@ -80,7 +79,7 @@ fn take_order(store: &Store, cache: &Path) -> Result<Order, Halt> {
     drop(engine);
     answer(&Answer::Ready { facts, lacking: blobs.iter().map(|(digest, _)| *digest).collect() })?;
     for (digest, size) in blobs {
-        if store.keep_blob(|out| protocol::copy(&mut input, out, size))?.0 != digest {
+        if cache.write_blob(|out| protocol::copy(&mut input, out, size))?.0 != digest {
             return Err(Halt::Blocked(format!("the blob {digest} was damaged on its way; run again")));
         }
     }
@@ -89,14 +88,14 @@ fn take_order(store: &Store, cache: &Path) -> Result<Order, Halt> {
 
 /// Gives the packed bundle, in a file that has no name, and the secrets that were found.
 fn run(
-    store: &Store,
+    cache: &Cache,
     Order { trees, project, subject, handover, overrides }: Order,
     folder: &Path,
-    interrupt: &AtomicBool,
+    interrupt: &Interrupt,
 ) -> Result<(File, BTreeMap<String, String>), Halt> {
     let folder = folder.canonicalize().doing("enter", folder)?;
     for tree in trees {
-        store.read_blob(tree, |tar| Ok(tar::Archive::new(tar).unpack(&folder).doing("unpack", "the suite")?))?;
+        cache.read_blob(tree, |tar| tar::Archive::new(tar).unpack(&folder).doing("unpack", "the suite"))?;
     }
     let (source, out) = (folder.join(&handover.source), folder.join("proof"));
     fs::create_dir_all(&source).doing("create", &source)?;

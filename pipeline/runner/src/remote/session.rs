@@ -66,7 +66,7 @@ impl Session<'_> {
     /// `shell` runs the script there. Gives the share's bundle, checked and scanned again.
     pub fn visit(&self, shell: &mut Command, host: &mut HostRecord) -> Result<Publishable, Trouble> {
         let here = |halt: Halt| Trouble::Refused(halt);
-        let scratch = self.context.store.scratch().map_err(|failure| here(failure.into()))?;
+        let scratch = self.context.cache.scratch().map_err(|failure| here(failure.into()))?;
         let (log, packed) = (scratch.path().join("log"), scratch.path().join("proof.tar.gz"));
         let mut start = || {
             let complaints = File::options().read(true).append(true).create(true).open(&log)?;

@@ -9,8 +9,10 @@ use bollard::query_parameters::{
     BuildImageOptionsBuilder, ExportImageOptions, ImportImageOptionsBuilder, InspectImageOptions,
 };
 use futures_util::{StreamExt, TryStreamExt};
-use proofrun_image::{Image, ImageBuilder, Loadable, Store};
+use proofrun_cache::{Cache, EntryKind};
+use proofrun_image::{Image, ImageBuilder, Loadable};
 use proofrun_model::{Digest, Doing};
+use proofrun_system::Interrupt;
 
 use super::daemon::{ApiError, Daemon, body_of, explain, is_missing};
 use crate::{Error, Result};
@@ -20,7 +22,7 @@ const SLOW: Duration = Duration::from_secs(3600);
 
 impl Daemon {
     /// Gives the image's tag. The daemon keeps it for later runs.
-    pub fn load(&self, store: &Store, image: &Loadable, announce: &dyn Fn()) -> Result<String> {
+    pub fn load(&self, cache: &Cache, image: &Loadable, announce: &dyn Fn()) -> Result<String> {
         let tag = format!("localhost/proofrun-image:{}", image.digest.hex());
         // Anyone can move a tag, so the layers that it stands for are compared.
         let is_loaded = || match self.try_call(self.api.inspect_image(&tag, None::<InspectImageOptions>)) {
@@ -32,12 +34,13 @@ impl Daemon {
         if is_loaded()? {
             return Ok(tag);
         }
-        let _turn =
-            store.lock(&proofrun_image::Key::new("loads", image.digest)).map_err(proofrun_image::Error::from)?;
+        let _turn = cache
+            .lock(&proofrun_cache::Key::new(EntryKind::Load, image.digest))
+            .map_err(proofrun_image::Error::from)?;
         if !is_loaded()? {
             announce();
             let (archive, options) =
-                (image.write_archive(store, &tag)?, ImportImageOptionsBuilder::new().quiet(true).build());
+                (image.write_archive(cache, &tag)?, ImportImageOptionsBuilder::new().quiet(true).build());
             let load = self
                 .api
                 .import_image(options, bollard::body_try_stream(body_of(archive)), None)
@@ -56,13 +59,13 @@ impl Daemon {
 
 /// Connects only when there is something to build.
 pub struct DockerBuilder<'a> {
-    pub store: &'a Store,
-    pub interrupted: &'a (dyn Fn() -> bool + Sync),
+    pub cache: &'a Cache,
+    pub interrupt: &'a Interrupt,
 }
 
 impl ImageBuilder for DockerBuilder<'_> {
     fn name_base(&self, image: &Image) -> proofrun_image::Result<String> {
-        let load = || Daemon::connect()?.load(self.store, &Loadable::as_it_is(self.store, image)?, &|| {});
+        let load = || Daemon::connect()?.load(self.cache, &Loadable::as_it_is(self.cache, image)?, &|| {});
         load().map_err(unusable)
     }
 
@@ -74,8 +77,8 @@ impl ImageBuilder for DockerBuilder<'_> {
         let mut progress =
             Box::pin(daemon.api.build_image(options, None, Some(bollard::body_try_stream(body_of(context)))));
         let (mut output, mut built) = (Vec::new(), None);
-        while !(self.interrupted)() {
-            let problem = match daemon.within(Duration::from_millis(100), progress.next()) {
+        while !self.interrupt.is_raised() {
+            let problem = match daemon.within(Interrupt::TICK, progress.next()) {
                 None => continue,
                 Some(None) => break,
                 Some(Some(Err(error))) => explain(&error),
@@ -91,7 +94,7 @@ impl ImageBuilder for DockerBuilder<'_> {
                 output,
             });
         }
-        let built = built.filter(|_| !(self.interrupted)());
+        let built = built.filter(|_| !self.interrupt.is_raised());
         let built = built
             .ok_or_else(|| proofrun_image::Error::Command { problem: "its build did not finish".into(), output })?;
         let export = daemon

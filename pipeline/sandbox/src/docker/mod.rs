@@ -16,7 +16,8 @@ mod spawned;
 use std::collections::HashMap;
 use std::io::BufWriter;
 
-use proofrun_image::{Image, Loadable, Scratch, Store};
+use proofrun_cache::{Cache, Scratch};
+use proofrun_image::{Image, Loadable};
 use proofrun_model::{Caps, Doing, EngineRecord, Limits, inside};
 
 use self::container::{Container, Role};
@@ -29,7 +30,7 @@ use crate::{Engine, Error, Prepared, Result, Sandbox, Spec, Subject};
 
 pub(crate) struct Docker {
     daemon: Daemon,
-    store: Store,
+    cache: Cache,
     scratch: Scratch,
     cpus: f64,
     memory: Option<u64>,
@@ -38,7 +39,7 @@ pub(crate) struct Docker {
 }
 
 impl Docker {
-    pub fn connect(store: &Store) -> Result<Docker> {
+    pub fn connect(cache: &Cache) -> Result<Docker> {
         let daemon = Daemon::connect()?;
         let info = daemon.call("describe itself", daemon.api.info())?;
         if !daemon.platform.starts_with("linux/") {
@@ -53,8 +54,8 @@ impl Docker {
             return Err(Error::Unavailable(format!("{} cannot cap memory or processes; {cure}", daemon.name)));
         }
         Ok(Docker {
-            store: store.clone(),
-            scratch: store.scratch().map_err(proofrun_image::Error::from)?,
+            cache: cache.clone(),
+            scratch: cache.scratch().map_err(proofrun_image::Error::from)?,
             cpus: info.ncpu.map_or(f64::MAX, |cpus| cpus as f64),
             memory: info.mem_total.and_then(|bytes| bytes.try_into().ok()),
             has_apparmor: info.security_options.iter().flatten().any(|option| option.contains("apparmor")),
@@ -132,7 +133,7 @@ impl Engine for Docker {
     }
 
     fn prepare(&self, image: &Image, subject: Option<Subject>, announce: &dyn Fn()) -> Result<Box<dyn Prepared + '_>> {
-        let tag = self.daemon.load(&self.store, &Loadable::fitted(&self.store, image)?, announce)?;
+        let tag = self.daemon.load(&self.cache, &Loadable::fitted(&self.cache, image)?, announce)?;
         let subject = subject.map(|subject| self.volume_of(subject, &tag)).transpose()?;
         let path = image
             .env

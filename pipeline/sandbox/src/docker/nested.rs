@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use bollard::container::{AttachContainerResults, LogOutput};
 use futures_util::StreamExt;
-use proofrun_image::{Image, Loadable, Store, runner_image};
+use proofrun_cache::Cache;
+use proofrun_image::{Image, Loadable, runner_image};
 use proofrun_jail::{Relay, Watch};
 use proofrun_model::{EngineRecord, Found, Limits, Signal, inside};
 use tokio::io::AsyncWriteExt;
@@ -26,8 +27,8 @@ const OWN_PIDS: u32 = 24;
 pub(crate) struct Nested(Docker);
 
 impl Nested {
-    pub fn connect(store: &Store) -> Result<Nested> {
-        let docker = Docker::connect(store)?;
+    pub fn connect(cache: &Cache) -> Result<Nested> {
+        let docker = Docker::connect(cache)?;
         if docker.platform() != proofrun_image::host_platform() {
             return Err(Error::Unavailable(format!(
                 "the nested engine runs this very program in the daemon, which is {}; use --engine docker",
@@ -62,8 +63,8 @@ impl Engine for Nested {
 
     fn prepare(&self, image: &Image, subject: Option<Subject>, announce: &dyn Fn()) -> Result<Box<dyn Prepared + '_>> {
         let Nested(engine) = self;
-        let both = Loadable::nested(&engine.store, &runner_image(&engine.store)?, image, ROOT)?;
-        let tag = engine.daemon.load(&engine.store, &both, announce)?;
+        let both = Loadable::nested(&engine.cache, &runner_image(&engine.cache)?, image, ROOT)?;
+        let tag = engine.daemon.load(&engine.cache, &both, announce)?;
         let subject = subject.map(|subject| engine.volume_of(subject, &tag)).transpose()?;
         let image =
             DockerImage { engine, tag, path: inside::DEFAULT_PATH.into(), platform: image.platform.clone(), subject };

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use proofrun_model::{Digest, Digester};
 use serde::{Deserialize, Serialize};
 
+use crate::parallel::in_parallel;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stamp {
     paths: Vec<StoredPath>,
@@ -50,7 +52,7 @@ fn measure(paths: &[StoredPath]) -> Digest {
     };
     let mut digester = Digester::new("proofrun stamp");
     let chunks: Vec<&[StoredPath]> = paths.chunks(128).collect();
-    let facts = crate::in_parallel(&chunks, |chunk| chunk.iter().map(facts_of).collect::<Vec<_>>());
+    let facts = in_parallel(&chunks, |chunk| chunk.iter().map(facts_of).collect::<Vec<_>>());
     facts.iter().flatten().for_each(|facts| _ = digester.field(facts.as_flattened()));
     digester.finish()
 }

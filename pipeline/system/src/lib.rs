@@ -1,0 +1,19 @@
+//! What proofrun's crates share of the operating system: files, streams, locks, threads and the way to interrupt a wait.
+
+mod interrupt;
+mod lock;
+mod machine_lock;
+mod parallel;
+mod runtime;
+mod stamp;
+mod streams;
+mod tar_writer;
+
+pub use interrupt::{Interrupt, Interrupted};
+pub use lock::{Access, lock, lock_announcing};
+pub use machine_lock::MachineLock;
+pub use parallel::in_parallel;
+pub use runtime::runtime;
+pub use stamp::Stamp;
+pub use streams::{Tee, pour, replace_file, sync_file_system};
+pub use tar_writer::TarWriter;
