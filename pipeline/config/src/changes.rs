@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{ImageSource, NotRequired, PathPattern};
+use proofrun_model::{ImageSource, NotRequired, PathPattern, Problem};
 use proofrun_source::ImageInputs;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -42,7 +42,10 @@ impl ChangesTable {
         let is_unused = |pattern: &&PathPattern| !files().any(|file| covers(pattern, &file));
         if let Some(pattern) = required.unwrap_or_default().iter().find(is_unused) {
             let problem = format!("no file of the source matches `{}`; mend or remove it", pattern.as_str());
-            return Err(Error::Invalid(format!("{}: `require` under [changes]: {problem}", crate::PROJECT_FILE)));
+            return Err(Error::Invalid(Problem::new(format!(
+                "{}: `require` under [changes]: {problem}",
+                crate::PROJECT_FILE
+            ))));
         }
 
         // A link that requires a proof stands for what it leads to.

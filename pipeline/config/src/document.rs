@@ -4,7 +4,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
-use proofrun_model::{Digest, Doing, marked_number};
+use proofrun_model::{Digest, Doing, Problem, marked_number};
 use proofrun_source::{Entry, Kind};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -43,10 +43,12 @@ pub(crate) struct Document {
 impl Document {
     pub fn new(name: String, size: u64, read: impl FnOnce() -> Result<Vec<u8>>) -> Result<Document> {
         if size > MAX_SIZE {
-            return Err(Error::Invalid(format!("{name} is larger than 16 MiB; move its data into a fixture")));
+            return Err(Error::Invalid(
+                Problem::new(format!("{name} is larger than 16 MiB")).with_help("move its data into a fixture"),
+            ));
         }
-        let text =
-            String::from_utf8(read()?).map_err(|_| Error::Invalid(format!("{name} is not UTF-8; save it as UTF-8")))?;
+        let text = String::from_utf8(read()?)
+            .map_err(|_| Error::Invalid(Problem::new(format!("{name} is not UTF-8")).with_help("save it as UTF-8")))?;
         // Otherwise a multi-line string would mean something else after a Windows checkout.
         Ok(Document {
             name,
@@ -89,7 +91,7 @@ impl Document {
 
     /// For a mistake that has no one place.
     pub fn whole_error(&self, message: impl AsRef<str>) -> Error {
-        Error::Invalid(format!("{}: {}", self.name, message.as_ref()))
+        Error::Invalid(Problem::new(format!("{}: {}", self.name, message.as_ref())))
     }
 
     pub fn error(&self, span: Range<usize>, message: impl AsRef<str>) -> Error {
@@ -100,11 +102,11 @@ impl Document {
         let place = format!("{}:{number}:{}: {}", self.name, lead.chars().count() + 1, message.as_ref().trim_end());
         // A line is shown whole or not at all: half of a secret would get past the gate.
         if lead.len() + rest.len() > 400 {
-            return Error::Invalid(place);
+            return Error::Invalid(Problem::new(place));
         }
         let indent: String = lead.chars().map(|character| if character == '\t' { '\t' } else { ' ' }).collect();
         let marks = "^".repeat(rest[..rest.floor_char_boundary(span.len())].chars().count().max(1));
-        Error::Invalid(format!("{place}\n{number:>5} | {lead}{rest}\n      | {indent}{marks}"))
+        Error::Invalid(Problem::new(format!("{place}\n{number:>5} | {lead}{rest}\n      | {indent}{marks}")))
     }
 }
 

@@ -1,6 +1,6 @@
 //! `--expect STEP:REGEX`.
 
-use proofrun_model::Pair;
+use proofrun_model::{Pair, Problem};
 use regex::bytes::Regex;
 
 use crate::{Error, Result, values};
@@ -13,7 +13,7 @@ pub struct Expectation {
 
 impl Expectation {
     pub(crate) fn new(text: &str, pairs: &[Pair]) -> Result<Expectation> {
-        let invalid = |problem: String| Error::Invalid(format!("--expect: {problem}"));
+        let invalid = |problem: String| Error::Invalid(Problem::new(format!("--expect: {problem}")));
         let parts = text.split_once(':').filter(|(_, pattern)| !pattern.is_empty());
         let (step, pattern) =
             parts.ok_or_else(|| invalid("give a step's name or number, a colon and a regex".into()))?;

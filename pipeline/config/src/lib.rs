@@ -34,7 +34,8 @@ pub use lock::Lock;
 pub use machines::Machines;
 pub use origin::{Origin, Source, source_uri, without_login};
 pub use places::{Places, cache_folder, relative_to, resolve, state_of};
-pub use plan::{Handover, Plan, Request};
+pub use plan::{Plan, RemotePlan, Request};
+use proofrun_model::Problem;
 pub use requirements::Requirements;
 pub use scan::{policy_near, this_host};
 pub use schema::{SCHEMAS, schema};
@@ -47,7 +48,7 @@ pub const PROJECT_FILE: &str = "proofrun.toml";
 pub enum Error {
     /// A mistake in a file or on the command line. The message says where, and what to do.
     #[error("{0}")]
-    Invalid(String),
+    Invalid(Problem),
     #[error("there is no {PROJECT_FILE} in {} or above it; run `proofrun init`, or name the project's folder with -C", .0.display())]
     NoProject(std::path::PathBuf),
     #[error(transparent)]
@@ -57,3 +58,12 @@ pub enum Error {
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Problem {
+        match error {
+            Error::Invalid(problem) => problem,
+            other => Problem::new(other.to_string()),
+        }
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use proofrun_model::{Digest, Doing, ImageSource};
+use proofrun_model::{Digest, Doing, ImageSource, Problem};
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -46,7 +46,9 @@ impl Lock {
         }
         let document = Document::open(LOCK_FILE, path)?;
         let damaged = |error| {
-            crate::Error::Invalid(format!("{error}\nRestore it from git, or delete it and run `proofrun lock`."))
+            crate::Error::Invalid(Problem::new(format!(
+                "{error}\nRestore it from git, or delete it and run `proofrun lock`."
+            )))
         };
         match document.parse::<Versioned>().map_err(damaged)?.format {
             FORMAT => document.parse().map_err(damaged),

@@ -5,7 +5,7 @@ use std::num::{NonZeroU16, NonZeroUsize};
 use std::sync::Arc;
 use std::time::Duration;
 
-use proofrun_model::{Cluster, LOCAL, LeftOut, Overrides, Pair, Scenario, SshHost, Worker};
+use proofrun_model::{Cluster, LOCAL, LeftOut, Overrides, Pair, Problem, Scenario, SshHost, Worker};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -155,17 +155,19 @@ impl Machines {
     pub(crate) fn assign(&self, pairs: &mut [Pair], overrides: &Overrides) -> Result<()> {
         if let Some(name) = overrides.hosts.iter().find(|name| *name != LOCAL && !self.hosts.contains_key(*name)) {
             let hint = suggest(name, self.hosts.keys().map(String::as_str), "hosts");
-            return Err(Error::Invalid(format!("--host: {PROJECT_FILE} has no [host.{name}]; {hint}")));
+            return Err(Error::Invalid(
+                Problem::new(format!("--host: {PROJECT_FILE} has no [host.{name}]")).with_help(hint),
+            ));
         }
         if overrides.kubernetes.is_some() && (self.cluster.is_none() || !self.target_hosts.is_empty()) {
-            return Err(Error::Invalid(format!(
+            return Err(Error::Invalid(Problem::new(format!(
                 "--kubernetes needs a [kubernetes] table in {PROJECT_FILE}, and no hosts under [targets]"
-            )));
+            ))));
         }
         let mut hosts = overrides.hosts.iter().cycle();
         for pair in pairs.iter_mut().filter(|pair| pair.is_selected() && !overrides.hosts.is_empty()) {
             match &pair.host {
-                Some(own) => pair.keep_if(overrides.hosts.contains(own), LeftOut::NotSelected),
+                Some(own) => pair.select_if(overrides.hosts.contains(own), LeftOut::NotSelected),
                 None => pair.host = hosts.next().cloned(),
             }
         }

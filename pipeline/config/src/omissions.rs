@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use proofrun_model::Pair;
 use proofrun_model::text::counted;
+use proofrun_model::{Pair, Problem};
 use proofrun_source::{Frozen, Kind, Tree, is_stray};
 use proofrun_system::in_parallel;
 
@@ -22,19 +22,19 @@ const COPY_EXTENSIONS: [&str; 5] = ["orig", "bak", "rej", "err", "save"];
 pub(crate) fn refuse_absent(frozen: &Frozen, places: &Places, suite: &[&Path]) -> Result<()> {
     let submodules = frozen.absent(suite);
     if !submodules.is_empty() {
-        return Err(Error::Invalid(format!(
+        return Err(Error::Invalid(Problem::new(format!(
             "a part of the suite is in a submodule that is not checked out: {}. Run `git submodule update --init --recursive`",
             places.listed(&submodules)
-        )));
+        ))));
     }
     let is_in_suite = |path: &&PathBuf| suite.iter().any(|place| path.starts_with(place));
     let sparse: Vec<PathBuf> = frozen.sparse.iter().filter(is_in_suite).cloned().collect();
     if !sparse.is_empty() {
-        return Err(Error::Invalid(format!(
+        return Err(Error::Invalid(Problem::new(format!(
             "a sparse checkout has left out {} of the suite: {}. Add their folders with `git sparse-checkout add`",
             counted(sparse.len(), "file"),
             places.listed(&sparse)
-        )));
+        ))));
     }
     Ok(())
 }
@@ -49,13 +49,15 @@ pub(crate) fn refuse_ignored_scenarios(frozen: &Frozen, places: &Places) -> Resu
     let ignored: Vec<PathBuf> = ignored_in(frozen, &places.scenarios).filter(is_scenario).cloned().collect();
     match ignored.first() {
         None => Ok(()),
-        Some(first) => Err(Error::Invalid(format!(
-            "git ignores {}, which would never run: {}. `git check-ignore -v {}` shows the rule; change it, or move the file out of {}",
-            counted(ignored.len(), "scenario"),
-            places.listed(&ignored),
-            places.shown(first),
-            places.shown(&places.scenarios)
-        ))),
+        Some(first) => Err(Error::Invalid(
+            Problem::new(format!(
+                "git ignores {}, which would never run: {}. `git check-ignore -v {}` shows the rule",
+                counted(ignored.len(), "scenario"),
+                places.listed(&ignored),
+                places.shown(first)
+            ))
+            .with_help(format!("change it, or move the file out of {}", places.shown(&places.scenarios))),
+        )),
     }
 }
 
@@ -77,11 +79,11 @@ pub(crate) fn ignored_fixtures(frozen: &Frozen, fixtures: &Tree) -> BTreeSet<Str
 pub(crate) fn refuse_ignored_fixtures(pairs: &[Pair], ignored: &BTreeSet<String>, places: &Places) -> Result<()> {
     for pair in pairs {
         if let Some(name) = pair.fixture.as_ref().filter(|name| ignored.contains(*name)) {
-            return Err(Error::Invalid(format!(
+            return Err(Error::Invalid(Problem::new(format!(
                 "git ignores the fixture `{name}` or its recipe, so `{}` would not run in a clone. Change that rule of .gitignore, or move the fixture out of {}",
                 pair.id,
                 places.shown(&places.fixtures)
-            )));
+            ))));
         }
     }
     Ok(())
@@ -112,7 +114,7 @@ pub(crate) fn refuse_misnamed(
     });
     match misnamed.take(20).collect::<Vec<String>>() {
         problems if problems.is_empty() => Ok(()),
-        problems => Err(Error::Invalid(problems.join("\n"))),
+        problems => Err(Error::Invalid(Problem::new(problems.join("\n")))),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Overrides, PathPattern, without_dots};
+use proofrun_model::{Overrides, PathPattern, Problem, without_dots};
 use proofrun_source::{Entry, Repository, Tree};
 
 use crate::{Error, Result};
@@ -41,20 +41,22 @@ impl Source {
 
     pub(crate) fn repository_for(&self, flag: &str) -> Result<&Repository> {
         let repository = self.repository.as_ref().filter(|repository| self.tree.root().starts_with(&repository.root));
-        repository
-            .ok_or_else(|| Error::Invalid(format!("{flag} needs a source that is in the project's git repository")))
+        repository.ok_or_else(|| {
+            Error::Invalid(Problem::new(format!("{flag} needs a source that is in the project's git repository")))
+        })
     }
 
     pub(crate) fn can_build_another(&self, flag: &str, has_subject: bool) -> Result<()> {
-        let needs_one = || Error::Invalid(format!("{flag} says what to build, so it needs a [subject]"));
+        let needs_one = || Error::Invalid(Problem::new(format!("{flag} says what to build, so it needs a [subject]")));
         self.repository_for(flag).and_then(|_| has_subject.then_some(()).ok_or_else(needs_one))
     }
 
     pub(crate) fn commit_named(&self, flag: &str, revision: &str) -> Result<String> {
         let unknown = || {
-            Error::Invalid(format!(
-                "{flag}: `{revision}` names no commit here; fetch it first, or in a shallow clone more history"
-            ))
+            Error::Invalid(
+                Problem::new(format!("{flag}: `{revision}` names no commit here"))
+                    .with_help("fetch it first, or in a shallow clone more history"),
+            )
         };
         self.repository_for(flag)?.commit(revision)?.ok_or_else(unknown)
     }
@@ -77,10 +79,10 @@ impl Origin {
     ) -> Result<Origin> {
         if let Some(folder) = candidate {
             let not_a_folder = || {
-                Error::Invalid(format!(
-                    "--candidate: {} is not a folder; name one laid out like $PREFIX",
-                    folder.display()
-                ))
+                Error::Invalid(
+                    Problem::new(format!("--candidate: {} is not a folder", folder.display()))
+                        .with_help("name one laid out like $PREFIX"),
+                )
             };
             return Ok(Origin::Candidate(
                 folder.canonicalize().ok().filter(|folder| folder.is_dir()).ok_or_else(not_a_folder)?,

@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use proofrun_model::{Doing, MANIFEST_FILE, without_dots};
+use proofrun_model::{Doing, MANIFEST_FILE, Problem, without_dots};
 use proofrun_source::Repository;
 
 use crate::project::PathsTable;
@@ -41,10 +41,10 @@ impl Places {
         };
         let source = place(&paths.source, repository.map_or(project, |repository| &repository.root))?;
         if !source.is_dir() {
-            return Err(Error::Invalid(format!(
+            return Err(Error::Invalid(Problem::new(format!(
                 "{PROJECT_FILE}: `source` is {}, which is not a folder",
                 source.display()
-            )));
+            ))));
         }
         let usual_out = place(&paths.out, &Path::new(STATE_FOLDER).join("proof"))?;
         let out = out.map_or_else(|| Ok(usual_out.clone()), |out| resolve(&out))?;
@@ -64,10 +64,10 @@ impl Places {
         let inputs = [&places.project, &places.source, &places.scenarios, &places.fixtures, &places.snapshots];
         let written = places.written();
         match inputs.iter().find(|input| written[1..].iter().any(|written| input.starts_with(written))) {
-            Some(input) => Err(Error::Invalid(format!(
-                "{} is inside the output or cache folder; give those a folder of their own",
-                input.display()
-            ))),
+            Some(input) => Err(Error::Invalid(
+                Problem::new(format!("{} is inside the output or cache folder", input.display()))
+                    .with_help("give those a folder of their own"),
+            )),
             None => Ok(places),
         }
     }
@@ -99,10 +99,13 @@ impl Places {
             [self.out.clone(), self.usual_out.clone(), beside("staging"), beside("previous"), beside("discarded")];
         let is_bundle = |folder: &Path| own.iter().any(|own| own == folder) || folder.join(MANIFEST_FILE).exists();
         if place.ancestors().any(is_bundle) || self.out.starts_with(&place) {
-            return Err(Error::Invalid(format!(
-                "{flag}: {} is in or around the folder of a bundle, which holds evidence only; name a place beside it",
-                place.display()
-            )));
+            return Err(Error::Invalid(
+                Problem::new(format!(
+                    "{flag}: {} is in or around the folder of a bundle, which holds evidence only",
+                    place.display()
+                ))
+                .with_help("name a place beside it"),
+            ));
         }
         Ok(())
     }
@@ -156,7 +159,9 @@ pub fn cache_folder() -> Result<PathBuf> {
             .or_else(|| Some(std::env::home_dir()?.join(in_home)))
     };
     let folder = variable("PROOFRUN_CACHE").or_else(|| Some(user_cache()?.join("proofrun")));
-    folder.ok_or_else(|| Error::Invalid("there is no home folder for the cache; set PROOFRUN_CACHE".into()))
+    folder.ok_or_else(|| {
+        Error::Invalid(Problem::new("there is no home folder for the cache").with_help("set PROOFRUN_CACHE"))
+    })
 }
 
 /// Resolves links in the part of `path` that exists.

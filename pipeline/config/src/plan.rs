@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use proofrun_model::Problem;
 use proofrun_model::text::counted;
 use proofrun_model::{
     Digest, Digester, Environment, ImageSource, InputRecord, LeftOut, NotRequired, Overrides, Pair, PullRequest,
@@ -33,13 +34,13 @@ pub struct Request {
     pub build_to: Option<PathBuf>,
     /// Open a shell in the one selected pair, before the step with this name or number.
     pub shell: Option<String>,
-    pub handover: Option<Handover>,
+    pub handover: Option<RemotePlan>,
     pub overrides: Overrides,
 }
 
 /// What another proofrun has settled for this one, which runs a share of its plan on a copy of the suite.
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
-pub struct Handover {
+pub struct RemotePlan {
     pub pairs: BTreeSet<String>,
     /// They are in the cache.
     pub images: BTreeMap<String, Digest>,
@@ -63,7 +64,7 @@ pub struct Plan {
     pub origin: Origin,
     pub built: Option<PathBuf>,
     pub build_to: Option<PathBuf>,
-    pub handover: Option<Handover>,
+    pub handover: Option<RemotePlan>,
     /// The number of the step before which a shell is opened.
     pub shell: Option<usize>,
     pub machines: Machines,
@@ -162,7 +163,7 @@ impl Plan {
         let host_variables = match &handover {
             Some(handover) => {
                 for pair in &mut pairs {
-                    pair.keep_if(handover.pairs.contains(&pair.id), LeftOut::OtherShard);
+                    pair.select_if(handover.pairs.contains(&pair.id), LeftOut::OtherShard);
                     pair.host = None;
                 }
                 handover.variables.clone()
@@ -201,10 +202,10 @@ impl Plan {
             .as_ref()
             .filter(|folder| folder.exists() && !folder.read_dir().is_ok_and(|mut all| all.next().is_none()))
         {
-            return Err(Error::Invalid(format!(
-                "--save-subject: {} is not empty; name a new folder",
-                folder.display()
-            )));
+            return Err(Error::Invalid(
+                Problem::new(format!("--save-subject: {} is not empty", folder.display()))
+                    .with_help("name a new folder"),
+            ));
         }
         let base = overrides.base.as_deref().map(|revision| {
             working_tree.can_build_another("compare", project.subject.is_some())?;
@@ -222,9 +223,12 @@ impl Plan {
         for (name, reference) in &overrides.images {
             if !project.images.contains_key(name) {
                 let hint = suggest(name, project.images.keys().map(String::as_str), "images");
-                return Err(Error::Invalid(format!("--image: {PROJECT_FILE} has no image `{name}`; {hint}")));
+                return Err(Error::Invalid(
+                    Problem::new(format!("--image: {PROJECT_FILE} has no image `{name}`")).with_help(hint),
+                ));
             }
-            proofrun_model::digest_in(reference).map_err(|problem| Error::Invalid(format!("--image: {problem}")))?;
+            proofrun_model::digest_in(reference)
+                .map_err(|problem| Error::Invalid(Problem::new(format!("--image: {problem}"))))?;
         }
 
         let notes = Vec::from_iter(note_on_left_out(&frozen.left_out, &places));

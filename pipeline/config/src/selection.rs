@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use globset::Glob;
-use proofrun_model::{LeftOut, Overrides, Pair};
+use proofrun_model::{LeftOut, Overrides, Pair, Problem};
 
 use crate::document::suggest;
 use crate::scenario::matching_fixtures;
@@ -19,7 +19,7 @@ pub(crate) fn select(pairs: &mut [Pair], overrides: &Overrides) -> Result<()> {
         pairs
             .iter_mut()
             .enumerate()
-            .for_each(|(index, pair)| pair.keep_if(chosen.contains(&index), LeftOut::NotSelected));
+            .for_each(|(index, pair)| pair.select_if(chosen.contains(&index), LeftOut::NotSelected));
     }
     for tag in &overrides.tags {
         let tags: BTreeSet<&str> = pairs
@@ -29,24 +29,25 @@ pub(crate) fn select(pairs: &mut [Pair], overrides: &Overrides) -> Result<()> {
             .map(String::as_str)
             .collect();
         if !tags.contains(&**tag) {
-            return Err(Error::Invalid(format!(
-                "--tag: no selected pair has the tag `{tag}`; {}",
-                suggest(tag, tags, "tags")
-            )));
+            return Err(Error::Invalid(
+                Problem::new(format!("--tag: no selected pair has the tag `{tag}`"))
+                    .with_help(suggest(tag, tags, "tags")),
+            ));
         }
     }
     if !overrides.tags.is_empty() {
         pairs.iter_mut().for_each(|pair| {
-            pair.keep_if(pair.scenario.tags.iter().any(|tag| overrides.tags.contains(tag)), LeftOut::NotSelected)
+            pair.select_if(pair.scenario.tags.iter().any(|tag| overrides.tags.contains(tag)), LeftOut::NotSelected)
         });
     }
     if !overrides.fixtures.is_empty() {
         let used = pairs.iter().filter(|pair| pair.is_selected()).filter_map(|pair| pair.fixture.clone()).collect();
         let chosen = matching_fixtures(&overrides.fixtures, &used);
-        let chosen =
-            chosen.map_err(|problem| Error::Invalid(format!("--fixture: among the selected pairs, {problem}")))?;
+        let chosen = chosen.map_err(|problem| {
+            Error::Invalid(Problem::new(format!("--fixture: among the selected pairs, {problem}")))
+        })?;
         pairs.iter_mut().for_each(|pair| {
-            pair.keep_if(pair.fixture.as_ref().is_some_and(|name| chosen.contains(name)), LeftOut::NotSelected)
+            pair.select_if(pair.fixture.as_ref().is_some_and(|name| chosen.contains(name)), LeftOut::NotSelected)
         });
     }
     select_live(pairs, overrides.live.as_deref())?;
@@ -55,7 +56,7 @@ pub(crate) fn select(pairs: &mut [Pair], overrides: &Overrides) -> Result<()> {
             .iter_mut()
             .filter(|pair| pair.is_selected())
             .enumerate()
-            .for_each(|(place, pair)| pair.keep_if(shard.holds(place), LeftOut::OtherShard));
+            .for_each(|(place, pair)| pair.select_if(shard.holds(place), LeftOut::OtherShard));
     }
     Ok(())
 }
@@ -64,7 +65,9 @@ fn select_live(pairs: &mut [Pair], asked: Option<&[String]>) -> Result<()> {
     let labels: BTreeSet<String> = pairs.iter().filter_map(|pair| pair.scenario.live.clone()).collect();
     if let Some(label) = asked.unwrap_or_default().iter().find(|label| !labels.contains(*label)) {
         let hint = suggest(label, labels.iter().map(String::as_str), "labels");
-        return Err(Error::Invalid(format!("--live: no scenario has the label `{label}`; {hint}")));
+        return Err(Error::Invalid(
+            Problem::new(format!("--live: no scenario has the label `{label}`")).with_help(hint),
+        ));
     }
     let is_asked = |label: &String| asked.is_some_and(|asked| asked.is_empty() || asked.contains(label));
     pairs
@@ -87,15 +90,15 @@ fn matching(pairs: &[Pair], filter: &str) -> Result<Vec<usize>> {
     // An exact name comes first, so that one with brackets in it need not be escaped.
     let mut matched = indices(&|name| name == filter);
     if matched.is_empty() {
-        let glob = Glob::new(filter).map_err(|error| Error::Invalid(error.to_string()))?.compile_matcher();
+        let glob =
+            Glob::new(filter).map_err(|error| Error::Invalid(Problem::new(error.to_string())))?.compile_matcher();
         matched = indices(&|name| glob.is_match(name));
     }
     if matched.is_empty() {
         let names: BTreeSet<&str> = pairs.iter().flat_map(|pair| [pair.id.as_str(), &pair.scenario.name]).collect();
-        return Err(Error::Invalid(format!(
-            "the filter `{filter}` matches no pair; {}",
-            suggest(filter, names, "names")
-        )));
+        return Err(Error::Invalid(
+            Problem::new(format!("the filter `{filter}` matches no pair")).with_help(suggest(filter, names, "names")),
+        ));
     }
     Ok(matched)
 }
@@ -106,21 +109,20 @@ pub(crate) fn step_of_only_pair(pairs: &mut [Pair], overrides: &Overrides, step:
     let [pair] = &mut selected[..] else {
         let (filter, ids) =
             (overrides.filters.join(" "), selected.iter().take(10).map(|pair| &*pair.id).collect::<Vec<_>>());
-        return Err(Error::Invalid(match ids.is_empty() {
+        return Err(Error::Invalid(Problem::new(match ids.is_empty() {
             true => format!("`{filter}` is live; add --live"),
             false => format!("`{filter}` is several pairs; name one, such as {}", ids.join(", ")),
-        }));
+        })));
     };
     pair.host = None;
     let names: Vec<&str> =
         pair.scenario.steps.iter().map(|step| &*step.name).chain(pair.scenario.cram.as_ref().map(|_| "cram")).collect();
     let found = names.iter().zip(1..).find(|(name, number)| **name == step || step.parse() == Ok(*number));
     found.map(|(_, number)| number).ok_or_else(|| {
-        Error::Invalid(format!(
-            "--before: `{}` has no step `{step}`; give a number from 1 to {}, or a name: {}",
-            pair.id,
+        Error::Invalid(Problem::new(format!("--before: `{}` has no step `{step}`", pair.id)).with_help(format!(
+            "give a number from 1 to {}, or a name: {}",
             names.len(),
             names.join(", ")
-        ))
+        )))
     })
 }

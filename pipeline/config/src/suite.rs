@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use proofrun_model::Problem;
 use proofrun_model::text::is_invisible;
 use proofrun_model::{Digest, NO_FIXTURE, Pair, Scenario, ScenarioFiles, inside};
 use proofrun_source::{Entry, Frozen, Kind, Tree, is_stray};
@@ -42,7 +43,7 @@ pub(crate) fn pairs(
     let names = &fixture_names(fixtures) | &ignored;
     let read = |entry: &Entry| {
         let shown = places.shown(&scenarios.root().join(&entry.path));
-        let invalid = |problem: &str| Error::Invalid(format!("{shown}: {problem}"));
+        let invalid = |problem: &str| Error::Invalid(Problem::new(format!("{shown}: {problem}")));
         let extension = entry.path.extension().and_then(|extension| extension.to_str()).map(str::to_lowercase);
         match extension.as_deref() {
             _ if is_stray(&entry.path) => return Ok(Vec::new()),
@@ -109,10 +110,15 @@ pub(crate) fn pairs(
     omissions::refuse_misnamed(scenarios, fixtures, places, |file| named.contains_key(file))?;
     let folder = places.shown(&places.scenarios);
     if pairs.is_empty() {
-        return Err(Error::Invalid(format!("there are no scenarios in {folder}; add a NAME.toml or NAME.t there")));
+        return Err(Error::Invalid(
+            Problem::new(format!("there are no scenarios in {folder}")).with_help("add a NAME.toml or NAME.t there"),
+        ));
     }
     if pairs.len() > MAX_PAIRS {
-        return Err(Error::Invalid(format!("{folder} gives more than {MAX_PAIRS} pairs; narrow its `fixtures` globs")));
+        return Err(Error::Invalid(
+            Problem::new(format!("{folder} gives more than {MAX_PAIRS} pairs"))
+                .with_help("narrow its `fixtures` globs"),
+        ));
     }
     let mut recipes = BTreeMap::new();
     for name in pairs.iter().filter_map(|pair| pair.fixture.clone()).collect::<BTreeSet<_>>() {
@@ -148,10 +154,10 @@ pub(crate) fn refuse_shared_folders(pairs: &[Pair]) -> Result<()> {
     for (folder, pair) in &folders {
         if let Some(other) = Path::new(folder).ancestors().find_map(|folder| taken.get(folder)) {
             let (first, second) = (&other.id, &pair.id);
-            return Err(Error::Invalid(format!(
-                "`{first}` and `{second}` would share the folder {}; rename one",
-                other.folder()
-            )));
+            return Err(Error::Invalid(
+                Problem::new(format!("`{first}` and `{second}` would share the folder {}", other.folder()))
+                    .with_help("rename one"),
+            ));
         }
         taken.insert(Path::new(folder), pair);
     }

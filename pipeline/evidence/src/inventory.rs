@@ -5,10 +5,11 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Component, Path};
 
+use proofrun_model::Problem;
 use proofrun_model::text::one_line;
 use proofrun_model::{Digest, Digesting, Doing, MANIFEST_FILE, PairEntry, PairSummary, format_size};
 
-use crate::shelf::BUFFER;
+use crate::writer::BUFFER;
 use crate::{Error, Result};
 
 /// For a manifest or a summary, which are read into memory.
@@ -37,8 +38,12 @@ pub(crate) struct Inventory {
 
 impl Inventory {
     pub fn of(bundle: &Path) -> Result<Inventory> {
-        let missing =
-            |error| Error::Refused(format!("cannot read {}: {error}; name a bundle's folder or tar", bundle.display()));
+        let missing = |error| {
+            Error::Refused(
+                Problem::new(format!("cannot read {}: {error}", bundle.display()))
+                    .with_help("name a bundle's folder or tar"),
+            )
+        };
         if bundle.metadata().map_err(missing)?.is_dir() {
             Inventory::of_folder(bundle)
         } else {

@@ -7,8 +7,8 @@ use std::path::Path;
 use proofrun_model::{Artifact, Doing, PairSummary, PictureFormat, RunRecord, StepRecord, StreamRecord};
 use proofrun_scan::{Cleared, Gate, Place, Role};
 
-use crate::shelf::MAX_REDACTED;
-use crate::{Result, Shelf, Staging};
+use crate::writer::MAX_REDACTED;
+use crate::{BundleWriter, Result, Staging};
 
 const SUMMARY: &str = "summary.json";
 const WHY_WITHHELD: &str =
@@ -144,7 +144,7 @@ impl Staging {
             artifacts.swap_remove(index);
         }
         drop(artifacts);
-        Shelf::new(self, gate, folder.into()).store_record(SUMMARY, summary).map(drop)
+        BundleWriter::new(self, gate, folder.into()).store_record(SUMMARY, summary).map(drop)
     }
 
     pub(crate) fn take_artifacts(&self) -> Vec<Artifact> {

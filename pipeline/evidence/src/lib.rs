@@ -9,19 +9,19 @@ mod publishable;
 pub mod report;
 mod seal;
 mod sealed;
-mod shelf;
 mod staged;
 mod verify;
+mod writer;
 
-use proofrun_model::IoFailure;
+use proofrun_model::{IoFailure, Problem};
 
 pub use differences::{Absent, differing_inputs, differing_pairs};
 pub use inventory::is_packed_bundle;
 pub use output::{Staging, make_state_folder, remove_bundle, stranger_in};
 pub use publishable::{Publishable, allow_as_recorded};
 pub use sealed::Sealed;
-pub use shelf::{Shelf, findings_in_name, placed};
 pub use verify::{Demands, Verified, verify};
+pub use writer::{BundleWriter, findings_in_name, placed};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -29,7 +29,7 @@ pub enum Error {
     Io(#[from] IoFailure),
     /// The call itself is wrong. The message says what to do.
     #[error("{0}")]
-    Refused(String),
+    Refused(Problem),
     /// The bundle is not what its manifest says, or not what was demanded. One line for each problem.
     #[error("{}", .0.join("\n"))]
     Rejected(Vec<String>),

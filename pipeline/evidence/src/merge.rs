@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Caps, Overrides, RunRecord, Shard, Status};
+use proofrun_model::{Caps, Overrides, Problem, RunRecord, Shard, Status};
 use proofrun_scan::{Gate, Host, Policy, may_have_hidden_copies};
 
 use crate::{Absent, Error, Publishable, Result, Staging, differing_inputs};
@@ -54,7 +54,7 @@ impl Staging {
             });
         }
 
-        let mut whole = whole.ok_or_else(|| Error::Refused("name the shards' bundles".into()))?;
+        let mut whole = whole.ok_or_else(|| Error::Refused(Problem::new("name the shards' bundles")))?;
         let count = whole.overrides.shard.take().map_or(0, |shard| shard.count);
         let missing = (1..=count)
             .filter(|index| !seen.contains_key(index))

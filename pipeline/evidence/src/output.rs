@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 
-use proofrun_model::{Artifact, Doing, IoFailure, MANIFEST_FILE};
+use proofrun_model::{Artifact, Doing, IoFailure, MANIFEST_FILE, Problem};
 use proofrun_system::{Access, Interrupt, lock_announcing};
 
 use crate::{Error, Result, Sealed};
@@ -110,10 +110,10 @@ pub fn make_state_folder(state: &Path) -> Result<(), IoFailure> {
 }
 
 fn refusal(out: &Path, why: &str) -> Error {
-    Error::Refused(format!(
-        "will not replace {}: {why}. Nothing was deleted; move it away, or name a new or empty folder",
-        out.display()
-    ))
+    Error::Refused(
+        Problem::new(format!("will not replace {}: {why}. Nothing was deleted", out.display()))
+            .with_help("move it away, or name a new or empty folder"),
+    )
 }
 
 fn unless_missing(result: io::Result<()>) -> io::Result<()> {

@@ -10,7 +10,7 @@ use proofrun_system::Tee;
 use tempfile::TempDir;
 
 use crate::inventory::each_tar_entry;
-use crate::shelf::BUFFER;
+use crate::writer::BUFFER;
 use crate::{Demands, Error, Result, Verified, findings_in_name, placed, verify};
 
 pub struct Publishable {

@@ -3,37 +3,37 @@
 use proofrun_model::{Conclusion, Digest, MANIFEST_FILE, MANIFEST_FORMAT, Manifest, RunRecord, conclude};
 use proofrun_scan::{Cleared, Gate, Role};
 
-use crate::report::{self, Story};
-use crate::{Result, Shelf, Staging};
+use crate::report::{self, ReportModel};
+use crate::{BundleWriter, Result, Staging};
 
 impl Staging {
     pub fn seal(self, gate: &Gate, mut run: RunRecord) -> Result<(Cleared<Manifest>, Conclusion)> {
         if gate.has_learnt() {
             run.scan.withheld.extend(self.redact_copies(gate)?);
         }
-        let mut shelf = Shelf::new(&self, gate, String::new());
-        let mut run = shelf.clear_record(MANIFEST_FILE, run)?;
+        let mut writer = BundleWriter::new(&self, gate, String::new());
+        let mut run = writer.clear_record(MANIFEST_FILE, run)?;
         let files = self.take_artifacts();
         let render = |run: &RunRecord| {
-            let story = Story::new(run, &self.folder, &files, gate);
+            let story = ReportModel::new(run, &self.folder, &files, gate);
             [("summary.md", report::summary(&story)), ("junit.xml", report::junit(&story))]
         };
         // What the gate finds in a report changes the verdict, and so the reports.
         let mut reports = render(&run);
         for (name, text) in &reports {
-            shelf.clear(name, Role::Report, text.as_bytes(), usize::MAX);
+            writer.clear(name, Role::Report, text.as_bytes(), usize::MAX);
         }
-        if !shelf.scan.findings.is_empty() {
-            run.scan.absorb(std::mem::take(&mut shelf.scan));
+        if !writer.scan.findings.is_empty() {
+            run.scan.absorb(std::mem::take(&mut writer.scan));
             reports = render(&run);
         }
-        reports.iter().try_for_each(|(name, text)| shelf.store_report(name, text))?;
+        reports.iter().try_for_each(|(name, text)| writer.store_report(name, text))?;
 
         // These two only rearrange and cut what is cleared already. What that makes look like a secret is hidden, and fails nothing.
-        let story = Story::new(&run, &self.folder, &files, gate);
+        let story = ReportModel::new(&run, &self.folder, &files, gate);
         let sheet = report::contact_sheet(&story).map(|sheet| ("contact-sheet.svg", sheet));
         for (name, text) in sheet.into_iter().chain([("index.html", report::page(&story))]) {
-            shelf.store_report(name, &text)?;
+            writer.store_report(name, &text)?;
         }
 
         let mut artifacts = files;
@@ -49,10 +49,10 @@ impl Staging {
             artifacts,
             manifest_digest: Digest::ZERO,
         };
-        let (manifest, text) = shelf.as_json(MANIFEST_FILE, manifest)?;
-        let manifest = shelf
+        let (manifest, text) = writer.as_json(MANIFEST_FILE, manifest)?;
+        let manifest = writer
             .store_record(MANIFEST_FILE, Manifest { manifest_digest: Digest::of(&**text), ..manifest.into_inner() })?;
-        drop(shelf);
+        drop(writer);
         self.put_in_place()?;
         Ok((manifest, conclusion))
     }

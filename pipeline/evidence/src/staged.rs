@@ -8,7 +8,7 @@ use proofrun_model::{Artifact, Digest, Digesting, Doing, IoFailure};
 use proofrun_scan::{Cleared, ClearedBytes};
 use proofrun_system::pour;
 
-use crate::shelf::BUFFER;
+use crate::writer::BUFFER;
 use crate::{Publishable, Result, Staging};
 
 impl Staging {

@@ -7,22 +7,22 @@ use std::path::{Component, Path, PathBuf};
 
 use oci_spec::image::{Descriptor, ImageIndex, ImageManifest};
 use proofrun_cache::Cache;
-use proofrun_model::{Digest, Digester, Doing};
+use proofrun_model::{Digest, Digester, Doing, Problem};
 use proofrun_system::Stamp;
 use serde::Deserialize;
 
 use crate::compression::decompress;
 use crate::unpack::{MAX_BYTES, too_large};
-use crate::{Error, Image, Result, Workshop, oci};
+use crate::{Error, Image, ImageBuilder, Result, oci};
 
 const MAX_INDEX_DEPTH: usize = 4;
 
-pub(crate) fn image(workshop: &Workshop, path: &Path) -> Result<Image> {
+pub(crate) fn image(builder: &ImageBuilder, path: &Path) -> Result<Image> {
     let path = path.canonicalize().doing("read", path)?;
     let key = Digester::new("archive").field(path.as_os_str().as_encoded_bytes()).finish();
-    workshop.remembered(key, || {
+    builder.remembered(key, || {
         let stamp = Stamp::of([path.clone(), path.join("index.json")]);
-        Ok((import(workshop.cache, &path)?, stamp))
+        Ok((import(builder.cache, &path)?, stamp))
     })
 }
 
@@ -38,7 +38,8 @@ pub(crate) fn import(cache: &Cache, path: &Path) -> Result<Digest> {
     if size.doing("read", path)? > MAX_BYTES {
         return Err(too_large());
     }
-    let not_a_tar = |problem: String| Error::Unusable(format!("{} is not a tar archive: {problem}", path.display()));
+    let not_a_tar =
+        |problem: String| Error::Unusable(Problem::new(format!("{} is not a tar archive: {problem}", path.display())));
     // The tar library quotes the bytes that it could not parse, which would mean nothing here.
     let places = index_tar(&plain).map_err(|_| not_a_tar("it is damaged, cut short or something else".into()))?;
     if places.is_empty() {
@@ -61,7 +62,9 @@ pub(crate) fn import(cache: &Cache, path: &Path) -> Result<Digest> {
             let layers: Vec<_> = saved.layers.iter().map(|layer| members.keep(cache, layer)).collect::<Result<_>>()?;
             oci::keep_manifest(cache, members.keep(cache, &saved.config)?, &layers)
         }
-        Some(all) => Err(Error::Unusable(format!("it holds {} images; save only the one that you want", all.len()))),
+        Some(all) => Err(Error::Unusable(
+            Problem::new(format!("it holds {} images", all.len())).with_help("save only the one that you want"),
+        )),
     }
 }
 
@@ -78,7 +81,9 @@ fn import_layout(cache: &Cache, members: &Members) -> Result<Digest> {
         let expected = oci::digest_of(descriptor)?;
         match members.keep(cache, &format!("blobs/sha256/{}", expected.hex()))? {
             (digest, _) if digest == expected => Ok(digest),
-            _ => Err(Error::Unusable(format!("its blob {expected} is corrupt; write the archive again"))),
+            _ => Err(Error::Unusable(
+                Problem::new(format!("its blob {expected} is corrupt")).with_help("write the archive again"),
+            )),
         }
     };
     let mut index: ImageIndex = members.document("index.json")?;
@@ -92,7 +97,7 @@ fn import_layout(cache: &Cache, members: &Members) -> Result<Digest> {
         }
         index = oci::document(cache, digest)?;
     }
-    Err(Error::Unusable(format!("its indexes are nested more than {MAX_INDEX_DEPTH} deep")))
+    Err(Error::Unusable(Problem::new(format!("its indexes are nested more than {MAX_INDEX_DEPTH} deep"))))
 }
 
 enum Members<'a> {
@@ -104,7 +109,9 @@ enum Members<'a> {
 impl Members<'_> {
     fn open(&self, name: &str) -> Result<io::Take<File>> {
         let missing = || {
-            Error::Unusable(format!("it has no {name}, so it is not a complete OCI layout or `docker save` archive"))
+            Error::Unusable(Problem::new(format!(
+                "it has no {name}, so it is not a complete OCI layout or `docker save` archive"
+            )))
         };
         let (path, (offset, size)) = match self {
             Members::Folder(folder) => {

@@ -7,6 +7,7 @@ use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
+use proofrun_model::Problem;
 
 use crate::{Error, Result};
 
@@ -44,7 +45,10 @@ pub fn client_for(reference: &Reference) -> Result<(Client, RegistryAuth)> {
         use_monolithic_push: true,
         ..ClientConfig::default()
     });
-    Ok((client.map_err(|error| Error::Unusable(format!("cannot reach {registry}: {error}")))?, login(registry)?))
+    Ok((
+        client.map_err(|error| Error::Unusable(Problem::new(format!("cannot reach {registry}: {error}"))))?,
+        login(registry)?,
+    ))
 }
 
 /// From Docker's configuration and its credential helpers, or else Podman's.
@@ -60,9 +64,10 @@ fn login(registry: &str) -> Result<RegistryAuth> {
             Ok(RegistryAuth::Basic("00000000-0000-0000-0000-000000000000".into(), token))
         }
         Err(CredentialRetrievalError::CredentialDecodingError | CredentialRetrievalError::CredentialMismatchError) => {
-            Err(Error::Unusable(format!(
-                "Docker's stored login for {registry} is damaged; run `docker login {registry}`"
-            )))
+            Err(Error::Unusable(
+                Problem::new(format!("Docker's stored login for {registry} is damaged"))
+                    .with_help(format!("run `docker login {registry}`")),
+            ))
         }
         // A helper also fails when it merely has no login, and most images need none.
         Err(_) => Ok(RegistryAuth::Anonymous),

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::sync::mpsc;
 
 use proofrun_cache::Cache;
-use proofrun_model::Digest;
+use proofrun_model::{Digest, Problem};
 
 use crate::{Error, Result};
 
@@ -12,16 +12,16 @@ pub(crate) const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 const CHUNK: u64 = 1 << 20;
 
 pub(crate) fn decompress<'a>(mut stream: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
-    let unreadable = |error: io::Error| Error::Unusable(format!("cannot read the archive: {error}"));
+    let unreadable = |error: io::Error| Error::Unusable(Problem::new(format!("cannot read the archive: {error}")));
     let mut magic = Vec::new();
     stream.by_ref().take(6).read_to_end(&mut magic).map_err(unreadable)?;
     let stream = io::Cursor::new(magic.clone()).chain(stream);
     match magic[..] {
         [0x1f, 0x8b, ..] => Ok(Box::new(flate2::read::MultiGzDecoder::new(stream))),
         _ if magic.starts_with(&ZSTD_MAGIC) => Ok(Box::new(zstd::Decoder::new(stream).map_err(unreadable)?)),
-        [0xfd, b'7', b'z', b'X', b'Z', 0] | [b'B', b'Z', b'h', _, b'1', b'A'] => {
-            Err(Error::Unusable("the archive is compressed with xz or bzip2; use gzip, zstd or a plain tar".into()))
-        }
+        [0xfd, b'7', b'z', b'X', b'Z', 0] | [b'B', b'Z', b'h', _, b'1', b'A'] => Err(Error::Unusable(
+            Problem::new("the archive is compressed with xz or bzip2").with_help("use gzip, zstd or a plain tar"),
+        )),
         _ => Ok(Box::new(stream)),
     }
 }
@@ -36,7 +36,7 @@ pub(crate) fn read_ahead(cache: &Cache, layer: Digest, read: impl FnOnce(&mut dy
                 loop {
                     let mut chunk = Vec::with_capacity(CHUNK as usize);
                     let read = tar.by_ref().take(CHUNK).read_to_end(&mut chunk);
-                    if read.map_err(|error| Error::Unusable(format!("a layer is damaged: {error}")))? == 0
+                    if read.map_err(|error| Error::Unusable(Problem::new(format!("a layer is damaged: {error}"))))? == 0
                         || sender.send(chunk).is_err()
                     {
                         return Ok(());

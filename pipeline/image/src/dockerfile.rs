@@ -13,10 +13,10 @@ use proofrun_system::{Stamp, TarWriter};
 use serde_json::json;
 
 use crate::compression::decompress;
-use crate::{Image, Result, Workshop, archive, oci};
+use crate::{Image, ImageBuilder, Result, archive, oci};
 
 /// What can run a Dockerfile.
-pub trait ImageBuilder {
+pub trait DockerfileBuilder {
     /// Makes an image available, and gives the name by which `FROM` finds it.
     fn name_base(&self, image: &Image) -> Result<String>;
 
@@ -59,20 +59,20 @@ fn rewrite_bases(text: &str, mut replace: impl FnMut(&str) -> Option<String>) ->
 
 /// `bases` holds the declared images that it builds on.
 pub(crate) fn image(
-    workshop: &Workshop,
+    builder: &ImageBuilder,
     path: &Path,
     inputs: &ImageInputs,
     bases: &BTreeMap<String, Image>,
 ) -> Result<Image> {
     let (text, context) = (read(path)?, inputs.context()?.unwrap_or_default());
     let mut key = Digester::new("dockerfile");
-    key.field(&text).field(workshop.platform).field(context.digest());
+    key.field(&text).field(builder.platform).field(context.digest());
     bases.values().for_each(|base| _ = key.field(base.digest));
 
-    workshop.remembered(key.finish(), || {
-        let names = bases.iter().map(|(name, base)| Ok((name.as_str(), workshop.builder.name_base(base)?)));
+    builder.remembered(key.finish(), || {
+        let names = bases.iter().map(|(name, base)| Ok((name.as_str(), builder.dockerfiles.name_base(base)?)));
         let names: BTreeMap<&str, String> = names.collect::<Result<_>>()?;
-        let scratch = workshop.cache.scratch()?;
+        let scratch = builder.cache.scratch()?;
         // Named after its place, so that the builder can keep one cache for it.
         let dockerfile = format!(".dockerfile-{:.12}", Digest::of(path.as_os_str().as_encoded_bytes()).hex());
         let pack = || {
@@ -84,8 +84,8 @@ pub(crate) fn image(
             io::Result::Ok(tar.finish()?.into_inner()?)
         };
         let saved = scratch.path().join("saved.tar");
-        workshop.builder.build(pack().doing("pack the context of", path)?, &dockerfile, &saved)?;
-        Ok((without_times(workshop.cache, archive::import(workshop.cache, &saved)?)?, Stamp::of([])))
+        builder.dockerfiles.build(pack().doing("pack the context of", path)?, &dockerfile, &saved)?;
+        Ok((without_times(builder.cache, archive::import(builder.cache, &saved)?)?, Stamp::of([])))
     })
 }
 

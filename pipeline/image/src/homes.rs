@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use proofrun_cache::{Cache, EntryKind, Key};
-use proofrun_model::Digester;
+use proofrun_model::{Digester, Problem};
 
 use crate::{Error, Image, Result, compression};
 
@@ -16,7 +16,7 @@ pub fn home_folders(cache: &Cache, image: &Image) -> Result<BTreeSet<String>> {
         || cache.record(&key),
         || {
             let (mut users, damaged) =
-                (BTreeSet::new(), |error| Error::Unusable(format!("a layer is damaged: {error}")));
+                (BTreeSet::new(), |error| Error::Unusable(Problem::new(format!("a layer is damaged: {error}"))));
             for layer in &image.layers {
                 compression::read_ahead(cache, *layer, |tar| {
                     for entry in tar::Archive::new(tar).entries().map_err(damaged)? {

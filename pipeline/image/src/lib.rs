@@ -20,13 +20,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use proofrun_cache::{Cache, EntryKind, Key};
-use proofrun_model::{Digest, ImageSource, IoFailure};
+use proofrun_model::{Digest, ImageSource, IoFailure, Problem};
 use proofrun_source::ImageInputs;
 use proofrun_system::{Interrupt, Stamp};
 use serde::{Deserialize, Serialize};
 
 pub use client::{choose_tls_provider, client_for, is_loopback, is_missing};
-pub use dockerfile::{ImageBuilder, bases_of};
+pub use dockerfile::{DockerfileBuilder, bases_of};
 pub use homes::home_folders;
 pub use host::runner_image;
 pub use loadable::Loadable;
@@ -42,9 +42,9 @@ pub enum Error {
     Io(#[from] IoFailure),
     #[error(transparent)]
     Source(#[from] proofrun_source::Error),
-    /// The message says what is wrong with the image or its source, and what to do.
+    /// Something is wrong with the image or its source.
     #[error("{0}")]
-    Unusable(String),
+    Unusable(Problem),
     #[error("it has not been made yet")]
     NotMade,
     /// `output` is raw, and must pass the gate before any of it is shown.
@@ -54,8 +54,17 @@ pub enum Error {
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+impl From<Error> for Problem {
+    fn from(error: Error) -> Problem {
+        match error {
+            Error::Unusable(problem) => problem,
+            other => Problem::new(other.to_string()),
+        }
+    }
+}
+
 /// What an image is made with, beside its source.
-pub struct Workshop<'a> {
+pub struct ImageBuilder<'a> {
     pub cache: &'a Cache,
     /// The folder of `proofrun.toml`.
     pub project: &'a Path,
@@ -63,7 +72,7 @@ pub struct Workshop<'a> {
     pub written: &'a [PathBuf],
     /// What to pick from a multi-platform image.
     pub platform: &'a str,
-    pub builder: &'a (dyn ImageBuilder + Sync),
+    pub dockerfiles: &'a (dyn DockerfileBuilder + Sync),
     /// Called before slow work. With `None`, only what the store has is given.
     pub announce: Option<&'a (dyn Fn() + Sync)>,
     /// Takes the bytes downloaded, and the total.
@@ -78,7 +87,7 @@ struct Made {
     stamp: Stamp,
 }
 
-impl Workshop<'_> {
+impl ImageBuilder<'_> {
     /// Makes the image, unless the store has the one that this source gives.
     ///
     /// `pin` says which image a registry's tag stands for. `bases` holds the declared images that a Dockerfile names.

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use oci_spec::image::{History, ImageConfiguration, ImageManifest};
 use proofrun_cache::{Cache, EntryKind, Key};
-use proofrun_model::{Digest, Digester, Doing};
+use proofrun_model::{Digest, Digester, Doing, Problem};
 use proofrun_system::TarWriter;
 use serde_json::json;
 use tar::EntryType;
@@ -28,7 +28,11 @@ impl Loadable {
     pub fn as_it_is(cache: &Cache, image: &Image) -> Result<Loadable> {
         let blob = oci::digest_of(oci::document::<ImageManifest>(cache, image.digest)?.config())?;
         let mut configuration: ImageConfiguration = oci::document(cache, blob)?;
-        let diff_ids = configuration.rootfs().diff_ids().iter().map(|id| id.parse().map_err(crate::Error::Unusable));
+        let diff_ids = configuration
+            .rootfs()
+            .diff_ids()
+            .iter()
+            .map(|id| id.parse().map_err(|message| crate::Error::Unusable(Problem::new(message))));
         let diff_ids: Vec<Digest> = diff_ids.collect::<Result<_>>()?;
         // Podman builds only on an image whose history has an entry for each layer.
         configuration.set_history(Some(vec![History::default(); diff_ids.len()]));
@@ -164,7 +168,7 @@ fn account_files(cache: &Cache, image: &Image) -> Result<fittings::Accounts> {
                 io::Result::Ok(())
             };
             search(&mut compression::decompress(blob)?)
-                .map_err(|error| crate::Error::Unusable(format!("a layer is damaged: {error}")))
+                .map_err(|error| crate::Error::Unusable(Problem::new(format!("a layer is damaged: {error}"))))
         })?;
     }
     Ok(accounts)

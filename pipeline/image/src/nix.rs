@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use proofrun_cache::{Cache, EntryKind, Key};
-use proofrun_model::{Digest, Digester};
+use proofrun_model::{Digest, Digester, Problem};
 use proofrun_system::{Interrupt, TarWriter};
 use serde::Deserialize;
 
-use crate::{Error, Image, Result, Workshop, oci, on_host};
+use crate::{Error, Image, ImageBuilder, Result, oci, on_host};
 
 pub struct Nix<'a> {
     pub cache: &'a Cache,
@@ -54,14 +54,14 @@ impl Closure {
     }
 }
 
-pub(crate) fn image(workshop: &Workshop, output: &str) -> Result<Image> {
-    workshop.announce.ok_or(Error::NotMade)?();
-    let nix = Nix { cache: workshop.cache, folder: workshop.project, interrupt: workshop.interrupt };
+pub(crate) fn image(builder: &ImageBuilder, output: &str) -> Result<Image> {
+    builder.announce.ok_or(Error::NotMade)?();
+    let nix = Nix { cache: builder.cache, folder: builder.project, interrupt: builder.interrupt };
     let built = nix.build(output, &[])?;
     let problem = || Error::Command { problem: format!("Nix cannot build `{output}`"), output: built.log.clone() };
     let output = built.output.as_ref().ok_or_else(problem)?;
     let layer = nix.layer(output, &["bin", "usr/bin"])?;
-    Image::load(workshop.cache, oci::keep_single_layer(workshop.cache, layer, &nix.platform(output)?)?)
+    Image::load(builder.cache, oci::keep_single_layer(builder.cache, layer, &nix.platform(output)?)?)
 }
 
 impl Nix<'_> {
@@ -81,14 +81,16 @@ impl Nix<'_> {
             .args(["--", output])
             .current_dir(self.folder);
         let ran = on_host::run(&mut command, self.cache, self.interrupt).map_err(|error| match error {
-            Error::Io(failure) if failure.operation == "start" => Error::Unusable(format!("{failure}; install Nix")),
+            Error::Io(failure) if failure.operation == "start" => {
+                Error::Unusable(Problem::new(failure.to_string()).with_help("install Nix"))
+            }
             other => other,
         })?;
         if !ran.status.success() && String::from_utf8_lossy(&ran.stderr).contains("is not a valid URL") {
             let cure = "upgrade Nix, or move the project";
-            return Err(Error::Unusable(format!(
-                "this Nix cannot use a flake whose path has spaces or accents; {cure}"
-            )));
+            return Err(Error::Unusable(
+                Problem::new("this Nix cannot use a flake whose path has spaces or accents").with_help(cure),
+            ));
         }
         let output = serde_json::from_slice::<Vec<NixOutput>>(&ran.stdout)
             .unwrap_or_default()
@@ -114,9 +116,10 @@ impl Nix<'_> {
         match self.query(&["--binding", "system"], &output.drv_path)?.trim() {
             "x86_64-linux" => Ok("linux/amd64".into()),
             "aarch64-linux" => Ok("linux/arm64".into()),
-            other => Err(Error::Unusable(format!(
-                "it is built for {other}; name a Linux output, such as .#packages.aarch64-linux.NAME"
-            ))),
+            other => Err(Error::Unusable(
+                Problem::new(format!("it is built for {other}"))
+                    .with_help("name a Linux output, such as .#packages.aarch64-linux.NAME"),
+            )),
         }
     }
 

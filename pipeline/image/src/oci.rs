@@ -2,7 +2,7 @@
 
 use oci_spec::image::{Arch, Descriptor, ImageConfiguration, ImageIndex, ImageManifest, MediaType, Os};
 use proofrun_cache::Cache;
-use proofrun_model::{Digest, Environment};
+use proofrun_model::{Digest, Environment, Problem};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
@@ -38,7 +38,7 @@ impl Image {
         let configuration: ImageConfiguration = document(cache, digest_of(manifest.config())?)?;
         let layers: Vec<Digest> = manifest.layers().iter().map(digest_of).collect::<Result<_>>()?;
         if let Some(missing) = layers.iter().find(|layer| !cache.blob(**layer).exists()) {
-            return Err(Error::Unusable(format!("the image's layer {missing} is missing")));
+            return Err(Error::Unusable(Problem::new(format!("the image's layer {missing} is missing"))));
         }
         let variables = configuration.config().iter().flat_map(|config| config.env().iter().flatten());
         let env =
@@ -54,11 +54,11 @@ pub(crate) fn document<T: DeserializeOwned>(cache: &Cache, digest: Digest) -> Re
 
 pub(crate) fn parse<T: DeserializeOwned>(reader: impl std::io::Read, name: &str) -> Result<T> {
     let parsed = serde_json::from_reader(std::io::BufReader::new(reader.take(MAX_DOCUMENT)));
-    parsed.map_err(|error| Error::Unusable(format!("the image's {name} is not valid: {error}")))
+    parsed.map_err(|error| Error::Unusable(Problem::new(format!("the image's {name} is not valid: {error}"))))
 }
 
 pub(crate) fn digest_of(descriptor: &Descriptor) -> Result<Digest> {
-    descriptor.digest().as_ref().parse().map_err(Error::Unusable)
+    descriptor.digest().as_ref().parse().map_err(|message| Error::Unusable(Problem::new(message)))
 }
 
 pub(crate) fn is_index(media_type: &MediaType) -> bool {
@@ -84,9 +84,14 @@ pub(crate) fn for_platform<'a>(index: &'a ImageIndex, platform: &str) -> Result<
         [first, second, ..] if variant(&first) != variant(&second) => Ok(first),
         [] => {
             let others: Vec<String> = index.manifests().iter().filter_map(name).collect();
-            Err(Error::Unusable(format!("there is no image for {platform}, only for: {}", others.join(", "))))
+            Err(Error::Unusable(Problem::new(format!(
+                "there is no image for {platform}, only for: {}",
+                others.join(", ")
+            ))))
         }
-        _ => Err(Error::Unusable(format!("it holds {} images; save only the one that you want", fitting.len()))),
+        _ => Err(Error::Unusable(
+            Problem::new(format!("it holds {} images", fitting.len())).with_help("save only the one that you want"),
+        )),
     }
 }
 

@@ -10,11 +10,11 @@ use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
 use oci_spec::image::{Descriptor, ImageIndex, ImageManifest};
 use proofrun_cache::{EntryKind, Key};
-use proofrun_model::{Digest, Digesting, digest_in, root_cause};
+use proofrun_model::{Digest, Digesting, Problem, digest_in, root_cause};
 use proofrun_system::Interrupt;
 use tokio::runtime::Runtime;
 
-use crate::{Error, Image, Result, Workshop, oci, unpack};
+use crate::{Error, Image, ImageBuilder, Result, oci, unpack};
 
 pub const MANIFEST_TYPES: [&str; 4] = [
     "application/vnd.oci.image.index.v1+json",
@@ -27,31 +27,31 @@ const RETRY_AFTER: [Duration; 3] = [Duration::from_millis(250), Duration::from_s
 const DOWNLOADS: usize = 3;
 
 /// With a `pin` or a digest in the reference, an image that the store has needs no network.
-pub(crate) fn image(workshop: &Workshop, text: &str, pin: Option<Digest>) -> Result<Image> {
-    let pin = digest_in(text).map_err(Error::Unusable)?.or(pin);
-    let known = || from_store(workshop, pin?);
-    workshop.once(&Key::new(EntryKind::Pull, Digest::of(text)), known, || {
-        let registry = Registry::new(workshop, text)?;
+pub(crate) fn image(builder: &ImageBuilder, text: &str, pin: Option<Digest>) -> Result<Image> {
+    let pin = digest_in(text).map_err(|message| Error::Unusable(Problem::new(message)))?.or(pin);
+    let known = || from_store(builder, pin?);
+    builder.once(&Key::new(EntryKind::Pull, Digest::of(text)), known, || {
+        let registry = Registry::new(builder, text)?;
         let top = registry.manifest(pin).map_err(|error| registry.explain(error, pin))?;
-        let digest = match oci::document::<ImageIndex>(workshop.cache, top) {
+        let digest = match oci::document::<ImageIndex>(builder.cache, top) {
             Ok(index) => {
-                let entry = oci::digest_of(oci::for_platform(&index, workshop.platform)?)?;
+                let entry = oci::digest_of(oci::for_platform(&index, builder.platform)?)?;
                 registry.manifest(Some(entry)).map_err(|error| registry.explain(error, None))?
             }
             Err(_) => top,
         };
-        let manifest: ImageManifest = oci::document(workshop.cache, digest)?;
+        let manifest: ImageManifest = oci::document(builder.cache, digest)?;
         registry.blobs(manifest.layers().iter().chain([manifest.config()]))?;
-        Ok(Image { index: (top != digest).then_some(top), ..Image::load(workshop.cache, digest)? })
+        Ok(Image { index: (top != digest).then_some(top), ..Image::load(builder.cache, digest)? })
     })
 }
 
-fn from_store(workshop: &Workshop, top: Digest) -> Option<Image> {
-    let Ok(index) = oci::document::<ImageIndex>(workshop.cache, top) else {
-        return Image::load(workshop.cache, top).ok();
+fn from_store(builder: &ImageBuilder, top: Digest) -> Option<Image> {
+    let Ok(index) = oci::document::<ImageIndex>(builder.cache, top) else {
+        return Image::load(builder.cache, top).ok();
     };
-    let entry = oci::digest_of(oci::for_platform(&index, workshop.platform).ok()?).ok()?;
-    Some(Image { index: Some(top), ..Image::load(workshop.cache, entry).ok()? })
+    let entry = oci::digest_of(oci::for_platform(&index, builder.platform).ok()?).ok()?;
+    Some(Image { index: Some(top), ..Image::load(builder.cache, entry).ok()? })
 }
 
 enum Trouble {
@@ -88,7 +88,7 @@ impl Trouble {
 }
 
 struct Registry<'a> {
-    workshop: &'a Workshop<'a>,
+    builder: &'a ImageBuilder<'a>,
     reference: Reference,
     client: Client,
     auth: RegistryAuth,
@@ -96,8 +96,9 @@ struct Registry<'a> {
 }
 
 impl<'a> Registry<'a> {
-    fn new(workshop: &'a Workshop, text: &str) -> Result<Registry<'a>> {
-        let unusable = |error: &dyn std::error::Error| Error::Unusable(format!("cannot pull `{text}`: {error}"));
+    fn new(builder: &'a ImageBuilder, text: &str) -> Result<Registry<'a>> {
+        let unusable =
+            |error: &dyn std::error::Error| Error::Unusable(Problem::new(format!("cannot pull `{text}`: {error}")));
         let reference: Reference = text.parse().map_err(|error| unusable(&error))?;
         let (client, auth) = crate::client_for(&reference)?;
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -105,13 +106,13 @@ impl<'a> Registry<'a> {
             .enable_all()
             .build()
             .map_err(|error| unusable(&error))?;
-        Ok(Registry { workshop, auth, client, reference, runtime })
+        Ok(Registry { builder, auth, client, reference, runtime })
     }
 
     /// Waits for `work`, unless the run is interrupted first.
     fn wait<T>(&self, work: impl Future<Output = T>) -> io::Result<T> {
         let mut work = std::pin::pin!(work);
-        while !self.workshop.interrupt.is_raised() {
+        while !self.builder.interrupt.is_raised() {
             if let Ok(value) = self.runtime.block_on(async { tokio::time::timeout(Interrupt::TICK, &mut work).await }) {
                 return Ok(value);
             }
@@ -145,14 +146,14 @@ impl<'a> Registry<'a> {
                     "its manifest is corrupt: it does not match its digest",
                 )));
             }
-            Ok(self.workshop.cache.write_blob(|out| out.write_all(&bytes))?.0)
+            Ok(self.builder.cache.write_blob(|out| out.write_all(&bytes))?.0)
         })
     }
 
     fn blobs<'b>(&self, all: impl Iterator<Item = &'b Descriptor>) -> Result<()> {
         let mut missing: Vec<(Digest, u64)> =
             all.map(|blob| Ok((oci::digest_of(blob)?, blob.size()))).collect::<Result<_>>()?;
-        missing.retain(|(digest, _)| !self.workshop.cache.blob(*digest).exists());
+        missing.retain(|(digest, _)| !self.builder.cache.blob(*digest).exists());
         missing.sort_by_key(|(digest, size)| (*size, *digest));
         missing.dedup();
         let total = missing.iter().fold(0u64, |total, (_, size)| total.saturating_add(*size));
@@ -177,14 +178,14 @@ impl<'a> Registry<'a> {
         let mut stream =
             self.wait(self.client.pull_blob_stream(&self.reference, name.as_str())).map_err(Trouble::Transfer)??.stream;
         let mut received = 0;
-        let kept = self.workshop.cache.write_file(&Key::blob(digest), |out| {
+        let kept = self.builder.cache.write_file(&Key::blob(digest), |out| {
             let corrupt = || io::Error::other(format!("its blob {digest} is corrupt: it does not match its digest"));
             let mut check = Digesting::new(io::sink());
             while let Some(chunk) = self.wait(stream.next())? {
                 // The client checks the digest too, and reports it as the stream's last error.
                 let chunk = chunk.map_err(|error| if received == size { corrupt() } else { error })?;
                 received += chunk.len() as u64;
-                (self.workshop.progress)(
+                (self.builder.progress)(
                     done.fetch_add(chunk.len() as u64, Ordering::Relaxed) + chunk.len() as u64,
                     total,
                 );
@@ -222,6 +223,6 @@ impl<'a> Registry<'a> {
             Trouble::Registry(error) => root_cause(error),
             Trouble::Transfer(error) => root_cause(error),
         };
-        Error::Unusable(format!("cannot pull `{}`: {problem}", self.reference))
+        Error::Unusable(Problem::new(format!("cannot pull `{}`: {problem}", self.reference)))
     }
 }

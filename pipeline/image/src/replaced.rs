@@ -6,7 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use proofrun_cache::{Cache, EntryKind, Key};
-use proofrun_model::{Digest, Digester, inside, without_dots};
+use proofrun_model::{Digest, Digester, Problem, inside, without_dots};
 use tar::{EntryType, Header};
 
 use crate::{Error, Image, Result, compression, oci};
@@ -38,7 +38,7 @@ fn places_of<'a>(
     image: &Image,
     programs: &'a BTreeMap<String, String>,
 ) -> Result<BTreeMap<PathBuf, &'a str>> {
-    let damaged = |error| Error::Unusable(format!("a layer is damaged: {error}"));
+    let damaged = |error| Error::Unusable(Problem::new(format!("a layer is damaged: {error}")));
     let (mut places, mut shells) = (BTreeMap::<PathBuf, &str>::new(), BTreeSet::<OsString>::new());
     for layer in &image.layers {
         let (mut added, mut removed) = (Vec::new(), Vec::new());

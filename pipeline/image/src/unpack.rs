@@ -13,7 +13,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use proofrun_cache::remove_all;
-use proofrun_model::{Doing, format_size, inside};
+use proofrun_model::{Doing, Problem, format_size, inside};
 use tar::{EntryType, Header};
 
 use crate::{Error, Result};
@@ -25,10 +25,10 @@ const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..wh..opq";
 
 pub(crate) fn too_large() -> Error {
-    Error::Unusable(format!(
+    Error::Unusable(Problem::new(format!(
         "it unpacks to more than {} or {MAX_ENTRIES} files, which is the limit",
         format_size(MAX_BYTES)
-    ))
+    )))
 }
 
 pub struct Unpacker {
@@ -58,7 +58,7 @@ impl Unpacker {
 
     /// Applies a layer: whiteouts remove what lower ones left. Devices and FIFOs are passed over.
     pub fn layer(&mut self, tar: impl Read) -> Result<()> {
-        let damaged = |error| Error::Unusable(format!("a layer is damaged: {error}"));
+        let damaged = |error| Error::Unusable(Problem::new(format!("a layer is damaged: {error}")));
         self.written.clear();
         for entry in tar::Archive::new(tar).entries().map_err(damaged)? {
             let mut entry = entry.map_err(damaged)?;
@@ -75,7 +75,10 @@ impl Unpacker {
     /// Writes one entry under `name`.
     pub fn entry(&mut self, name: &Path, entry: &mut tar::Entry<impl Read>) -> Result<()> {
         if name.components().any(|part| part == Component::ParentDir) {
-            return Err(Error::Unusable(format!("the entry `{}` leads out of the archive", name.display())));
+            return Err(Error::Unusable(Problem::new(format!(
+                "the entry `{}` leads out of the archive",
+                name.display()
+            ))));
         }
         self.entries += 1;
         self.bytes = self.bytes.saturating_add(entry.size());

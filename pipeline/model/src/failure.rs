@@ -1,8 +1,40 @@
-//! An I/O error that remembers what was being done, and to which path.
+//! The two parts that errors are made of: a problem with its remedy, and a failed I/O call with its path.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
+/// What went wrong and, where that is known, what the user can do about it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub message: String,
+    pub help: Option<String>,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>) -> Problem {
+        Problem { message: message.into(), help: None }
+    }
+
+    pub fn with_help(self, help: impl Into<String>) -> Problem {
+        Problem { help: Some(help.into()), ..self }
+    }
+
+    /// Puts what the problem is about before its message, as in "image `rust`: it is not pinned".
+    pub fn about(self, topic: impl fmt::Display) -> Problem {
+        Problem { message: format!("{topic}: {}", self.message), ..self }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.help {
+            Some(help) => write!(f, "{}; {help}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+/// An I/O error that remembers what was being done, and to which path.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {operation} {}: {cause}", path.display())]
 pub struct IoFailure {
@@ -11,6 +43,7 @@ pub struct IoFailure {
     pub cause: io::Error,
 }
 
+/// Turns an I/O error into an [`IoFailure`], as in `fs::read(path).doing("read", path)`.
 pub trait Doing<T> {
     fn doing(self, operation: &'static str, path: impl AsRef<Path>) -> Result<T, IoFailure>;
 }

@@ -29,7 +29,7 @@ pub use digest::{Digest, Digester, Digesting};
 pub use edits::*;
 pub use event::Event;
 pub use exit_code::*;
-pub use failure::{Doing, IoFailure, root_cause};
+pub use failure::{Doing, IoFailure, Problem, root_cause};
 pub use limits::{Limits, format_duration, format_size, milliseconds};
 pub use machines::*;
 pub use manifest::*;

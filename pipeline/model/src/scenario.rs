@@ -76,7 +76,7 @@ impl Pair {
     }
 
     /// Leaves it out unless `wanted`. An earlier reason stands.
-    pub fn keep_if(&mut self, wanted: bool, otherwise: LeftOut) {
+    pub fn select_if(&mut self, wanted: bool, otherwise: LeftOut) {
         self.left_out = self.left_out.or((!wanted).then_some(otherwise));
     }
 

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use proofrun_evidence::Publishable;
+use proofrun_model::Problem;
 
 pub use self::local::pack;
 
@@ -19,7 +20,7 @@ pub enum Error {
     Bundle(#[from] proofrun_evidence::Error),
     /// The target failed, or could not be reached. The message says what to do.
     #[error("{0}")]
-    Target(String),
+    Target(Problem),
 }
 
 impl From<proofrun_model::IoFailure> for Error {
@@ -31,7 +32,7 @@ impl From<proofrun_model::IoFailure> for Error {
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 fn refused(message: String) -> Error {
-    proofrun_evidence::Error::Refused(message).into()
+    proofrun_evidence::Error::Refused(Problem::new(message)).into()
 }
 
 /// Where a copy of the bundle goes.
@@ -100,5 +101,5 @@ pub fn publish(bundle: &Publishable, store: &Store) -> Result<()> {
 
 fn wait_for(work: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(|error| Error::Target(format!("cannot use the network: {error}")))?.block_on(work)
+    runtime.map_err(|error| Error::Target(Problem::new(format!("cannot use the network: {error}"))))?.block_on(work)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use proofrun_evidence::{Demands, Error, Publishable, Result, remove_bundle, verify};
-use proofrun_model::Doing;
+use proofrun_model::{Doing, Problem};
 use proofrun_system::{TarWriter, pour};
 use tempfile::TempDir;
 
@@ -32,10 +32,10 @@ pub fn pack<W: Write>(bundle: &Publishable, out: W) -> Result<W> {
 pub(crate) fn to_archive(bundle: &Publishable, path: &Path) -> Result<()> {
     let is_free = path.metadata().map_or(true, |existing| existing.is_file() && existing.len() == 0);
     if !is_free && (path.is_dir() || verify(path, &Demands { integrity_only: true, ..Demands::default() }).is_err()) {
-        return Err(Error::Refused(format!(
-            "will not replace {}, which is not a proof bundle; name another file",
-            path.display()
-        )));
+        return Err(Error::Refused(
+            Problem::new(format!("will not replace {}, which is not a proof bundle", path.display()))
+                .with_help("name another file"),
+        ));
     }
     let (_beside, staged) = staged(path)?;
     let file = pack(bundle, File::create(&staged).doing("write", path)?)?;

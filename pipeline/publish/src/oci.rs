@@ -4,7 +4,7 @@ use oci_client::errors::OciDistributionError;
 use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
 use oci_client::{Reference, RegistryOperation};
 use proofrun_evidence::Publishable;
-use proofrun_model::{Digest, root_cause};
+use proofrun_model::{Digest, Problem, root_cause};
 use reqwest::header::HeaderValue;
 use serde_json::{Value, json};
 
@@ -21,11 +21,13 @@ pub(crate) fn reference(text: &str) -> Result<Reference, String> {
 }
 
 pub(crate) async fn publish(bundle: &Publishable, reference: &Reference) -> Result<()> {
-    let (client, login) = proofrun_image::client_for(reference).map_err(|error| Error::Target(error.to_string()))?;
+    let (client, login) = proofrun_image::client_for(reference).map_err(|error| Error::Target(error.into()))?;
     let failure = |error: OciDistributionError| {
         let cure =
             format!("check the name, run `docker login {}` if it needs that, and publish again", reference.registry());
-        Error::Target(format!("cannot publish to oci://{reference} ({}); {cure}", root_cause(&error)))
+        Error::Target(
+            Problem::new(format!("cannot publish to oci://{reference} ({})", root_cause(&error))).with_help(cure),
+        )
     };
     client.auth(reference, &login, RegistryOperation::Push).await.map_err(failure)?;
     match client.pull_manifest_raw(reference, &login, &proofrun_image::MANIFEST_TYPES).await {

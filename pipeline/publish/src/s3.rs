@@ -10,7 +10,7 @@ use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
 use object_store::{Attribute, Attributes, ClientConfigKey, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 use proofrun_evidence::{Demands, Publishable, Sealed, verify};
-use proofrun_model::{Artifact, Doing, MANIFEST_FILE, PictureFormat, root_cause};
+use proofrun_model::{Artifact, Doing, MANIFEST_FILE, PictureFormat, Problem, root_cause};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, is_archive, pack, refused};
@@ -83,9 +83,10 @@ impl Bucket<'_> {
         let mut builder = AmazonS3Builder::from_env().with_bucket_name(&place.bucket);
         let setting = |key: &AmazonS3ConfigKey| builder.get_config_value(key).filter(|value| !value.is_empty());
         if !LOGINS.iter().any(|key| setting(key).is_some()) {
-            return Err(Error::Target(format!(
-                "there is no login for {place}; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-            )));
+            return Err(Error::Target(
+                Problem::new(format!("there is no login for {place}"))
+                    .with_help("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"),
+            ));
         }
         let endpoint =
             setting(&AmazonS3ConfigKey::S3Endpoint).or(setting(&AmazonS3ConfigKey::Endpoint)).unwrap_or_default();
@@ -238,6 +239,6 @@ impl Bucket<'_> {
         let cause =
             tagged("Code").map_or(cause.clone(), |code| format!("{code}: {}", tagged("Message").unwrap_or_default()));
         let cure = "check the bucket's name, the login, AWS_REGION and AWS_ENDPOINT_URL, and publish again";
-        Error::Target(format!("cannot {operation} {} ({cause}); {cure}", self.place))
+        Error::Target(Problem::new(format!("cannot {operation} {} ({cause})", self.place)).with_help(cure))
     }
 }

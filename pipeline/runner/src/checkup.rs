@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use proofrun_config::{Origin, Plan};
+use proofrun_model::Problem;
 use proofrun_model::text::counted;
 use proofrun_model::{Caps, EngineRecord, ImageSource, format_size};
 use serde::Serialize;
@@ -193,5 +194,5 @@ pub(crate) fn verdict_on(checks: impl IntoIterator<Item = Check>) -> Result<(), 
     let problems = checks.into_iter().filter(|check| check.level == Level::Problem);
     let problems: Vec<String> =
         problems.map(|check| format!("{}; {}", check.message, check.cure.unwrap_or_default())).collect();
-    if problems.is_empty() { Ok(()) } else { Err(crate::Halt::Blocked(problems.join("\n"))) }
+    if problems.is_empty() { Ok(()) } else { Err(crate::Halt::Blocked(Problem::new(problems.join("\n")))) }
 }

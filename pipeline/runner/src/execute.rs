@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use proofrun_check::{check_exit, check_script_exit};
 use proofrun_model::{
-    CheckRecord, Command, ExpectedExit, Found, Limits, Reason, ScreenSize, VisualRecord, format_duration, format_size,
-    inside, milliseconds,
+    CheckRecord, Command, ExpectedExit, Found, Limits, Problem, Reason, ScreenSize, VisualRecord, format_duration,
+    format_size, inside, milliseconds,
 };
 use proofrun_sandbox::{Counters, Process, Sandbox, Stream};
 
@@ -83,8 +83,8 @@ pub(crate) fn converse(
         if !typed.is_empty() {
             sandbox.type_in(&typed)?;
         }
-        let patience = deadline.saturating_duration_since(Instant::now()).min(TICK);
-        let exit = sandbox.wait(patience, &mut |stream, bytes| push(&mut streams, stream, bytes))?;
+        let timeout = deadline.saturating_duration_since(Instant::now()).min(TICK);
+        let exit = sandbox.wait(timeout, &mut |stream, bytes| push(&mut streams, stream, bytes))?;
         let now = Instant::now();
         if streams.iter().any(Captured::is_cut) {
             deadline = deadline.min(now + MARGIN_WAIT);
@@ -172,6 +172,7 @@ fn refuse_missing_shell(sandbox: &mut dyn Sandbox, path: &str) -> Result<(), Hal
         }
     }
     Err(Halt::Blocked(
-        "the image has no `sh` on the step's PATH; use an image with a shell, or give `run` as an array".into(),
+        Problem::new("the image has no `sh` on the step's PATH")
+            .with_help("use an image with a shell, or give `run` as an array"),
     ))
 }

@@ -3,8 +3,8 @@
 use std::io::Read;
 use std::path::{Component, Path};
 
-use proofrun_model::format_size;
 use proofrun_model::text::one_line;
+use proofrun_model::{Problem, format_size};
 use proofrun_sandbox::Sandbox;
 
 use crate::Halt;
@@ -18,7 +18,7 @@ pub(crate) fn each_entry(
     limit: u64,
     mut visit: impl FnMut(&Path, &mut Entry) -> Result<(), Halt>,
 ) -> Result<Result<(), String>, Halt> {
-    let unreadable = |error| Halt::Blocked(format!("cannot copy {path} out of the sandbox: {error}"));
+    let unreadable = |error| Halt::Blocked(Problem::new(format!("cannot copy {path} out of the sandbox: {error}")));
     let mut walk = |tar: &mut dyn Read| {
         let mut room = limit;
         for entry in tar::Archive::new(tar).entries().map_err(unreadable)? {
@@ -45,7 +45,7 @@ pub(crate) fn each_entry(
 pub(crate) fn place_of(path: &str, name: &Path) -> Result<std::path::PathBuf, Halt> {
     // Podman names the top of a volume `/`.
     if name.components().any(|part| part == Component::ParentDir) {
-        return Err(Halt::Blocked(format!("the engine gave a name that leads out of {path}")));
+        return Err(Halt::Blocked(Problem::new(format!("the engine gave a name that leads out of {path}"))));
     }
     Ok(Path::new(path).components().chain(name.components().skip(1)).collect())
 }

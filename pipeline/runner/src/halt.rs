@@ -1,7 +1,7 @@
 //! Why a stage could not find out. A failed check is data, and never one of these.
 
-use proofrun_model::IoFailure;
 use proofrun_model::text::tail;
+use proofrun_model::{IoFailure, Problem};
 use proofrun_scan::Gate;
 
 use crate::Error;
@@ -9,7 +9,7 @@ use crate::Error;
 pub(crate) const INTERRUPTED: &str = "the run was interrupted";
 
 pub(crate) enum Halt {
-    Blocked(String),
+    Blocked(Problem),
     /// A command outside the sandbox failed. Its output is raw.
     Command {
         problem: String,
@@ -28,7 +28,7 @@ impl Halt {
     pub fn about(self, kind: &str, name: &str) -> Halt {
         let about = |problem: String| format!("{kind} `{name}`: {problem}");
         match self {
-            Halt::Blocked(problem) => Halt::Blocked(about(problem)),
+            Halt::Blocked(problem) => Halt::Blocked(problem.about(format!("{kind} `{name}`"))),
             Halt::Command { problem, output } => Halt::Command { problem: about(problem), output },
             other => other,
         }
@@ -37,7 +37,7 @@ impl Halt {
     /// In words that have passed the gate.
     pub fn cause(self, gate: &Gate) -> String {
         let (problem, output) = match self {
-            Halt::Blocked(problem) => (problem, Vec::new()),
+            Halt::Blocked(problem) => (problem.to_string(), Vec::new()),
             Halt::Command { problem, output } => (problem, output),
             Halt::Interrupted => (INTERRUPTED.into(), Vec::new()),
             Halt::Fatal(error) => (error.to_string(), Vec::new()),
@@ -56,7 +56,7 @@ impl From<proofrun_image::Error> for Halt {
     fn from(error: proofrun_image::Error) -> Halt {
         match error {
             proofrun_image::Error::Command { problem, output } => Halt::Command { problem, output },
-            other => Halt::Blocked(other.to_string()),
+            other => Halt::Blocked(other.into()),
         }
     }
 }
@@ -71,7 +71,7 @@ macro_rules! blocks {
     ($($error:ty),*) => {$(
         impl From<$error> for Halt {
             fn from(error: $error) -> Halt {
-                Halt::Blocked(error.to_string())
+                Halt::Blocked(Problem::new(error.to_string()))
             }
         }
     )*};

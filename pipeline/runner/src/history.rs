@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use proofrun_config::{Places, Plan};
-use proofrun_model::{Counts, Digest, LeftOut, Manifest, Status, Verdict};
+use proofrun_model::{Counts, Digest, LeftOut, Manifest, Problem, Status, Verdict};
 use proofrun_scan::Cleared;
 use rusqlite::{Connection, Params, Row, params};
 use serde::Serialize;
@@ -197,11 +197,13 @@ latest.execute(params![pair.id, status, pair.duration_ms])?;
 /// `--failed`.
 pub(crate) fn select_failed(plan: &mut Plan) -> Result<(), Error> {
     let damage = std::cell::OnceCell::new();
-    let latest = History::of(&plan.places, &|note| _ = damage.set(note.to_owned())).latest().map_err(Error::Refused)?;
+    let latest = History::of(&plan.places, &|note| _ = damage.set(note.to_owned()))
+        .latest()
+        .map_err(|message| Error::Refused(Problem::new(message)))?;
     for pair in &mut plan.pairs {
-        pair.keep_if(latest.get(&pair.id).is_some_and(|latest| !latest.has_passed), LeftOut::NotSelected);
+        pair.select_if(latest.get(&pair.id).is_some_and(|latest| !latest.has_passed), LeftOut::NotSelected);
     }
     let usual = "no selected pair failed or was blocked when it last ran here; a live one also needs --live";
-    let none = || Error::Refused(format!("--failed: {}", damage.get().map_or(usual, String::as_str)));
+    let none = || Error::Refused(Problem::new(format!("--failed: {}", damage.get().map_or(usual, String::as_str))));
     plan.selected().next().map(drop).ok_or_else(none)
 }

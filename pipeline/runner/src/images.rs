@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use proofrun_cache::Cache;
 use proofrun_config::{Lock, Places};
-use proofrun_image::{Image, Workshop, bases_of};
-use proofrun_model::{Digest, Event, ImageRecord, ImageSource, digest_in};
+use proofrun_image::{Image, ImageBuilder, bases_of};
+use proofrun_model::{Digest, Event, ImageRecord, ImageSource, Problem, digest_in};
 use proofrun_sandbox::DockerBuilder;
 use proofrun_system::Interrupt;
 
@@ -72,10 +72,10 @@ impl Resolver<'_> {
             return Err(Halt::Interrupted);
         }
         if waiting.iter().any(|other| other == name) {
-            return Err(Halt::Blocked(format!(
-                "the Dockerfiles of `{}` build on each other; break the circle",
-                waiting.join("`, `")
-            )));
+            return Err(Halt::Blocked(
+                Problem::new(format!("the Dockerfiles of `{}` build on each other", waiting.join("`, `")))
+                    .with_help("break the circle"),
+            ));
         }
         let (source, pin) = (self.source(name), self.pin(name));
         let mut bases = BTreeMap::new();
@@ -95,23 +95,25 @@ impl Resolver<'_> {
         let emit = |event: &Event| self.emit.iter().for_each(|emit| emit(event));
         let verb = if matches!(source, ImageSource::Reference(_)) { "pulling" } else { "making" };
         let announce = || emit(&Event::Working { message: &format!("{verb} the image `{name}`") });
-        let workshop = Workshop {
+        let builder = ImageBuilder {
             cache: self.cache,
             project: &self.places.project,
             written: &self.places.never_in_images(),
             platform: &self.platform,
-            builder: &DockerBuilder { cache: self.cache, interrupt: self.interrupt },
+            dockerfiles: &DockerBuilder { cache: self.cache, interrupt: self.interrupt },
             announce: self.emit.map(|_| &announce as _),
             progress: &|done, total| emit(&Event::Progress { done, total }),
             interrupt: self.interrupt,
         };
-        let resolved = match workshop.image(&source, pin, &bases) {
+        let resolved = match builder.image(&source, pin, &bases) {
             Err(proofrun_image::Error::NotMade) => return Ok(None),
             image => Resolved { image: image?, pinned: pin.is_some() || source.is_pinned_by_flake() },
         };
         if let Some(pin) = pin.filter(|pin| *pin != resolved.pin()) {
             let cure = "if it was meant to change, run `proofrun lock`";
-            return Err(Halt::Blocked(format!("it is {}, but proofrun.lock pins {pin}; {cure}", resolved.pin())));
+            return Err(Halt::Blocked(
+                Problem::new(format!("it is {}, but proofrun.lock pins {pin}", resolved.pin())).with_help(cure),
+            ));
         }
         self.resolved.insert(name.into(), resolved.clone());
         Ok(Some(resolved))

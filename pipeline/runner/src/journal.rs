@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use proofrun_evidence::Shelf;
+use proofrun_evidence::BundleWriter;
 use proofrun_evidence::report::Transcript;
 use proofrun_model::text::{TAIL_LINES, last_lines, tail};
 use proofrun_model::{CheckRecord, Command, Reason, Status, StepRecord, StreamRecord};
@@ -13,7 +13,7 @@ use crate::execute::Ran;
 use crate::{Context, Halt, Result};
 
 pub(crate) struct Journal<'a> {
-    pub shelf: Shelf<'a>,
+    pub writer: BundleWriter<'a>,
     pub steps: Vec<StepRecord>,
     transcript: Transcript,
     failure: Option<(Reason, String)>,
@@ -27,12 +27,12 @@ pub(crate) struct Ending {
 
 impl<'a> Journal<'a> {
     pub fn new(context: &Context<'a>, folder: String) -> Journal<'a> {
-        let shelf = Shelf::new(context.staging, context.gate, format!("{}{folder}", context.folder()));
-        Journal { shelf, steps: Vec::new(), transcript: Transcript::default(), failure: None }
+        let writer = BundleWriter::new(context.staging, context.gate, format!("{}{folder}", context.folder()));
+        Journal { writer, steps: Vec::new(), transcript: Transcript::default(), failure: None }
     }
 
     pub fn has_failed(&self) -> bool {
-        self.failure.is_some() || !self.shelf.scan.findings.is_empty()
+        self.failure.is_some() || !self.writer.scan.findings.is_empty()
     }
 
     /// Of several reasons, the gravest is kept.
@@ -44,7 +44,7 @@ impl<'a> Journal<'a> {
 
     /// What the names of the next step's files start with.
     pub fn next_stem(&self, name: &str) -> String {
-        let cleared = self.shelf.view("transcript.txt", name.as_bytes(), usize::MAX).cleared;
+        let cleared = self.writer.view("transcript.txt", name.as_bytes(), usize::MAX).cleared;
         format!("{:02}-{}", self.steps.len() + 1, slug(&text_of(cleared)))
     }
 
@@ -53,7 +53,7 @@ impl<'a> Journal<'a> {
         let number = self.steps.len() + 1;
         let stem = self.next_stem(name);
         let mut clear =
-            |text: &str| text_of(self.shelf.clear("transcript.txt", Role::Output, text.as_bytes(), usize::MAX));
+            |text: &str| text_of(self.writer.clear("transcript.txt", Role::Output, text.as_bytes(), usize::MAX));
         let (name, command, shown) = (clear(name), clear(&command.to_string()), &ran.shown);
         let (stdout, stdout_bytes) = self.stream(format!("{stem}.stdout"), &ran.stdout, shown.is_withheld)?;
         let stdout_bytes = shown.text.as_ref().map(|text| text.as_bytes().into()).or(stdout_bytes);
@@ -80,7 +80,7 @@ impl<'a> Journal<'a> {
             .find(|check| check.check == "snapshot" && !check.passed)
             .zip(step.stdout.file.as_ref())
         {
-            check.seen += &format!(" (the raw output is {}/{file})", self.shelf.folder());
+            check.seen += &format!(" (the raw output is {}/{file})", self.writer.folder());
         }
         if let Some((reason, what)) = &ran.breach {
             self.fail(*reason, format!("{title} {what}"));
@@ -120,22 +120,22 @@ impl<'a> Journal<'a> {
     ) -> Result<(StreamRecord, Option<Cow<'b, [u8]>>)> {
         let stored = match &stream.file {
             _ if is_withheld => {
-                self.shelf.withhold(&file, &stream.bytes);
+                self.writer.withhold(&file, &stream.bytes);
                 None
             }
-            Some(whole) => self.shelf.store_large(&file, whole, stream.keep() as u64)?.map(Cow::Owned),
-            None => self.shelf.store(&file, &stream.bytes, stream.keep())?.map(Cleared::into_inner),
+            Some(whole) => self.writer.store_large(&file, whole, stream.keep() as u64)?.map(Cow::Owned),
+            None => self.writer.store(&file, &stream.bytes, stream.keep())?.map(Cleared::into_inner),
         };
         Ok((StreamRecord { file: stored.is_some().then_some(file), cut: stream.is_cut(), tail: None }, stored))
     }
 
     pub fn store_transcript(&mut self) -> Result<()> {
-        Ok(self.shelf.store_report("transcript.txt", self.transcript.text())?)
+        Ok(self.writer.store_report("transcript.txt", self.transcript.text())?)
     }
 
     /// A failure that was seen stands, even if the engine then `blocked` the rest.
     pub fn ending(&self, blocked: Option<&String>) -> Ending {
-        let leak = self.shelf.scan.findings.first().map(|finding| (Reason::Leak, format!("the scan found {finding}")));
+        let leak = self.writer.scan.findings.first().map(|finding| (Reason::Leak, format!("the scan found {finding}")));
         match (leak.or_else(|| self.failure.clone()), blocked) {
             (Some((Reason::Cleanup, _)) | None, Some(cause)) => {
                 Ending { status: Status::Blocked, reason: None, cause: Some(cause.clone()) }

@@ -35,7 +35,7 @@ use proofrun_cache::Cache;
 use proofrun_config::{Origin, Plan, source_uri};
 use proofrun_evidence::Staging;
 use proofrun_model::{
-    Allowed, Environment, Event, Exit, InputRecord, PairEntry, RunRecord, ScanRecord, Status, SubjectMode,
+    Allowed, Environment, Event, Exit, InputRecord, PairEntry, Problem, RunRecord, ScanRecord, Status, SubjectMode,
     SubjectRecord, SuiteEdits, milliseconds,
 };
 use proofrun_scan::Gate;
@@ -73,10 +73,10 @@ impl Run {
         // An id is also a folder's name and the key to its results, so it cannot be redacted.
         let mut names = plan.pairs.iter().map(|pair| &pair.id).chain(plan.images.keys());
         if let Some(name) = names.find(|name| gate.mask(name).is_changed()) {
-            return Err(Error::Refused(format!(
-                "the name `{}` would put a secret in the bundle; rename it",
-                gate.mask_message(name)
-            )));
+            return Err(Error::Refused(
+                Problem::new(format!("the name `{}` would put a secret in the bundle", gate.mask_message(name)))
+                    .with_help("rename it"),
+            ));
         }
         Ok(Run { plan, gate, canaries })
     }

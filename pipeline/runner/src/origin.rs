@@ -4,6 +4,7 @@ use std::path::Path;
 
 use proofrun_cache::Scratch;
 use proofrun_config::{Origin, Source};
+use proofrun_model::Problem;
 use proofrun_source::{Frozen, Repository};
 
 use crate::{Context, Halt};
@@ -41,7 +42,11 @@ pub(crate) fn check_out(context: &Context) -> Result<Option<Checkout>, Halt> {
             };
             let wanted = revision.as_deref().unwrap_or("HEAD");
             clone.check_out(
-                &commit.ok_or_else(|| Halt::Blocked(format!("the remote has no commit `{wanted}`; push it first")))?,
+                &commit.ok_or_else(|| {
+                    Halt::Blocked(
+                        Problem::new(format!("the remote has no commit `{wanted}`")).with_help("push it first"),
+                    )
+                })?,
                 None,
             )?;
             clone

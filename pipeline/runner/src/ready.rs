@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use proofrun_image::{Image, with_programs_replaced};
-use proofrun_model::{Digest, Pair};
+use proofrun_model::{Digest, Pair, Problem};
 use proofrun_sandbox::{Engine, Prepared};
 
 use crate::build::Built;
@@ -50,7 +50,7 @@ impl<'a> ReadyImages<'a> {
             }
             let (name, replacements) = &variant;
             let mut prepare = || {
-                let mut image = inputs.images[name].clone().map_err(Halt::Blocked)?;
+                let mut image = inputs.images[name].clone().map_err(|message| Halt::Blocked(Problem::new(message)))?;
                 let about_image = |halt: Halt| halt.about_image(name);
                 if !replacements.is_empty() {
                     image = with_programs_replaced(&context.cache, &image, replacements)

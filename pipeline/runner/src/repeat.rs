@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use proofrun_check::short_diff;
-use proofrun_evidence::{Shelf, Staging};
+use proofrun_evidence::{BundleWriter, Staging};
 use proofrun_model::{Event, Pair, PairSummary, Reason, Repeats, Status};
 
 use crate::pair::Outcome;
@@ -97,7 +97,7 @@ impl Tally {
         outcome.entry.path.iter().try_for_each(|folder| context.staging.take_in(&draft, folder))?;
         (context.emit)(&Event::Pair { entry: &outcome.entry, summary: summary.as_ref() });
         if let Some((difference, folder)) = difference.zip(outcome.entry.path.clone()) {
-            Shelf::new(context.staging, context.gate, folder).store_report("flaky.txt", &difference)?;
+            BundleWriter::new(context.staging, context.gate, folder).store_report("flaky.txt", &difference)?;
             (context.emit)(&Event::Flaky { id: &outcome.entry.id, repeats: self.repeats, difference: &difference });
         }
         Ok(outcome)

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use proofrun_cache::{Cache, EntryKind, Key};
 use proofrun_config::Plan;
-use proofrun_evidence::Shelf;
+use proofrun_evidence::BundleWriter;
 use proofrun_model::{Artifact, Digest, Digester, EngineRecord, Event, Manifest, Pair, PairEntry, PairSummary, Status};
 use proofrun_system::in_parallel;
 use rusqlite::{Connection, OptionalExtension};
@@ -168,9 +168,9 @@ fn restore(context: &Context, pair: &Pair, mut packed: &[u8]) -> Result<Option<O
     let Some(summary) = summary.and_then(|(_, bytes)| serde_json::from_slice::<PairSummary>(bytes).ok()) else {
         return Ok(None);
     };
-    let shelf = Shelf::new(context.staging, context.gate, format!("pairs/{}", pair.folder()));
-    Ok(shelf.restore(&files)?.then(|| {
-        let entry = PairEntry { reused: true, ..PairEntry::of(&summary, shelf.folder().into()) };
+    let writer = BundleWriter::new(context.staging, context.gate, format!("pairs/{}", pair.folder()));
+    Ok(writer.restore(&files)?.then(|| {
+        let entry = PairEntry { reused: true, ..PairEntry::of(&summary, writer.folder().into()) };
         (context.emit)(&Event::Pair { entry: &entry, summary: Some(&summary) });
         Outcome::of(entry)
     }))

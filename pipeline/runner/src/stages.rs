@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use proofrun_config::{Lock, Source};
 use proofrun_image::Image;
 use proofrun_model::{
-    Event, ImageSource, InputRecord, IoFailure, LOCAL, LeftOut, NOT_SELECTED, OTHER_SHARD, Pair, PairEntry, RunRecord,
-    Status,
+    Event, ImageSource, InputRecord, IoFailure, LOCAL, LeftOut, NOT_SELECTED, OTHER_SHARD, Pair, PairEntry, Problem,
+    RunRecord, Status,
 };
 use proofrun_sandbox::Engine;
 
@@ -79,7 +79,7 @@ pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<Option<Io
         Ok(ref inputs) if let Some((built, file)) = inputs.subject.as_ref().zip(plan.build_to.as_ref()) => {
             context
                 .needed(build::handed::write(context, built, record, &resolver, file))?
-                .map_err(crate::Error::Refused)?;
+                .map_err(|message| crate::Error::Refused(Problem::new(message)))?;
             context.note(&format!("wrote {}; give it to `run --built`", file.display()));
         }
         Ok(ref inputs) => std::thread::scope(|scope| {
@@ -233,10 +233,11 @@ fn run_here(
     let mut fingerprints = PairFingerprints::new(context.plan, inputs.subject.as_ref(), inputs.commit.as_deref());
     for (pair, recipe) in pairs.iter().filter_map(|pair| Some((pair, pair.recipe.as_ref()?))) {
         if inputs.fixtures.made(pair).is_none() {
-            let made = images.for_recipe(pair).map_err(|cause| Halt::Blocked(cause.clone())).and_then(|ready| {
-                let fingerprint = fingerprints.of_fixture(pair, ImageFingerprint::of(&ready.image));
-                pair::recipes::make(context, pair, recipe, (ready, fingerprint), &inputs.fixtures, &mut record.scan)
-            });
+            let made =
+                images.for_recipe(pair).map_err(|cause| Halt::Blocked(Problem::new(cause.clone()))).and_then(|ready| {
+                    let fingerprint = fingerprints.of_fixture(pair, ImageFingerprint::of(&ready.image));
+                    pair::recipes::make(context, pair, recipe, (ready, fingerprint), &inputs.fixtures, &mut record.scan)
+                });
             inputs.fixtures.keep_made(pair, context.needed(made)?);
         }
     }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use proofrun_cache::Cache;
 use proofrun_image::Image;
-use proofrun_model::{EngineChoice, EngineRecord, Environment, Found, Limits, ScreenSize, Signal, inside};
+use proofrun_model::{EngineChoice, EngineRecord, Environment, Found, Limits, Problem, ScreenSize, Signal, inside};
 use proofrun_system::TarWriter;
 
 pub use self::docker::DockerBuilder;
@@ -25,12 +25,22 @@ pub enum Error {
     Jail(#[from] proofrun_jail::Error),
     #[error(transparent)]
     Image(#[from] proofrun_image::Error),
-    /// The message names the cause and the cure.
+    /// The engine cannot be used, or has failed.
     #[error("{0}")]
-    Unavailable(String),
+    Unavailable(Problem),
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Problem {
+        match error {
+            Error::Unavailable(problem) => problem,
+            Error::Image(error) => error.into(),
+            other => Problem::new(other.to_string()),
+        }
+    }
+}
 
 pub trait Engine: Send + Sync {
     fn record(&self) -> EngineRecord;
@@ -128,9 +138,9 @@ pub trait Sandbox {
     /// One that is missing or cannot be started ends with 127 or 126, and says why on its stderr.
     fn start(&mut self, process: Process) -> Result<()>;
 
-    /// Waits up to `patience` for output or the exit. The exit code comes after all output that the process wrote,
+    /// Waits up to `timeout` for output or the exit. The exit code comes after all output that the process wrote,
     /// and at once, whoever still holds its pipes. Death by signal n is 128 + n.
-    fn wait(&mut self, patience: Duration, output: OutputSink) -> Result<Option<i32>>;
+    fn wait(&mut self, timeout: Duration, output: OutputSink) -> Result<Option<i32>>;
 
     /// Between processes: starts one that runs beside later ones, with no input, and with both of its streams going
     /// to the end of the existing file `log`. One that cannot be started ends as under [`Self::start`].
@@ -174,13 +184,14 @@ pub fn open_engine(choice: EngineChoice, cache: &Cache, note: &dyn Fn(&str)) -> 
         #[cfg(target_os = "linux")]
         EngineChoice::Native => Ok(Box::new(native::Native::probe(cache, note)?)),
         #[cfg(not(target_os = "linux"))]
-        EngineChoice::Native | EngineChoice::Nested => Err(Error::Unavailable("it needs Linux".into())),
+        EngineChoice::Native | EngineChoice::Nested => Err(Error::Unavailable(Problem::new("it needs Linux"))),
         #[cfg(target_os = "linux")]
         EngineChoice::Nested => Ok(Box::new(docker::Nested::connect(cache)?)),
         EngineChoice::Docker => Ok(Box::new(docker::Docker::connect(cache)?)),
         EngineChoice::Auto => open_engine(EngineChoice::Native, cache, note).or_else(|native| {
-            let neither =
-                |docker| Error::Unavailable(format!("there is no engine.\nnative: {native}\ndocker: {docker}"));
+            let neither = |docker| {
+                Error::Unavailable(Problem::new(format!("there is no engine.\nnative: {native}\ndocker: {docker}")))
+            };
             let engine = open_engine(EngineChoice::Docker, cache, note).map_err(neither)?;
             note(&format!("using the docker engine, because the native one is not available: {native}"));
             Ok(engine)

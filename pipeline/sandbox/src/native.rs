@@ -11,7 +11,7 @@ use proofrun_image::{Image, host_platform, root_file_system};
 use proofrun_jail::{
     Cell, CellSpec, Cgroup, CgroupLimits, Cgroups, Command, Ended, Output, Probed, Template, TemplateSpec, Watch,
 };
-use proofrun_model::{Caps, EngineRecord, Found, Limits, Signal, inside};
+use proofrun_model::{Caps, EngineRecord, Found, Limits, Problem, Signal, inside};
 
 use crate::{Counters, Engine, Error, Handle, OutputSink, Prepared, Process, Result, Sandbox, Spec, Stream, Subject};
 
@@ -39,12 +39,12 @@ impl Native {
         });
         let Err(why) = with_cgroups else { return Ok(native) };
         native.cgroups = None;
-        native.try_out(rootfs).map_err(|error| Error::Unavailable(format!("{error}. {}", cure())))?;
+        native.try_out(rootfs).map_err(|error| Error::Unavailable(Problem::new(format!("{error}. {}", cure()))))?;
         if kernel_version() < (5, 14) {
             let cure = "use Linux 5.14 or later, or run where cgroups are delegated";
-            return Err(Error::Unavailable(format!(
-                "the process cap cannot be enforced: there is no cgroup ({why}); {cure}"
-            )));
+            return Err(Error::Unavailable(
+                Problem::new(format!("the process cap cannot be enforced: there is no cgroup ({why})")).with_help(cure),
+            ));
         }
         note(&format!("a watchdog holds the caps, because there is no cgroup to be had: {why}"));
         Ok(native)
@@ -74,10 +74,12 @@ impl Native {
     fn affinity(&self, cpus: f64) -> Result<Option<Vec<usize>>> {
         if cpus.fract() != 0.0 {
             let cure = "use a whole number, or run where the cpu controller is delegated";
-            return Err(Error::Unavailable(format!("`cpus = {cpus}` cannot be enforced without a cpu cgroup; {cure}")));
+            return Err(Error::Unavailable(
+                Problem::new(format!("`cpus = {cpus}` cannot be enforced without a cpu cgroup")).with_help(cure),
+            ));
         }
         let own = rustix::thread::sched_getaffinity(None)
-            .map_err(|error| Error::Unavailable(format!("cannot list CPUs: {error}")))?;
+            .map_err(|error| Error::Unavailable(Problem::new(format!("cannot list CPUs: {error}"))))?;
         let allowed: Vec<usize> = (0..rustix::thread::CpuSet::MAX_CPU).filter(|cpu| own.is_set(*cpu)).collect();
         let first = self.next_cpu.fetch_add(cpus as usize, Ordering::Relaxed) % allowed.len();
         Ok((allowed.len() > cpus as usize)
@@ -137,11 +139,11 @@ impl Engine for Native {
 
     fn prepare(&self, image: &Image, subject: Option<Subject>, announce: &dyn Fn()) -> Result<Box<dyn Prepared + '_>> {
         if image.platform != host_platform() {
-            return Err(Error::Unavailable(format!(
+            return Err(Error::Unavailable(Problem::new(format!(
                 "the image is for {}, and this machine is {}",
                 image.platform,
                 host_platform()
-            )));
+            ))));
         }
         Ok(Box::new(self.start_template(root_file_system(&self.cache, Some(image), announce)?, subject)?))
     }

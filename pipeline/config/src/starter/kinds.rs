@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use proofrun_model::shell_words;
+use proofrun_model::{Problem, shell_words};
 use proofrun_source::{Frozen, Tree};
 use toml::Table;
 
@@ -17,11 +17,8 @@ pub(super) fn recognise(folder: &Path) -> Result<Recipe> {
     let repository = proofrun_source::Repository::around(folder);
     let files = Files(Frozen::new(repository, &[folder], &[])?.tree(folder));
     [cargo, go, npm, python, make].iter().find_map(|kind| kind(&files)).ok_or_else(|| {
-        Error::Invalid(format!(
-            "{} has no command-line program that proofrun knows how to build: a Cargo binary, a Go `main` package, `bin` in package.json, \
-             a Python script entry, or a Makefile. Write proofrun.toml by hand, as its README shows",
-            folder.display()
-        ))
+        Error::Invalid(Problem::new(format!("{} has no command-line program that proofrun knows how to build: a Cargo binary, a Go `main` package, `bin` in package.json, \
+             a Python script entry, or a Makefile. Write proofrun.toml by hand, as its README shows", folder.display())))
     })
 }
 

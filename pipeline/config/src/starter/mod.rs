@@ -4,7 +4,7 @@ mod kinds;
 
 use std::path::{Path, PathBuf};
 
-use proofrun_model::shell_words;
+use proofrun_model::{Problem, shell_words};
 
 use crate::{Error, PROJECT_FILE, Result};
 
@@ -51,7 +51,8 @@ impl Starter {
     pub fn for_project(folder: &Path, image: Option<String>) -> Result<Starter> {
         let mut recipe = kinds::recognise(folder)?;
         recipe.image = image.unwrap_or(recipe.image);
-        proofrun_model::digest_in(&recipe.image).map_err(|problem| Error::Invalid(format!("--image: {problem}")))?;
+        proofrun_model::digest_in(&recipe.image)
+            .map_err(|problem| Error::Invalid(Problem::new(format!("--image: {problem}"))))?;
         let files = vec![
             (folder.join(PROJECT_FILE), recipe.project()),
             (folder.join(recipe.suite.unwrap_or_default()).join("scenarios/starts.toml"), recipe.scenario()),
@@ -68,7 +69,7 @@ impl Starter {
             .split_once('@')
             .filter(|(repository, commit)| repository.contains('/') && is_plain(repository) && is_plain(commit));
         let (repository, commit) =
-            parts.ok_or_else(|| Error::Invalid("--workflow: expected OWNER/REPOSITORY@COMMIT".into()))?;
+            parts.ok_or_else(|| Error::Invalid(Problem::new("--workflow: expected OWNER/REPOSITORY@COMMIT")))?;
         let directory = serde_json::Value::from(folder.to_string_lossy());
         let text =
             include_str!("workflow.yml").replace("ACTION", &format!("{repository}/.github/actions/proof@{commit}"));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proofrun_model::text::counted;
 use proofrun_model::{Caps, Digest, EditGroup, InputRecord, RunRecord, Status, SubjectMode, SubjectRecord, tally};
 
-use super::Story;
+use super::ReportModel;
 
 const MAX_CAUSES: usize = 10;
 const MAX_EDITS_NAMED: usize = 20;
@@ -21,7 +21,7 @@ pub(super) struct Binding {
     pub remark: String,
 }
 
-impl Story<'_> {
+impl ReportModel<'_> {
     pub(super) fn headline(&self) -> String {
         if self.run.not_required.is_some() { "not required".into() } else { self.conclusion.verdict.to_string() }
     }

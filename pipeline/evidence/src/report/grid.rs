@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proofrun_model::{Change, Status};
 
-use super::Story;
+use super::ReportModel;
 use super::story::Row;
 
 /// With more empty cells than this, scenarios get a grid for each set of fixtures.
@@ -21,7 +21,7 @@ pub(super) struct Grid<'a> {
 type Scenario<'a> = (&'a str, BTreeMap<&'a str, Row<'a>>);
 
 /// Scenarios that need a look come first.
-pub(super) fn grids<'a>(story: &Story<'a>, max_columns: usize) -> Vec<Grid<'a>> {
+pub(super) fn grids<'a>(story: &ReportModel<'a>, max_columns: usize) -> Vec<Grid<'a>> {
     let mut scenarios: BTreeMap<&str, BTreeMap<&str, Row>> = BTreeMap::new();
     for pair in story.pairs() {
         let (scenario, fixture) = pair

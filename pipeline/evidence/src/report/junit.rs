@@ -7,9 +7,9 @@ use proofrun_model::{Finding, Reason, Status, StepRecord};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::facts::QUICK_BUILD;
-use super::{Story, explain};
+use super::{ReportModel, explain};
 
-pub(crate) fn junit(story: &Story) -> String {
+pub(crate) fn junit(story: &ReportModel) -> String {
     let run = story.run;
     let time = |milliseconds: f64| Duration::from_secs_f64(milliseconds / 1000.0);
     let mut suite = TestSuite::new("proofrun");

@@ -7,7 +7,7 @@ use super::facts::bindings;
 use super::grid::{Grid, grids};
 use super::inert::{code, fenced, plain};
 use super::story::Row;
-use super::{Story, as_uri, explain};
+use super::{ReportModel, as_uri, explain};
 
 /// In bytes, so that it fits into a comment on GitHub, which holds 65,536 characters.
 const MAX_SUMMARY: usize = 58_000;
@@ -36,7 +36,7 @@ impl Page {
     }
 }
 
-pub(crate) fn summary(story: &Story) -> String {
+pub(crate) fn summary(story: &ReportModel) -> String {
     let sign = match story.conclusion.verdict {
         _ if story.run.not_required.is_some() => "⚪",
         Verdict::Proven => "✅",
@@ -98,7 +98,7 @@ pub(crate) fn summary(story: &Story) -> String {
         + if page.is_cut { "\nThere is more than fits here. `index.html` in the bundle has it all.\n" } else { "" }
 }
 
-fn changes(story: &Story) -> String {
+fn changes(story: &ReportModel) -> String {
     let changed = story.compared.iter().filter(|pair| pair.change.is_flip());
     let result = |entry: &PairEntry| match entry.status {
         Status::Pass => "passes".to_owned(),
@@ -121,7 +121,7 @@ fn changes(story: &Story) -> String {
 }
 
 /// The text is there for where the bundle's files are not, as in a comment.
-fn pictures(story: &Story, pair: &Row) -> String {
+fn pictures(story: &ReportModel, pair: &Row) -> String {
     let changed = pair.before.filter(|_| pair.change().is_some_and(Change::is_flip));
     let sides = match changed {
         Some(before) => vec![("before, ", before), ("after, ", pair.entry)],

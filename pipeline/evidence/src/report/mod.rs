@@ -24,7 +24,7 @@ pub use self::markdown::failures;
 pub(crate) use self::markdown::summary;
 pub(crate) use self::page::page;
 pub(crate) use self::sheet::contact_sheet;
-pub(crate) use self::story::{Story, excerpt};
+pub(crate) use self::story::{ReportModel, excerpt};
 pub use self::transcript::Transcript;
 
 /// One part of the story of a failure.
@@ -90,7 +90,7 @@ pub fn explain(steps: &[StepRecord], findings: &[Finding]) -> Vec<Block> {
     blocks
 }
 
-impl Story<'_> {
+impl ReportModel<'_> {
     /// Each with its title and its findings.
     fn failed_builds(&self) -> impl Iterator<Item = (&'static str, &BuildRecord, Vec<Finding>)> {
         let own = Some(("The build", &self.run.build, &self.run.scan));

@@ -3,7 +3,7 @@
 use maud::html;
 use proofrun_model::text::one_line;
 
-use super::Story;
+use super::ReportModel;
 
 const MAX_PICTURES: usize = 48;
 const MAX_BYTES: u64 = 16 << 20;
@@ -14,7 +14,7 @@ const GAP: usize = 20;
 const CAPTION_CHARACTERS: usize = 66;
 
 /// `None` where there are no pictures.
-pub(crate) fn contact_sheet(story: &Story) -> Option<String> {
+pub(crate) fn contact_sheet(story: &ReportModel) -> Option<String> {
     let mut room = MAX_BYTES;
     let pairs = story.by_interest().into_iter().filter(|pair| story.has_pictures(pair.entry));
     let sides = pairs.flat_map(|pair| {

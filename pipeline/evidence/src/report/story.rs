@@ -14,7 +14,7 @@ use proofrun_scan::Gate;
 
 const MAX_EMBEDDED: u64 = 2 << 20;
 
-pub(crate) struct Story<'a> {
+pub(crate) struct ReportModel<'a> {
     pub run: &'a RunRecord,
     pub conclusion: Conclusion,
     pub compared: Vec<Compared<'a>>,
@@ -50,11 +50,11 @@ pub(super) struct Picture {
     pub text: Option<String>,
 }
 
-impl<'a> Story<'a> {
-    pub fn new(run: &'a RunRecord, folder: &'a Path, files: &'a [Artifact], gate: &'a Gate) -> Story<'a> {
+impl<'a> ReportModel<'a> {
+    pub fn new(run: &'a RunRecord, folder: &'a Path, files: &'a [Artifact], gate: &'a Gate) -> ReportModel<'a> {
         let pictures = files.iter().filter(|file| PictureFormat::of(&file.path).is_some());
         let illustrated = pictures.flat_map(|file| Path::new(&file.path).ancestors()).collect();
-        Story {
+        ReportModel {
             run,
             conclusion: conclude(run),
             compared: run.compared(),

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use proofrun_model::{Doing, inside};
+use proofrun_model::{Doing, Problem, inside};
 use proofrun_system::TarWriter;
 
 use super::find_on_path;
@@ -81,10 +81,10 @@ impl Gathered {
     pub fn add_except(&mut self, path: &Path, skipped: &[&str]) -> Result<()> {
         let real = self.follow(path, 0)?;
         if real.parent().is_none() || ["/proc", "/sys", "/dev"].iter().any(|kernel| real.starts_with(kernel)) {
-            return Err(Error::Unusable(format!(
-                "{} cannot be part of an image; name a narrower path",
-                path.display()
-            )));
+            return Err(Error::Unusable(
+                Problem::new(format!("{} cannot be part of an image", path.display()))
+                    .with_help("name a narrower path"),
+            ));
         }
         let walk = walkdir::WalkDir::new(&real)
             .into_iter()

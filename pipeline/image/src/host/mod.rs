@@ -7,11 +7,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use proofrun_cache::Cache;
-use proofrun_model::{Digest, Digester, Doing};
+use proofrun_model::{Digest, Digester, Doing, Problem};
 use proofrun_system::Stamp;
 
 use self::gather::Gathered;
-use crate::{Error, Image, Result, Workshop, oci};
+use crate::{Error, Image, ImageBuilder, Result, oci};
 
 /// Searched for the shell and the core utilities, so that those do not depend on the caller's `PATH`.
 const SYSTEM_FOLDERS: [&str; 3] = ["/usr/bin", "/bin", "/run/current-system/sw/bin"];
@@ -35,19 +35,19 @@ pub fn runner_image(cache: &Cache) -> Result<Image> {
     })
 }
 
-pub(crate) fn image(workshop: &Workshop, tools: &[String], paths: &[PathBuf]) -> Result<Image> {
+pub(crate) fn image(builder: &ImageBuilder, tools: &[String], paths: &[PathBuf]) -> Result<Image> {
     if !cfg!(target_os = "linux") {
         return Err(Error::Unusable(
-            "`tools` and `paths` copy Linux programs from the host; here, use another source".into(),
+            Problem::new("`tools` and `paths` copy Linux programs from the host").with_help("here, use another source"),
         ));
     }
     let tools: Vec<(&str, PathBuf)> =
-        tools.iter().map(|tool| find_tool(tool, workshop.project)).collect::<Result<_>>()?;
+        tools.iter().map(|tool| find_tool(tool, builder.project)).collect::<Result<_>>()?;
     let mut key = Digester::new(concat!("host image ", env!("CARGO_PKG_VERSION")));
     for (name, path) in tools.iter().map(|(name, path)| (*name, path)).chain(paths.iter().map(|path| ("", path))) {
         key.field(name).field(path.as_os_str().as_encoded_bytes());
     }
-    workshop.remembered(key.finish(), || {
+    builder.remembered(key.finish(), || {
         let mut gathered = Gathered::default();
         for name in CORE.split_whitespace().filter(|core| tools.iter().all(|(name, _)| name != core)) {
             if let Some(program) = find_in(SYSTEM_FOLDERS.map(PathBuf::from), name).or_else(|| find_on_path(name)) {
@@ -63,7 +63,7 @@ pub(crate) fn image(workshop: &Workshop, tools: &[String], paths: &[PathBuf]) ->
         paths.iter().try_for_each(|path| gathered.add(path))?;
         gathered.add_libraries()?;
 
-        gathered.into_image(workshop.cache)
+        gathered.into_image(builder.cache)
     })
 }
 
@@ -79,7 +79,10 @@ impl Gathered {
 fn find_tool<'a>(tool: &'a str, project: &Path) -> Result<(&'a str, PathBuf)> {
     let Some((_, name)) = tool.rsplit_once('/') else {
         let missing = || {
-            Error::Unusable(format!("`{tool}` is not on this machine's PATH; install it, or take it out of `tools`"))
+            Error::Unusable(
+                Problem::new(format!("`{tool}` is not on this machine's PATH"))
+                    .with_help("install it, or take it out of `tools`"),
+            )
         };
         return Ok((tool, companions::behind_shim(tool, find_on_path(tool).ok_or_else(missing)?, project)?));
     };

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use proofrun_evidence::{Publishable, report};
-use proofrun_model::Doing;
+use proofrun_model::{Doing, Problem};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -95,7 +95,10 @@ impl Post {
     /// `head` is the pull request's commit that the proof is of, where that is known. `waiting` hears of each pause.
     pub fn comment(&self, to: &Destination, head: Option<&str>, waiting: &dyn Fn(Duration)) -> Result<Commented> {
         let failure = |problem: String| {
-            Error::Target(format!("cannot comment on pull request {} of {}: {problem}", to.number, to.repository))
+            Error::Target(Problem::new(format!(
+                "cannot comment on pull request {} of {}: {problem}",
+                to.number, to.repository
+            )))
         };
         // Each attempt starts by looking for the comment, because one that seemed to fail may have made it.
         let mut attempt = 1;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use proofrun_config::Source;
 use proofrun_image::Closure;
-use proofrun_model::{BuildRecord, Digest, Doing, Event, ImageRecord, ImageSource, RunRecord, inside};
+use proofrun_model::{BuildRecord, Digest, Doing, Event, ImageRecord, ImageSource, Problem, RunRecord, inside};
 use proofrun_source::ImageInputs;
 use proofrun_system::TarWriter;
 use serde::{Deserialize, Serialize};
@@ -71,10 +71,10 @@ impl Maker {
         if is_same {
             return Ok(());
         }
-        Err(Halt::Blocked(format!(
-            "--built: the subject was built in another image `{}` than this run has; run `proofrun build` again, with the same --image if there is one",
-            self.name
-        )))
+        Err(Halt::Blocked(
+            Problem::new(format!("--built: the subject was built in another image `{}` than this run has", self.name))
+                .with_help("run `proofrun build` again, with the same --image if there is one"),
+        ))
     }
 }
 
@@ -97,10 +97,10 @@ pub(crate) fn write(
             .map(drop)
     };
     if File::open(file).is_ok_and(|existing| is_ours(existing).is_none()) {
-        return Err(Halt::Blocked(format!(
-            "will not replace {}, which `proofrun build` did not write; name another file",
-            file.display()
-        )));
+        return Err(Halt::Blocked(
+            Problem::new(format!("will not replace {}, which `proofrun build` did not write", file.display()))
+                .with_help("name another file"),
+        ));
     }
     let image = run.build.as_ref().and_then(|build| run.images.get_key_value(build.image.as_ref()?));
     let record = Record {
@@ -131,7 +131,9 @@ pub(crate) fn write(
 /// Takes only what was built from these very inputs.
 pub(super) fn read(context: &Context, file: &Path, source: &Source, run: &mut RunRecord) -> Result<Built, Halt> {
     let (scratch, refuse) = (context.cache.scratch()?, |why: &str| {
-        Halt::Blocked(format!("--built: {} {why}; run `proofrun build` again", file.display()))
+        Halt::Blocked(
+            Problem::new(format!("--built: {} {why}", file.display())).with_help("run `proofrun build` again"),
+        )
     });
     File::open(file)
         .and_then(|file| tar::Archive::new(BufReader::new(file)).unpack(scratch.path()))

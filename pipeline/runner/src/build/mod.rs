@@ -15,8 +15,8 @@ use proofrun_check::{check_exit, check_receipt};
 use proofrun_config::{Origin, Source};
 use proofrun_image::Image;
 use proofrun_model::{
-    BUILD_FAILED, BuildRecord, CheckRecord, Command, Environment, Event, ExpectedExit, Reason, Receipt, RunRecord,
-    Status, Subject, inside,
+    BUILD_FAILED, BuildRecord, CheckRecord, Command, Environment, Event, ExpectedExit, Problem, Reason, Receipt,
+    RunRecord, Status, Subject, inside,
 };
 use proofrun_sandbox::{Engine, Prepared, Process, Sandbox, Spec};
 
@@ -88,7 +88,7 @@ pub(crate) fn subject(
         (_, Some((subject, engine))) => {
             let image = images(&subject.image)?;
             let mut journal = Journal::new(context, "build".into());
-            journal.shelf.examples = Some(Arc::new(OwnExamples::of_build(context, &image)));
+            journal.writer.examples = Some(Arc::new(OwnExamples::of_build(context, &image)));
             let commit = source.repository.as_ref().zip(source.commit.as_ref());
             let epoch = commit
                 .map(|(repository, commit)| repository.time_of(commit))
@@ -129,7 +129,7 @@ pub(crate) fn refuse(context: &Context, cause: String, record: &mut RunRecord) -
     let build =
         record.build.insert(BuildRecord { status: Status::Fail, reason: Some(Reason::Check), cause, ..passed() });
     (context.emit)(&Event::Build { build, findings: &[] });
-    Halt::Blocked(BUILD_FAILED.into())
+    Halt::Blocked(Problem::new(BUILD_FAILED))
 }
 
 fn passed() -> BuildRecord {
@@ -157,12 +157,12 @@ impl<'a> Build<'a> {
         journal.store_transcript()?;
         let Ending { status, reason, cause } = journal.ending(built.as_ref().err());
         let record = BuildRecord { status, reason, cause, steps: std::mem::take(&mut journal.steps), ..self.record };
-        let build = run.build.insert(journal.shelf.clear_record("transcript.txt", record)?);
-        (context.emit)(&Event::Build { build, findings: &journal.shelf.scan.findings });
-        run.scan.absorb(journal.shelf.scan);
-        match built.map_err(Halt::Blocked)? {
+        let build = run.build.insert(journal.writer.clear_record("transcript.txt", record)?);
+        (context.emit)(&Event::Build { build, findings: &journal.writer.scan.findings });
+        run.scan.absorb(journal.writer.scan);
+        match built.map_err(|message| Halt::Blocked(Problem::new(message)))? {
             Some(built) if status == Status::Pass => Ok(built),
-            _ => Err(Halt::Blocked(BUILD_FAILED.into())),
+            _ => Err(Halt::Blocked(Problem::new(BUILD_FAILED))),
         }
     }
 
@@ -255,7 +255,7 @@ impl<'a> Build<'a> {
         self.record.incremental = caches.put(&mut *sandbox, &sources, fetched.as_ref())?;
         let finished = self.command(&mut *sandbox, "build", &self.subject.build, &Environment::new())?;
         // A failed build has still compiled much that the next one needs, but a killed one may leave half a file.
-        if finished && self.journal.shelf.scan.findings.is_empty() {
+        if finished && self.journal.writer.scan.findings.is_empty() {
             caches.save(&mut *sandbox, &sources, self.journal.has_failed())?;
         }
         let built = if self.journal.has_failed() { None } else { self.install(&mut *sandbox)? };
@@ -317,9 +317,9 @@ impl<'a> Build<'a> {
             .map(|code| judge_exit(sandbox, command, inside::SHELL_NOTES, ExpectedExit::Code(0), code))
             .transpose()?;
         // Only `fetch` is lent anything of the host.
-        self.journal.shelf.sees_host = name == "fetch";
+        self.journal.writer.sees_host = name == "fetch";
         self.journal.step(name, command, &ran, Vec::from_iter(check))?;
-        self.journal.shelf.sees_host = false;
+        self.journal.writer.sees_host = false;
         if !self.journal.has_failed() {
             self.steps.push(StoredStep::keep(&self.context.cache, name, &ran)?);
         }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use proofrun_cache::Cache;
 use proofrun_evidence::Error;
+use proofrun_model::Problem;
 use proofrun_model::text::{escape, is_invisible, one_line};
 use proofrun_model::{Found, Reason, Scenario, inside};
 use proofrun_sandbox::Sandbox;
@@ -37,7 +38,7 @@ pub(super) fn collect(
             match kind {
                 EntryType::Regular => return collector.store(path, entry.size(), entry),
                 EntryType::Link => other_names.push(path.to_owned()),
-                _ if collector.journal.shelf.clear_name(&name_in_bundle(path)) => {
+                _ if collector.journal.writer.clear_name(&name_in_bundle(path)) => {
                     notes.push(format!(
                         "{} is not a regular file, and was not copied",
                         one_line(path.as_os_str().as_encoded_bytes())
@@ -48,7 +49,9 @@ pub(super) fn collect(
             Ok(())
         });
         let about_pattern = |halt| match halt {
-            Halt::Blocked(cause) => Halt::Blocked(format!("the artifact `{}`: {cause}", pattern.as_str())),
+            Halt::Blocked(cause) => {
+                Halt::Blocked(Problem::new(format!("the artifact `{}`: {cause}", pattern.as_str())))
+            }
             other => other,
         };
         if let Err(problem) = exported.map_err(about_pattern)? {
@@ -92,15 +95,15 @@ impl Collector<'_, '_> {
             return Ok(());
         };
         self.room = room;
-        let unreadable = |error| Halt::Blocked(format!("cannot copy an artifact: {error}"));
+        let unreadable = |error| Halt::Blocked(Problem::new(format!("cannot copy an artifact: {error}")));
         let stored = if size > IN_MEMORY as u64 {
             let mut file = spool(self.cache)?;
             io::copy(&mut io::BufReader::with_capacity(1 << 18, content), &mut file).map_err(unreadable)?;
-            self.journal.shelf.store_large(&name, &file, size).map(|stored| stored.is_some())
+            self.journal.writer.store_large(&name, &file, size).map(|stored| stored.is_some())
         } else {
             let mut bytes = Vec::with_capacity(size as usize);
             content.read_to_end(&mut bytes).map_err(unreadable)?;
-            self.journal.shelf.store(&name, &bytes, usize::MAX).map(|stored| stored.is_some())
+            self.journal.writer.store(&name, &bytes, usize::MAX).map(|stored| stored.is_some())
         };
         match stored {
             Ok(stored) => self.stored.extend(stored.then_some(name)),

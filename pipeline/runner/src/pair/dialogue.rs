@@ -19,7 +19,7 @@ pub(super) struct Expected<'a> {
     /// Given the screens so far, whether the last is the recorded one.
     pub is_recorded: &'a dyn Fn(&[Screen]) -> bool,
     /// How long a screen may take to become that.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 pub(super) struct Dialogue<'a> {
@@ -98,7 +98,7 @@ impl<'a> Dialogue<'a> {
     /// Says whether this item is done with.
     fn take(&mut self, input: &Input, output: &[u8], has_ended: bool, typed: &mut String) -> bool {
         let is_quiet = self.heard.elapsed() >= QUIET;
-        let is_overdue = |patience| has_ended || self.reached.elapsed() >= patience;
+        let is_overdue = |timeout| has_ended || self.reached.elapsed() >= timeout;
         match input {
             Input::Wait(check) => loop {
                 if self.emulator.shows(|text| holds(check, text)) {
@@ -114,10 +114,10 @@ impl<'a> Dialogue<'a> {
             Input::Visual(visual) if is_quiet || is_overdue(WAIT_FOR_PICTURE) => {
                 self.result.visuals.push((visual.clone(), self.result.recording.turns.len()));
             }
-            Input::Snapshot if is_quiet || is_overdue(self.expected.patience) => {
+            Input::Snapshot if is_quiet || is_overdue(self.expected.timeout) => {
                 self.emulator.catch_up(output);
                 self.result.screens.push(self.emulator.screen());
-                if !is_overdue(self.expected.patience) && !(self.expected.is_recorded)(&self.result.screens) {
+                if !is_overdue(self.expected.timeout) && !(self.expected.is_recorded)(&self.result.screens) {
                     self.result.screens.pop();
                     return false;
                 }

@@ -1,6 +1,7 @@
 //! A step's checks on paths.
 
 use proofrun_check::{Mask, check_file};
+use proofrun_model::Problem;
 use proofrun_model::text::one_line;
 use proofrun_model::{CheckRecord, FileChecks, Limits, PathPattern, inside};
 use proofrun_sandbox::Sandbox;
@@ -39,5 +40,5 @@ fn first_match(sandbox: &mut dyn Sandbox, glob: &str, cwd: &str, limits: Limits)
         }
         Ok(())
     })?;
-    searched.map(|()| found).map_err(Halt::Blocked)
+    searched.map(|()| found).map_err(|message| Halt::Blocked(Problem::new(message)))
 }

@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use proofrun_model::{Doing, Pair, inside};
+use proofrun_model::{Doing, Pair, Problem, inside};
 use proofrun_sandbox::Sandbox;
 use proofrun_system::TarWriter;
 
@@ -81,16 +81,16 @@ impl Fixtures {
     /// Fills `/work` with the pair's fixture, and its scenario's files on top.
     pub fn put(&self, sandbox: &mut dyn Sandbox, pair: &Pair) -> Result<(), Halt> {
         self.fill(sandbox, pair).map_err(|halt| match halt {
-            Halt::Blocked(message) if message.contains("o space left") => {
-                Halt::Blocked(format!("the pair's files do not fit; raise `disk` or `memory` ({message})"))
-            }
+            Halt::Blocked(message) if message.message.contains("o space left") => Halt::Blocked(
+                Problem::new("the pair's files do not fit").with_help(format!("raise `disk` or `memory` ({message})")),
+            ),
             other => other,
         })
     }
 
     fn fill(&self, sandbox: &mut dyn Sandbox, pair: &Pair) -> Result<(), Halt> {
         if let Some(made) = pair.recipe.as_ref().and_then(|_| self.made(pair)) {
-            stash::put_back(&made.map_err(Halt::Blocked)?, sandbox, None)?;
+            stash::put_back(&made.map_err(|message| Halt::Blocked(Problem::new(message)))?, sandbox, None)?;
         } else if let Some((spool, range)) =
             self.spool.as_ref().zip(self.tars.get(&pair.fixture).filter(|_| has_tree(pair)))
         {

@@ -5,7 +5,7 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use proofrun_image::Unpacker;
-use proofrun_model::{Command, Doing, ScreenSize, inside};
+use proofrun_model::{Command, Doing, Problem, ScreenSize, inside};
 use proofrun_sandbox::{Process, Sandbox};
 
 use super::{PairRun, terminal};
@@ -30,7 +30,7 @@ impl PairRun<'_> {
         number: usize,
         next: &Process,
     ) -> Result<bool, Halt> {
-        let (plan, is_recipe) = (self.context.plan, !self.journal.shelf.folder().starts_with("pairs/"));
+        let (plan, is_recipe) = (self.context.plan, !self.journal.writer.folder().starts_with("pairs/"));
         let Some(visitor) = self.context.visitor.filter(|_| plan.shell == Some(number) && !is_recipe) else {
             return Ok(false);
         };
@@ -74,7 +74,7 @@ impl PairRun<'_> {
             each_entry(sandbox, place, scenario.limits.disk, |path, entry| {
                 Ok(unpacker.entry(path.strip_prefix(above).unwrap_or(path), entry)?)
             })?
-            .map_err(Halt::Blocked)?;
+            .map_err(|message| Halt::Blocked(Problem::new(message)))?;
         }
         let files = unpacker.finish()?;
         let _ = folder.keep();

@@ -108,8 +108,8 @@ impl<'a> PairRun<'a> {
     fn new(context: &'a Context<'a>, pair: &'a Pair, ready: &Ready, folder: String) -> PairRun<'a> {
         let examples = Arc::new(OwnExamples::of_scenario(context, &pair.scenario, &ready.image));
         let mut journal = Journal::new(context, folder);
-        journal.shelf.examples = Some(examples.clone());
-        journal.shelf.sees_host = pair.scenario.live.is_some();
+        journal.writer.examples = Some(examples.clone());
+        journal.writer.sees_host = pair.scenario.live.is_some();
         PairRun {
             context,
             pair,
@@ -181,14 +181,17 @@ impl<'a> PairRun<'a> {
             if !late.passed {
                 self.journal.fail(Reason::Stub, "a background process made a call that no stub allows".into());
             }
-            self.journal.shelf.store("calls.txt", self.calls.transcript.as_bytes(), usize::MAX).map_err(Error::from)?;
+            self.journal
+                .writer
+                .store("calls.txt", self.calls.transcript.as_bytes(), usize::MAX)
+                .map_err(Error::from)?;
         }
         for name in self.services.names() {
             match services::log_of(sandbox, name, scenario.limits)? {
                 Some(log) => {
                     _ = self
                         .journal
-                        .shelf
+                        .writer
                         .store(&format!("services/{name}.log"), &log, usize::MAX)
                         .map_err(Error::from)?
                 }
@@ -206,7 +209,7 @@ impl<'a> PairRun<'a> {
             &mut self.notes,
         )?;
         if !scenario.canaries.is_empty() {
-            self.journal.shelf.scan.findings.extend(leftovers::search(
+            self.journal.writer.scan.findings.extend(leftovers::search(
                 sandbox,
                 self.context.gate,
                 scenario.limits.disk,
@@ -254,7 +257,7 @@ impl<'a> PairRun<'a> {
             notes,
             cleanup,
         };
-        let mut summary = journal.shelf.clear_record("summary.json", summary)?;
+        let mut summary = journal.writer.clear_record("summary.json", summary)?;
 
         // Only now is it known that nothing else is wrong with the pair.
         let mut recording = None;
@@ -268,17 +271,17 @@ impl<'a> PairRun<'a> {
         if (ending.status, ending.reason) != (status, reason) {
             Ending { status: summary.status, reason: summary.reason, cause: summary.cause } = ending;
         }
-        summary.findings.clone_from(&journal.shelf.scan.findings);
-        let summary = journal.shelf.store_record("summary.json", summary)?;
+        summary.findings.clone_from(&journal.writer.scan.findings);
+        let summary = journal.writer.store_record("summary.json", summary)?;
         if matches!(summary.status, Status::Fail | Status::Blocked) {
-            journal.shelf.store_report("failures.md", &report::failures(&summary))?;
+            journal.writer.store_report("failures.md", &report::failures(&summary))?;
         }
 
-        let entry = PairEntry::of(&summary, journal.shelf.folder().into());
+        let entry = PairEntry::of(&summary, journal.writer.folder().into());
         (context.emit)(&Event::Pair { entry: &entry, summary: Some(&summary) });
         if examples.has_asked_the_source() {
             context.reusable.exclude(&pair.id);
         }
-        Ok(Outcome { entry, scan: journal.shelf.scan, recording })
+        Ok(Outcome { entry, scan: journal.writer.scan, recording })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use proofrun_cache::{EntryKind, Key};
 use proofrun_evidence::report;
-use proofrun_model::{Pair, ScanRecord, Scenario, inside};
+use proofrun_model::{Pair, Problem, ScanRecord, Scenario, inside};
 use proofrun_system::Stamp;
 
 use super::{Fixtures, PairRun, spec};
@@ -44,16 +44,18 @@ pub(crate) fn make(
         run.collect(&mut *sandbox)?;
         run.journal.store_transcript()?;
         let (cause, journal) = (run.journal.ending(None).cause, run.journal);
-        let blocks = report::explain(&journal.steps, &journal.shelf.scan.findings);
-        scan.absorb(journal.shelf.scan);
+        let blocks = report::explain(&journal.steps, &journal.writer.scan.findings);
+        scan.absorb(journal.writer.scan);
         if let Some(cause) = cause {
             let details: String = blocks.iter().map(|block| format!("\n{}: {}", block.label, block.text)).collect();
-            return Err(Halt::Blocked(format!("the recipe of the fixture `{name}` failed: {cause}{details}")));
+            return Err(Halt::Blocked(Problem::new(format!(
+                "the recipe of the fixture `{name}` failed: {cause}{details}"
+            ))));
         }
         let folders = [inside::WORK, inside::HOME].map(String::from);
         let stamp = stash::keep(cache, &key, &mut *sandbox, (&folders, recipe.limits.disk), |_, _| true)?;
         sandbox.destroy()?;
-        Ok(cache.write_record(&key, &stamp.map_err(Halt::Blocked)?)?)
+        Ok(cache.write_record(&key, &stamp.map_err(|message| Halt::Blocked(Problem::new(message)))?)?)
     })?;
     Ok(cache.path(&key))
 }

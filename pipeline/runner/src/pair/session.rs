@@ -70,10 +70,10 @@ impl PairRun<'_> {
         }
         self.journal.step("cram", &Command::sh(format!("{shell_name} < {}", file.path)), &ran, checks)?;
         if !patch.is_empty() {
-            self.journal.shelf.store_report("update.patch", &patch).map_err(crate::Error::from)?;
+            self.journal.writer.store_report("update.patch", &patch).map_err(crate::Error::from)?;
             context.note(&format!(
                 "{}/update.patch in the bundle would make {} pass",
-                self.journal.shelf.folder(),
+                self.journal.writer.folder(),
                 file.path
             ));
         }

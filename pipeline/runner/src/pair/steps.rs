@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use proofrun_check::snapshot::Section;
 use proofrun_check::{capture, check_exit, check_receipt, check_rows, check_text, sorted_json};
 use proofrun_model::{
-    Action, CheckRecord, Doing, ExpectedExit, Input, Limits, SnapshotKind, Step, TextCheck, expand, inside,
+    Action, CheckRecord, Doing, ExpectedExit, Input, Limits, Problem, SnapshotKind, Step, TextCheck, expand, inside,
 };
 use proofrun_sandbox::{Process, Sandbox};
 use proofrun_scan::Role;
@@ -32,7 +32,7 @@ impl PairRun<'_> {
             self.network = lend_network_settings(sandbox)?;
         }
         match self.lacking(sandbox, ready)? {
-            Some(why) if !scenario.optional => return Err(Halt::Blocked(why)),
+            Some(why) if !scenario.optional => return Err(Halt::Blocked(Problem::new(why))),
             why => self.skipped = why,
         }
         if self.skipped.is_some() {
@@ -164,7 +164,7 @@ _ => judge_exit(sandbox, &command, &shell_notes, step.exit, exit)?,
             let rows = database::rows(context, sandbox, query, &step.cwd, limits)?;
             if let Ok(rows) = &rows {
                 // The record has no names of columns, so the gate must first learn from those which values to hide.
-                self.journal.shelf.view("summary.json", rows.labelled().as_bytes(), 0);
+                self.journal.writer.view("summary.json", rows.labelled().as_bytes(), 0);
             }
             checks.push(check_rows(query, rows.map(|rows| rows.values.into()), &mask));
         }
@@ -217,7 +217,7 @@ _ => judge_exit(sandbox, &command, &shell_notes, step.exit, exit)?,
                 let changes = before.changes_to(&Listing::of(sandbox, scenario.limits.disk)?, format);
                 // Unlike the streams, these files would not pass the gate otherwise.
                 let name = format!("{:02}-tree.txt", index + 1);
-                self.journal.shelf.store(&name, changes.as_bytes(), usize::MAX).map_err(Error::from)?;
+                self.journal.writer.store(&name, changes.as_bytes(), usize::MAX).map_err(Error::from)?;
                 [changes.into(), Vec::new()]
             }
             (Some(SnapshotKind::Json), _) => {
@@ -225,8 +225,8 @@ _ => judge_exit(sandbox, &command, &shell_notes, step.exit, exit)?,
                     Ok(sorted) => {
                         // Sorting can bring a value next to its label.
                         let name = format!("{}.stdout", self.journal.next_stem(&step.name));
-                        if self.journal.shelf.view(&name, &ran.stdout.bytes, 0).findings.is_empty() {
-                            self.journal.shelf.clear(&name, Role::View, &sorted, 0);
+                        if self.journal.writer.view(&name, &ran.stdout.bytes, 0).findings.is_empty() {
+                            self.journal.writer.clear(&name, Role::View, &sorted, 0);
                         }
                         [sorted, Vec::new()]
                     }

@@ -41,8 +41,8 @@ impl PairRun<'_> {
             |screens: &[Screen]| self.snapshots.has_screen(screens.iter().map(|screen| screen.text().into()).collect());
         let has_screens = self.snapshots.next_section().is_ok_and(|section| !section.screens.is_empty());
         let is_new = self.context.plan.overrides.update || !has_screens;
-        let patience = if is_new { PATIENCE_TO_RECORD } else { PATIENCE };
-        let mut dialogue = Dialogue::new(terminal, Expected { is_recorded: &is_recorded, patience });
+        let timeout = if is_new { PATIENCE_TO_RECORD } else { PATIENCE };
+        let mut dialogue = Dialogue::new(terminal, Expected { is_recorded: &is_recorded, timeout });
 
         let mut ran =
             converse(self.context, sandbox, process, (limits, Hold::Whole), &mut |output| dialogue.react(output))?;

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use proofrun_check::snapshot::Format;
+use proofrun_model::Problem;
 use proofrun_model::text::one_line;
 use proofrun_model::{Digest, Doing, inside};
 use proofrun_sandbox::Sandbox;
@@ -76,7 +77,7 @@ impl Listing {
             all.insert(path.to_owned(), node);
             Ok(())
         })?;
-        listed.map(|()| Listing(all)).map_err(Halt::Blocked)
+        listed.map(|()| Listing(all)).map_err(|message| Halt::Blocked(Problem::new(message)))
     }
 
     pub fn changes_to(&self, after: &Listing, format: Format) -> String {

@@ -68,7 +68,7 @@ impl Studio<'_, '_> {
 
     /// What is found here is reported when the streams themselves are stored.
     fn cleared<'c>(&self, raw: &'c [u8], keep: usize) -> Option<ClearedBytes<'c>> {
-        self.journal.shelf.view(&self.cast(), raw, keep).cleared
+        self.journal.writer.view(&self.cast(), raw, keep).cleared
     }
 
     fn cleared_text(&self, text: &str) -> String {
@@ -88,7 +88,7 @@ impl Studio<'_, '_> {
             return Ok(());
         }
         self.shown.text = Some(transcript.text());
-        self.journal.shelf.store_report(&self.cast(), &recording.cast(&self.command))?;
+        self.journal.writer.store_report(&self.cast(), &recording.cast(&self.command))?;
         self.shown.cast = Some(self.cast());
         let all =
             midway.iter().map(|(visual, until)| (*visual, until)).chain(last.iter().map(|visual| (visual, &recording)));
@@ -108,14 +108,14 @@ impl Studio<'_, '_> {
 
     /// A program can move the cursor, and so show a secret that its bytes do not hold in order.
     fn draws_a_secret(&mut self, recording: &Recording, taken: impl Iterator<Item = String>) -> bool {
-        let found_in = |text: String| self.journal.shelf.view(&self.cast(), text.as_bytes(), 0).findings;
+        let found_in = |text: String| self.journal.writer.view(&self.cast(), text.as_bytes(), 0).findings;
         // A frame may be half drawn.
         let screens = recording.frames().into_iter().map(|frame| frame.screen).chain([recording.screen()]);
         let passing = screens.flat_map(|screen| [screen.unwrapped(), screen.run_together()]).flat_map(found_in);
         let found = taken.flat_map(found_in).chain(passing.filter(|found| !found.could_come_of_a_cut())).next();
         let Some(found) = found else { return false };
         let found = proofrun_scan::Finding { line: None, detail: Some("drawn on the screen".into()), ..found };
-        self.journal.shelf.note(&self.cast(), vec![found]);
+        self.journal.writer.note(&self.cast(), vec![found]);
         self.shown.is_withheld = true;
         true
     }
@@ -161,9 +161,9 @@ impl Studio<'_, '_> {
         };
         let number = self.journal.steps.len() + 1;
         let (file, companion) = (format!("visuals/{number:02}-{name}"), format!("visuals/{number:02}-{name}.txt"));
-        if self.journal.shelf.store(&file, &bytes, usize::MAX)?.is_some() {
+        if self.journal.writer.store(&file, &bytes, usize::MAX)?.is_some() {
             self.journal
-                .shelf
+                .writer
                 .store_report(&companion, &format!("$ {}\n{text}", self.command.replace('\n', "\n> ")))?;
             self.shown.visuals.push(VisualRecord { file, text: companion });
             self.checks.push(record(check, true, expected, seen));

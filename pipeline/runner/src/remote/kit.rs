@@ -6,7 +6,7 @@ use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 use proofrun_cache::Scratch;
-use proofrun_config::Handover;
+use proofrun_config::RemotePlan;
 use proofrun_model::{Digest, Digesting, Doing, Overrides, Pair, Worker, inside};
 use proofrun_source::Tree;
 use proofrun_system::TarWriter;
@@ -86,7 +86,7 @@ impl<'a> Kit<'a> {
             trees: self.trees.iter().map(|(digest, _)| *digest).collect(),
             project: within(&self.top, &plan.places.project),
             subject: self.inputs.subject.as_ref().map(|_| SUBJECT.into()),
-            handover: Handover {
+            handover: RemotePlan {
                 pairs: pairs.iter().map(|pair| pair.id.clone()).collect(),
                 images: self.images(pairs).map(|(name, image)| (name.clone(), image.digest)).collect(),
                 source: within(&self.top, &plan.places.source),

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use proofrun_evidence::Publishable;
-use proofrun_model::{Cluster, Doing, HostRecord, Pair, inside};
+use proofrun_model::{Cluster, Doing, HostRecord, Pair, Problem, inside};
 use serde_json::{Value, json};
 
 use super::kit::Kit;
@@ -48,7 +48,10 @@ pub(super) fn run(context: &Context, kit: &Kit, pairs: &[&Pair], cluster: &Clust
             (format!("pod-{index}"), pairs.iter().copied().skip(index).step_by(pods).collect::<Vec<_>>());
         let session = Session { context, kit, name: &name, worker: &cluster.worker, pairs: &pairs };
         session.into_share(|session, record| {
-            submitted.clone().map_err(Halt::Blocked).and_then(|_| job.share(session, index, record))
+            submitted
+                .clone()
+                .map_err(|message| Halt::Blocked(Problem::new(message)))
+                .and_then(|_| job.share(session, index, record))
         })
     });
     let removed = submitted

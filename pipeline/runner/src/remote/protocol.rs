@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read, Write};
 use std::path::PathBuf;
 
-use proofrun_config::Handover;
+use proofrun_config::RemotePlan;
 use proofrun_model::{Digest, EngineChoice, HostFacts, Overrides};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -34,7 +34,7 @@ pub(super) struct Order {
     pub trees: Vec<Digest>,
     pub project: PathBuf,
     pub subject: Option<PathBuf>,
-    pub handover: Handover,
+    pub handover: RemotePlan,
     pub overrides: Overrides,
 }
 

@@ -7,9 +7,9 @@ use std::path::Path;
 use std::time::Instant;
 
 use proofrun_cache::Cache;
-use proofrun_config::{Handover, Plan, Request};
+use proofrun_config::{Plan, RemotePlan, Request};
 use proofrun_evidence::Publishable;
-use proofrun_model::{Doing, HostFacts, milliseconds};
+use proofrun_model::{Doing, HostFacts, Problem, milliseconds};
 use proofrun_scan::Gate;
 use proofrun_system::{Interrupt, MachineLock};
 
@@ -80,7 +80,9 @@ fn take_order(cache: &Cache, cache_root: &Path) -> Result<Order, Halt> {
     answer(&Answer::Ready { facts, lacking: blobs.iter().map(|(digest, _)| *digest).collect() })?;
     for (digest, size) in blobs {
         if cache.write_blob(|out| protocol::copy(&mut input, out, size))?.0 != digest {
-            return Err(Halt::Blocked(format!("the blob {digest} was damaged on its way; run again")));
+            return Err(Halt::Blocked(
+                Problem::new(format!("the blob {digest} was damaged on its way")).with_help("run again"),
+            ));
         }
     }
     Ok(protocol::receive(&mut input).doing("read from", CONNECTION)?)
@@ -103,7 +105,7 @@ fn run(
         start: Some(folder.join(project)),
         out: Some(out.clone()),
         candidate: subject.map(|subject| folder.join(subject)),
-        handover: Some(Handover { source, ..handover }),
+        handover: Some(RemotePlan { source, ..handover }),
         overrides,
         ..Request::default()
     })?)?;

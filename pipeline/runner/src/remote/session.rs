@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use proofrun_evidence::Publishable;
-use proofrun_model::{Digest, Doing, HostRecord, Pair, Worker, shell_words};
+use proofrun_model::{Digest, Doing, HostRecord, Pair, Problem, Worker, shell_words};
 
 use super::kit::Kit;
 use super::protocol::{self, Answer, GREETING, Hello, SEND_PROGRAM};
@@ -86,10 +86,8 @@ impl Session<'_> {
                 {
                 }
                 // It has a moment to say why it failed.
-                let patience = Instant::now() + Duration::from_secs(2);
-                while matches!(child.try_wait(), Ok(None))
-                    && !self.context.is_interrupted()
-                    && Instant::now() < patience
+                let timeout = Instant::now() + Duration::from_secs(2);
+                while matches!(child.try_wait(), Ok(None)) && !self.context.is_interrupted() && Instant::now() < timeout
                 {
                     std::thread::sleep(Duration::from_millis(2));
                 }
@@ -131,10 +129,10 @@ impl Session<'_> {
                     host.sent_bytes += program()?.0.len() as u64;
                 }
                 other if other.starts_with("proofrun serves ") => {
-                    return Ok(Err(Halt::Blocked(format!(
-                        "it has another version of proofrun; install {} there",
-                        env!("CARGO_PKG_VERSION")
-                    ))));
+                    return Ok(Err(Halt::Blocked(
+                        Problem::new("it has another version of proofrun")
+                            .with_help(format!("install {} there", env!("CARGO_PKG_VERSION"))),
+                    )));
                 }
                 _ => {}
             }
@@ -168,7 +166,7 @@ impl Session<'_> {
                     (host.lock_wait_ms, host.cleaned_up) = (Some(lock_wait_ms), Some(cleaned_up));
                     return protocol::copy(output, &mut File::create(packed)?, size).map(Ok);
                 }
-                Answer::Refused(why) => return Ok(Err(Halt::Blocked(why))),
+                Answer::Refused(why) => return Ok(Err(Halt::Blocked(Problem::new(why)))),
             }
         }
     }
@@ -177,7 +175,7 @@ impl Session<'_> {
     fn received(&self, packed: &Path) -> Result<Publishable, Halt> {
         let plan = self.context.plan;
         let bundle = Publishable::check(packed, plan.policy.clone());
-        let bundle = bundle.map_err(|error| Halt::Blocked(format!("its bundle is refused: {error}")))?;
+        let bundle = bundle.map_err(|error| Halt::Blocked(Problem::new(format!("its bundle is refused: {error}"))))?;
         let (run, sent) = (&bundle.manifest().run, self.kit.order(self.pairs, self.worker).handover);
         let has_run = || run.pairs.iter().filter(|pair| pair.path.is_some());
         let has_inputs = run.suite.digest == plan.suite.digest
@@ -187,7 +185,10 @@ impl Session<'_> {
                 || self.pairs.iter().all(|pair| pair.scenario.cram.is_none()));
         match has_run().all(|pair| has_inputs && sent.pairs.contains(&pair.id)) {
             true => Ok(bundle),
-            false => Err(Halt::Blocked("it ran other inputs than it was sent; is a path under [paths] absolute, or a tracked file also in a .gitignore?".into())),
+            false => Err(Halt::Blocked(
+                Problem::new("it ran other inputs than it was sent")
+                    .with_help("is a path under [paths] absolute, or a tracked file also in a .gitignore?"),
+            )),
         }
     }
 }

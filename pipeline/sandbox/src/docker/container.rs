@@ -9,7 +9,7 @@ use bollard::models::{
 };
 use bollard::query_parameters::AttachContainerOptionsBuilder;
 use futures_util::future::try_join_all;
-use proofrun_model::{Limits, format_size, inside};
+use proofrun_model::{Limits, Problem, format_size, inside};
 
 use super::daemon::{Daemon, unique_name};
 use super::shell::{COMMAND, Facts};
@@ -195,10 +195,10 @@ impl<'a> Container<'a> {
         };
         let warnings: String = self.warnings.iter().map(|warning| format!(" It warned: {warning}")).collect();
         let cure = "a rootless daemon needs cgroup v2 with the memory, pids and cpu controllers delegated";
-        Err(Error::Unavailable(format!(
-            "the cap `{dropped}` cannot be enforced: {} dropped it; {cure}.{warnings}",
-            self.daemon.name
-        )))
+        Err(Error::Unavailable(
+            Problem::new(format!("the cap `{dropped}` cannot be enforced: {} dropped it", self.daemon.name))
+                .with_help(format!("{cure}.{warnings}")),
+        ))
     }
 
     pub fn remove(&mut self) -> Result<()> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bollard::Docker;
 use bytes::{Buf, Bytes};
 use futures_util::{Stream, StreamExt};
+use proofrun_model::Problem;
 use tokio::runtime::Runtime;
 
 use crate::{Error, Result};
@@ -33,9 +34,10 @@ impl Daemon {
     /// Looks where the docker CLI does. If that names nothing, it also tries the sockets of rootless Docker and Podman.
     pub fn connect() -> Result<Daemon> {
         let unreachable = |problem: String| {
-            Error::Unavailable(format!(
-                "no Docker or Podman daemon answers ({problem}); start one, or name it in DOCKER_HOST"
-            ))
+            Error::Unavailable(
+                Problem::new(format!("no Docker or Podman daemon answers ({problem})"))
+                    .with_help("start one, or name it in DOCKER_HOST"),
+            )
         };
         proofrun_image::choose_tls_provider();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
@@ -94,7 +96,7 @@ impl Daemon {
     }
 
     pub fn failure(&self, operation: &str, error: &ApiError) -> Error {
-        Error::Unavailable(format!("{} could not {operation}: {}", self.name, explain(error)))
+        Error::Unavailable(Problem::new(format!("{} could not {operation}: {}", self.name, explain(error))))
     }
 
     /// A response's body as a blocking reader. `None` where the daemon says that there is no such thing.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bollard::query_parameters::{
     ContainerArchiveInfoOptionsBuilder, DownloadFromContainerOptionsBuilder, UploadToContainerOptionsBuilder,
 };
-use proofrun_model::{Found, without_dots};
+use proofrun_model::{Found, Problem, without_dots};
 use tar::EntryType;
 
 use super::container::Container;
@@ -18,7 +18,7 @@ use crate::{Error, Result};
 pub(super) type Link = [String; 2];
 
 fn unreadable(error: io::Error) -> Error {
-    Error::Unavailable(format!("cannot copy files to or from the container: {error}"))
+    Error::Unavailable(Problem::new(format!("cannot copy files to or from the container: {error}")))
 }
 
 impl Container<'_> {
@@ -71,9 +71,9 @@ impl Container<'_> {
         if ["/proc", "/sys", "/dev"].iter().any(|kernel| Path::new(path).starts_with(kernel))
             && !path.starts_with("/dev/shm")
         {
-            return Err(Error::Unavailable(format!(
-                "the docker engine cannot check {path}; read it in a step instead"
-            )));
+            return Err(Error::Unavailable(
+                Problem::new(format!("the docker engine cannot check {path}")).with_help("read it in a step instead"),
+            ));
         }
         if let Some(found) = self.read_unless_link(path, limit)? {
             return Ok(found);

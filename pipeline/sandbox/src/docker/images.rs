@@ -10,8 +10,8 @@ use bollard::query_parameters::{
 };
 use futures_util::{StreamExt, TryStreamExt};
 use proofrun_cache::{Cache, EntryKind};
-use proofrun_image::{Image, ImageBuilder, Loadable};
-use proofrun_model::{Digest, Doing};
+use proofrun_image::{DockerfileBuilder, Image, Loadable};
+use proofrun_model::{Digest, Doing, Problem};
 use proofrun_system::Interrupt;
 
 use super::daemon::{ApiError, Daemon, body_of, explain, is_missing};
@@ -52,7 +52,7 @@ impl Daemon {
         if is_loaded()? {
             Ok(tag)
         } else {
-            Err(Error::Unavailable(format!("{} does not hold the layers that it was given", self.name)))
+            Err(Error::Unavailable(Problem::new(format!("{} does not hold the layers that it was given", self.name))))
         }
     }
 }
@@ -63,7 +63,7 @@ pub struct DockerBuilder<'a> {
     pub interrupt: &'a Interrupt,
 }
 
-impl ImageBuilder for DockerBuilder<'_> {
+impl DockerfileBuilder for DockerBuilder<'_> {
     fn name_base(&self, image: &Image) -> proofrun_image::Result<String> {
         let load = || Daemon::connect()?.load(self.cache, &Loadable::as_it_is(self.cache, image)?, &|| {});
         load().map_err(unusable)
@@ -100,8 +100,9 @@ impl ImageBuilder for DockerBuilder<'_> {
         let export = daemon
             .reader(daemon.api.export_image(&built, None::<ExportImageOptions>), SLOW)
             .map_err(|error| unusable(daemon.failure("export the image", &error)))?;
-        let mut export = export
-            .ok_or_else(|| proofrun_image::Error::Unusable("the image was removed as soon as it was built".into()))?;
+        let mut export = export.ok_or_else(|| {
+            proofrun_image::Error::Unusable(Problem::new("the image was removed as soon as it was built"))
+        })?;
         File::create(saved)
             .and_then(|file| io::copy(&mut export, &mut io::BufWriter::with_capacity(1 << 18, file)))
             .doing("write", saved)?;
@@ -110,5 +111,5 @@ impl ImageBuilder for DockerBuilder<'_> {
 }
 
 fn unusable(error: Error) -> proofrun_image::Error {
-    proofrun_image::Error::Unusable(error.to_string())
+    proofrun_image::Error::Unusable(error.into())
 }

@@ -18,7 +18,7 @@ use std::io::BufWriter;
 
 use proofrun_cache::{Cache, Scratch};
 use proofrun_image::{Image, Loadable};
-use proofrun_model::{Caps, Doing, EngineRecord, Limits, inside};
+use proofrun_model::{Caps, Doing, EngineRecord, Limits, Problem, inside};
 
 use self::container::{Container, Role};
 use self::daemon::{Daemon, PATIENCE};
@@ -43,15 +43,17 @@ impl Docker {
         let daemon = Daemon::connect()?;
         let info = daemon.call("describe itself", daemon.api.info())?;
         if !daemon.platform.starts_with("linux/") {
-            return Err(Error::Unavailable(format!(
-                "{} runs {} containers; switch it to Linux ones",
-                daemon.name, daemon.platform
-            )));
+            return Err(Error::Unavailable(
+                Problem::new(format!("{} runs {} containers", daemon.name, daemon.platform))
+                    .with_help("switch it to Linux ones"),
+            ));
         }
         // Each container's caps are confirmed too. This only saves making an image first.
         if !daemon.is_podman && [info.memory_limit, info.pids_limit].contains(&Some(false)) {
             let cure = "a rootless daemon needs cgroup v2 with the memory and pids controllers delegated";
-            return Err(Error::Unavailable(format!("{} cannot cap memory or processes; {cure}", daemon.name)));
+            return Err(Error::Unavailable(
+                Problem::new(format!("{} cannot cap memory or processes", daemon.name)).with_help(cure),
+            ));
         }
         Ok(Docker {
             cache: cache.clone(),

@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 use proofrun_cache::Cache;
 use proofrun_image::{Image, Loadable, runner_image};
 use proofrun_jail::{Relay, Watch};
-use proofrun_model::{EngineRecord, Found, Limits, Signal, inside};
+use proofrun_model::{EngineRecord, Found, Limits, Problem, Signal, inside};
 use tokio::io::AsyncWriteExt;
 
 use super::container::{Container, OWN_PROCESSES, Role};
@@ -30,10 +30,13 @@ impl Nested {
     pub fn connect(cache: &Cache) -> Result<Nested> {
         let docker = Docker::connect(cache)?;
         if docker.platform() != proofrun_image::host_platform() {
-            return Err(Error::Unavailable(format!(
-                "the nested engine runs this very program in the daemon, which is {}; use --engine docker",
-                docker.platform()
-            )));
+            return Err(Error::Unavailable(
+                Problem::new(format!(
+                    "the nested engine runs this very program in the daemon, which is {}",
+                    docker.platform()
+                ))
+                .with_help("use --engine docker"),
+            ));
         }
         Ok(Nested(docker))
     }
@@ -100,18 +103,18 @@ impl<'a> NestedImage<'a> {
             Limits { memory: spec.limits.memory + OWN_MEMORY, pids: spec.limits.pids + OWN_PIDS, ..spec.limits };
         let container = Container::for_sandbox(&self.image, &Spec { limits, ..*spec }, &[], Role::Relay)?;
         let stream = bridge(&container, container.start()?)
-            .map_err(|error| Error::Unavailable(format!("cannot make a socket: {error}")))?;
+            .map_err(|error| Error::Unavailable(Problem::new(format!("cannot make a socket: {error}"))))?;
         let subject = self.image.subject.as_ref().map(|_| Subject { folder: inside::SUBJECT.as_ref() });
         let cure = "the nested engine needs user namespaces on the daemon's machine; use --engine docker";
         let (relay, caps) = Relay::start(stream, &template_spec(ROOT.into(), subject))
-            .map_err(|error| Error::Unavailable(format!("{error}; {cure}")))?;
+            .map_err(|error| Error::Unavailable(Problem::new(error.to_string()).with_help(cure)))?;
         if caps.memory.is_none_or(|cap| cap > limits.memory)
             || caps.pids.is_none_or(|cap| cap > (limits.pids + OWN_PROCESSES).into())
         {
-            return Err(Error::Unavailable(format!(
+            return Err(Error::Unavailable(Problem::new(format!(
                 "the caps cannot be enforced: {} dropped them",
                 container.daemon.name
-            )));
+            ))));
         }
         Ok(Worker { relay, container, kind })
     }

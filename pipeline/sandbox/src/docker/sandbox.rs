@@ -7,7 +7,7 @@ use std::time::Duration;
 use bollard::exec::{CreateExecOptions, StartExecOptions, StartExecResults};
 use bollard::query_parameters::ResizeExecOptionsBuilder;
 use futures_util::StreamExt;
-use proofrun_model::{Found, ScreenSize, Signal, inside};
+use proofrun_model::{Found, Problem, ScreenSize, Signal, inside};
 
 use super::DockerImage;
 use super::container::{Container, Role};
@@ -54,9 +54,10 @@ impl<'a> DockerSandbox<'a> {
         let container = Container::for_sandbox(image, spec, &writable, Role::Agent)?;
         let daemon = container.daemon;
         let no_shell = |missing: &str| {
-            Error::Unavailable(format!(
-                "the image has no `{missing}`, which the docker engine needs; use an image with a shell"
-            ))
+            Error::Unavailable(
+                Problem::new(format!("the image has no `{missing}`, which the docker engine needs"))
+                    .with_help("use an image with a shell"),
+            )
         };
         // Podman looks for the program when it attaches, and Docker when it starts.
         let explain = |error: Error| match error.to_string() {
@@ -69,10 +70,10 @@ impl<'a> DockerSandbox<'a> {
         shell.load_agent(&writable)?;
         shell.call("caps", &[])?;
         let Heard::Facts(facts) = shell.finish(PATIENCE, &mut |_, _| {}) else {
-            return Err(Error::Unavailable(format!(
-                "the image's `sh` does not answer; can {} run programs for {}?",
-                daemon.name, image.platform
-            )));
+            return Err(Error::Unavailable(
+                Problem::new("the image's `sh` does not answer")
+                    .with_help(format!("can {} run programs for {}?", daemon.name, image.platform)),
+            ));
         };
         facts.number(&["env"]).ok_or_else(|| no_shell("env"))?;
         container.confirm_caps(&facts, spec.limits, image.engine.cpus_to_cap(spec.limits))?;
@@ -112,7 +113,7 @@ impl<'a> DockerSandbox<'a> {
         let StartExecResults::Attached { input, output } =
             daemon.call("start a step", daemon.api.start_exec(&exec.id, Some(options)))?
         else {
-            return Err(Error::Unavailable(format!("{} did not attach to a step", daemon.name)));
+            return Err(Error::Unavailable(Problem::new(format!("{} did not attach to a step", daemon.name))));
         };
         if let Some(ScreenSize { columns, rows }) = terminal {
             let size = ResizeExecOptionsBuilder::new().w(columns.into()).h(rows.into()).build();
@@ -138,11 +139,11 @@ impl<'a> DockerSandbox<'a> {
         let mut complaint = Vec::new();
         shell.load_agent(&self.writable).and_then(|()| shell.call("caps", &[]))?;
         if !matches!(shell.finish(PATIENCE, &mut |_, bytes| complaint.extend_from_slice(bytes)), Heard::Facts(_)) {
-            return Err(Error::Unavailable(format!(
+            return Err(Error::Unavailable(Problem::new(format!(
                 "{} could not start a step: {}",
                 daemon.name,
                 String::from_utf8_lossy(&complaint).trim()
-            )));
+            ))));
         }
         Ok(shell)
     }
@@ -163,7 +164,7 @@ impl<'a> DockerSandbox<'a> {
         match self.last_shell().finish(PATIENCE, &mut |_, _| {}) {
             Heard::Facts(facts) => Ok(facts),
             Heard::Nothing | Heard::End => {
-                Err(Error::Unavailable(format!("the container did not say what is at {path}")))
+                Err(Error::Unavailable(Problem::new(format!("the container did not say what is at {path}"))))
             }
         }
     }
@@ -215,7 +216,7 @@ impl<'a> DockerSandbox<'a> {
                 facts
                     .number(&["exit"])
                     .map(|code| Some(code as i32))
-                    .ok_or_else(|| Error::Unavailable("the step has no exit code".into()))
+                    .ok_or_else(|| Error::Unavailable(Problem::new("the step has no exit code")))
             }
             // The shell is under the caps too, so the kernel may have picked it.
             Heard::End => {
@@ -226,9 +227,9 @@ impl<'a> DockerSandbox<'a> {
                 if self.counters.out_of_memory || self.counters.out_of_pids {
                     return Ok(Some(KILLED));
                 }
-                Err(Error::Unavailable(
-                    "the container's shell ended during a step: the daemon or the step must have killed it".into(),
-                ))
+                Err(Error::Unavailable(Problem::new(
+                    "the container's shell ended during a step: the daemon or the step must have killed it",
+                )))
             }
         }
     }
@@ -274,10 +275,10 @@ impl Sandbox for DockerSandbox<'_> {
             self.start(Process { argv, env, cwd: "/".into(), ..Process::default() })?;
             let heard = self.last_shell().finish(PATIENCE, &mut |_, _| {});
             if self.conclude(heard, &mut |_, _| {})? != Some(0) {
-                return Err(Error::Unavailable(format!(
-                    "cannot make the link {}; the image needs `ln` for that",
-                    links[0][1]
-                )));
+                return Err(Error::Unavailable(
+                    Problem::new(format!("cannot make the link {}", links[0][1]))
+                        .with_help("the image needs `ln` for that"),
+                ));
             }
         }
         Ok(())
@@ -350,9 +351,10 @@ impl Sandbox for DockerSandbox<'_> {
         // Both daemons say of some broken links that they are not there.
         let facts = self.look_at(path)?;
         if is_glob && facts.number(&["there"]).is_some() {
-            return Err(Error::Unavailable(format!(
-                "Podman cannot read {path}, because it looks like a glob; check it in a step instead"
-            )));
+            return Err(Error::Unavailable(
+                Problem::new(format!("Podman cannot read {path}, because it looks like a glob"))
+                    .with_help("check it in a step instead"),
+            ));
         }
         Ok(if facts.number(&["broken"]).is_some() { Found::BrokenLink } else { Found::Nothing })
     }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use bollard::container::LogOutput;
 use futures_util::StreamExt;
-use proofrun_model::inside;
+use proofrun_model::{Problem, inside};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
@@ -70,7 +70,9 @@ impl<'a> Shell<'a> {
             self.input.flush().await
         });
         let written = written.unwrap_or(Err(std::io::ErrorKind::TimedOut.into()));
-        written.map_err(|error| Error::Unavailable(format!("the connection to the container was lost: {error}")))
+        written.map_err(|error| {
+            Error::Unavailable(Problem::new(format!("the connection to the container was lost: {error}")))
+        })
     }
 
     /// Calls a function of the agent, which answers with a marker.

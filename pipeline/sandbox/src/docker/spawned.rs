@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use proofrun_model::Problem;
+
 use super::daemon::PATIENCE;
 use super::shell::{Heard, Shell};
 use crate::{Error, Handle, Process, Result};
@@ -37,7 +39,9 @@ impl<'a> Spawned<'a> {
             Heard::Nothing | Heard::End => None,
         };
         let pid = pid.ok_or_else(|| {
-            Error::Unavailable("the container could not start a service; raise `pids` or `memory`".into())
+            Error::Unavailable(
+                Problem::new("the container could not start a service").with_help("raise `pids` or `memory`"),
+            )
         })?;
         parent.call("ended", &[])?;
         self.children.push(Child { parent, pid, exit: None });
@@ -49,7 +53,7 @@ impl<'a> Spawned<'a> {
         // The report of its end may still be on its way, so the kernel is asked.
         if self.children[index].exit.is_none() && !self.send(index, NO_SIGNAL) {
             self.children[index].listen(PATIENCE);
-            let lost = || Error::Unavailable("the container did not say what became of a service".into());
+            let lost = || Error::Unavailable(Problem::new("the container did not say what became of a service"));
             self.children[index].exit.ok_or_else(lost)?;
         }
         Ok(self.children[index].exit)

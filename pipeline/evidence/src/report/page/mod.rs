@@ -13,7 +13,7 @@ use self::pair::Cards;
 use super::facts::bindings;
 use super::grid::{Grid, grids};
 use super::story::Row;
-use super::{Story, as_uri};
+use super::{ReportModel, as_uri};
 
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
@@ -23,7 +23,7 @@ const MAX_OPEN: usize = 10;
 const MAX_GALLERY: usize = 24;
 const MAX_FINDINGS: usize = 200;
 
-pub(crate) fn page(story: &Story) -> String {
+pub(crate) fn page(story: &ReportModel) -> String {
     let (run, mut cards) = (story.run, Cards::new(story));
     let pairs = story.by_interest();
     let mut anchors: HashMap<&str, usize> = HashMap::new();
@@ -88,7 +88,7 @@ pub(crate) fn page(story: &Story) -> String {
     page.into_string()
 }
 
-fn header(story: &Story) -> Markup {
+fn header(story: &ReportModel) -> Markup {
     let (Counts { pass, fail, skip, blocked }, gaps) = (story.conclusion.counts, story.gaps());
     let kind = if story.run.not_required.is_some() { "skip".into() } else { story.headline() };
     html! {
@@ -120,7 +120,7 @@ fn header(story: &Story) -> Markup {
     }
 }
 
-fn filter(story: &Story) -> Markup {
+fn filter(story: &ReportModel) -> Markup {
     let count = |word: &str| story.pairs().filter(|pair| pair.word() == word).count();
     let kinds = ["broken", "fail", "re-recorded", "fixed", "blocked", "skip", "pass"].map(|word| (word, count(word)));
     html! {

@@ -6,7 +6,7 @@ use proofrun_model::{Finding, PairEntry, PairSummary, Status, StepRecord, Stream
 use proofrun_screen::{Recording, Style, coloured};
 
 use crate::report::story::{Picture, Row};
-use crate::report::{Story, as_uri, explain};
+use crate::report::{ReportModel, as_uri, explain};
 
 /// These keep the page quick to open, however much a run printed.
 const ROOM_FOR_TEXT: usize = 4 << 20;
@@ -17,13 +17,13 @@ const MAX_STEPS: usize = 50;
 const MAX_LISTED: usize = 24;
 
 pub(super) struct Cards<'a> {
-    story: &'a Story<'a>,
+    story: &'a ReportModel<'a>,
     text_room: usize,
     picture_room: u64,
 }
 
 impl<'a> Cards<'a> {
-    pub fn new(story: &'a Story<'a>) -> Cards<'a> {
+    pub fn new(story: &'a ReportModel<'a>) -> Cards<'a> {
         Cards { story, text_room: ROOM_FOR_TEXT, picture_room: ROOM_FOR_PICTURES }
     }
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::sync::Arc;
 
-use proofrun_model::{Doing, Finding, IN_NAME, IoFailure, ScanRecord};
+use proofrun_model::{Doing, Finding, IN_NAME, IoFailure, Problem, ScanRecord};
 use proofrun_scan::{Clearance, Cleared, ClearedBytes, Examples, Gate, Place, Role};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,7 +20,7 @@ const ENDS: u64 = 60 << 10;
 pub(crate) const BUFFER: usize = 256 << 10;
 
 /// One folder of a bundle, and what the gate has found in it.
-pub struct Shelf<'a> {
+pub struct BundleWriter<'a> {
     staging: &'a Staging,
     gate: &'a Gate,
     folder: String,
@@ -47,9 +47,9 @@ pub fn findings_in_name(gate: &Gate, path: &str) -> Vec<Finding> {
         .collect()
 }
 
-impl<'a> Shelf<'a> {
-    pub fn new(staging: &'a Staging, gate: &'a Gate, folder: String) -> Shelf<'a> {
-        Shelf { staging, gate, folder, sees_host: false, examples: None, scan: ScanRecord::default() }
+impl<'a> BundleWriter<'a> {
+    pub fn new(staging: &'a Staging, gate: &'a Gate, folder: String) -> BundleWriter<'a> {
+        BundleWriter { staging, gate, folder, sees_host: false, examples: None, scan: ScanRecord::default() }
     }
 
     pub fn folder(&self) -> &str {
@@ -180,7 +180,5 @@ impl<'a> Shelf<'a> {
 }
 
 fn unclearable(name: &str) -> Error {
-    Error::Refused(format!(
-        "{name} cannot be written, because a `deny` term or a rule matches its own keys or hashes, such as `pass` or `sha256`; narrow that under [scan]"
-    ))
+    Error::Refused(Problem::new(format!("{name} cannot be written, because a `deny` term or a rule matches its own keys or hashes, such as `pass` or `sha256`")).with_help("narrow that under [scan]"))
 }
