@@ -21,7 +21,7 @@ pub use output::{Staging, make_state_folder, remove_bundle, stranger_in};
 pub use publishable::{Publishable, allow_as_recorded};
 pub use sealed::Sealed;
 pub use verify::{Demands, Verified, verify};
-pub use writer::{BundleWriter, findings_in_name, placed};
+pub use writer::{BundlePart, BundleWriter, findings_in_name, placed};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

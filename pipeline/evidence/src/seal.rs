@@ -3,7 +3,7 @@
 use proofrun_model::{Conclusion, Digest, MANIFEST_FILE, MANIFEST_FORMAT, Manifest, RunRecord, conclude};
 use proofrun_scan::{Cleared, Gate, Role};
 
-use crate::report::{self, ReportModel};
+use crate::report::{REPORTS, ReportModel};
 use crate::{BundleWriter, Result, Staging};
 
 impl Staging {
@@ -14,26 +14,23 @@ impl Staging {
         let mut writer = BundleWriter::new(&self, gate, String::new());
         let mut run = writer.clear_record(MANIFEST_FILE, run)?;
         let files = self.take_artifacts();
-        let render = |run: &RunRecord| {
-            let story = ReportModel::new(run, &self.folder, &files, gate);
-            [("summary.md", report::summary(&story)), ("junit.xml", report::junit(&story))]
+        let render = |run: &RunRecord, findings_count: bool| {
+            let model = ReportModel::new(run, &self.folder, &files, gate);
+            let reports = REPORTS.iter().filter(|report| report.findings_count == findings_count);
+            reports.filter_map(|report| Some((report.file, (report.render)(&model)?))).collect::<Vec<_>>()
         };
         // What the gate finds in a report changes the verdict, and so the reports.
-        let mut reports = render(&run);
+        let mut reports = render(&run, true);
         for (name, text) in &reports {
             writer.clear(name, Role::Report, text.as_bytes(), usize::MAX);
         }
         if !writer.scan.findings.is_empty() {
             run.scan.absorb(std::mem::take(&mut writer.scan));
-            reports = render(&run);
+            reports = render(&run, true);
         }
-        reports.iter().try_for_each(|(name, text)| writer.store_report(name, text))?;
-
-        // These two only rearrange and cut what is cleared already. What that makes look like a secret is hidden, and fails nothing.
-        let story = ReportModel::new(&run, &self.folder, &files, gate);
-        let sheet = report::contact_sheet(&story).map(|sheet| ("contact-sheet.svg", sheet));
-        for (name, text) in sheet.into_iter().chain([("index.html", report::page(&story))]) {
-            writer.store_report(name, &text)?;
+        reports.extend(render(&run, false));
+        for (name, text) in &reports {
+            writer.store_report(name, text)?;
         }
 
         let mut artifacts = files;

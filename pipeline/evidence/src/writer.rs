@@ -19,6 +19,21 @@ pub(crate) const MAX_REDACTED: u64 = 65 << 20;
 const ENDS: u64 = 60 << 10;
 pub(crate) const BUFFER: usize = 256 << 10;
 
+/// Where one subject's evidence goes: the top of the bundle, or the folder of a comparison's base.
+#[derive(Clone, Copy)]
+pub struct BundlePart<'a> {
+    pub staging: &'a Staging,
+    pub gate: &'a Gate,
+    /// What every path in it starts with. It is empty, or ends in `/`.
+    pub prefix: &'static str,
+}
+
+impl<'a> BundlePart<'a> {
+    pub fn writer(&self, folder: &str) -> BundleWriter<'a> {
+        BundleWriter::new(self.staging, self.gate, format!("{}{folder}", self.prefix))
+    }
+}
+
 /// One folder of a bundle, and what the gate has found in it.
 pub struct BundleWriter<'a> {
     staging: &'a Staging,

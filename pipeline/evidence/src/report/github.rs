@@ -18,7 +18,8 @@ const MAX_MESSAGE: usize = 2000;
 /// It is rendered again from the manifest. The bundle may come from a fork, whose `summary.md` could say anything.
 pub fn for_github(bundle: &Publishable, files: Option<&str>, limit: usize) -> String {
     let manifest = bundle.manifest();
-    let summary = super::summary(&ReportModel::new(&manifest.run, &bundle.folder, &manifest.artifacts, &bundle.gate));
+    let summary =
+        super::markdown::summary(&ReportModel::new(&manifest.run, &bundle.folder, &manifest.artifacts, &bundle.gate));
     let cleared =
         bundle.gate.clear(Place::output("summary.md").with_role(Role::Report), summary.as_bytes(), usize::MAX).cleared;
     let summary = cleared.map(|cleared| cleared.into_string()).unwrap_or_default();

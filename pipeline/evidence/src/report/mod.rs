@@ -1,5 +1,8 @@
 //! Reports for people and for CI. They are drawn from records that have passed the gate, and keep users' text inert.
 
+// A report that is written but not listed in `REPORTS` must not compile.
+#![deny(dead_code)]
+
 mod facts;
 mod findings;
 mod github;
@@ -19,13 +22,26 @@ use proofrun_model::{BASE_FOLDER, BuildRecord, Finding, ScanRecord, Status, Step
 
 pub use self::findings::{allow_entry, sarif};
 pub use self::github::{annotations, for_github};
-pub(crate) use self::junit::junit;
 pub use self::markdown::failures;
-pub(crate) use self::markdown::summary;
-pub(crate) use self::page::page;
-pub(crate) use self::sheet::contact_sheet;
 pub(crate) use self::story::{ReportModel, excerpt};
 pub use self::transcript::Transcript;
+
+/// A file at the top of every bundle.
+pub(crate) struct Report {
+    pub file: &'static str,
+    /// Returns `None` where this run has nothing for the report to show.
+    pub render: fn(&ReportModel) -> Option<String>,
+    /// Whether a secret that the gate finds in it fails the run. If the report only rearranges and cuts what has passed
+    /// the gate already, whatever that makes look like a secret is hidden and fails nothing.
+    pub findings_count: bool,
+}
+
+pub(crate) const REPORTS: &[Report] = &[
+    Report { file: "summary.md", render: |model| Some(markdown::summary(model)), findings_count: true },
+    Report { file: "junit.xml", render: |model| Some(junit::junit(model)), findings_count: true },
+    Report { file: "contact-sheet.svg", render: sheet::contact_sheet, findings_count: false },
+    Report { file: "index.html", render: |model| Some(page::page(model)), findings_count: false },
+];
 
 /// One part of the story of a failure.
 pub struct Block {
