@@ -219,6 +219,7 @@ fn expect_done(reply: Reply) -> Result<()> {
 fn unexpected(reply: Reply) -> Error {
     match reply {
         Reply::Failed(message) => Error::Reported(message),
+        Reply::DiskFull(message) => Error::DiskFull(message),
         _ => Error::System { operation: TALK.into(), cause: wire::out_of_step() },
     }
 }

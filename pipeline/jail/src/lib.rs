@@ -40,6 +40,9 @@ pub enum Error {
     /// Raised in another process, and passed on as text.
     #[error("{0}")]
     Reported(String),
+    /// The same for files that do not fit into the sandbox.
+    #[error("{0}")]
+    DiskFull(String),
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

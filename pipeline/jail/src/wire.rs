@@ -95,6 +95,8 @@ pub(crate) enum Request {
 pub(crate) enum Reply {
     Done,
     Failed(String),
+    /// Failed, because the files that were sent do not fit.
+    DiskFull(String),
     Ended(Ended),
     Stopped {
         killed: u32,

@@ -15,6 +15,7 @@ pub(crate) enum Halt {
         problem: String,
         output: Vec<u8>,
     },
+    DiskFull(String),
     Interrupted,
     /// The bundle cannot be written.
     Fatal(Error),
@@ -39,6 +40,7 @@ impl Halt {
         let (problem, output) = match self {
             Halt::Blocked(problem) => (problem.to_string(), Vec::new()),
             Halt::Command { problem, output } => (problem, output),
+            Halt::DiskFull(problem) => (problem, Vec::new()),
             Halt::Interrupted => (INTERRUPTED.into(), Vec::new()),
             Halt::Fatal(error) => (error.to_string(), Vec::new()),
         };
@@ -77,4 +79,13 @@ macro_rules! blocks {
     )*};
 }
 
-blocks!(proofrun_sandbox::Error, proofrun_source::Error, proofrun_config::Error, IoFailure);
+impl From<proofrun_sandbox::Error> for Halt {
+    fn from(error: proofrun_sandbox::Error) -> Halt {
+        match error {
+            proofrun_sandbox::Error::DiskFull(message) => Halt::DiskFull(message),
+            other => Halt::Blocked(other.into()),
+        }
+    }
+}
+
+blocks!(proofrun_source::Error, proofrun_config::Error, IoFailure);

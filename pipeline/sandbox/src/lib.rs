@@ -6,6 +6,7 @@
 mod docker;
 #[cfg(target_os = "linux")]
 mod native;
+mod traced;
 
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -13,10 +14,13 @@ use std::time::Duration;
 
 use proofrun_cache::Cache;
 use proofrun_image::Image;
-use proofrun_model::{EngineChoice, EngineRecord, Environment, Found, Limits, Problem, ScreenSize, Signal, inside};
+use proofrun_model::{
+    EngineChoice, EngineRecord, Environment, Found, Layout, Limits, Problem, ScreenSize, Signal, inside,
+};
 use proofrun_system::TarWriter;
 
 pub use self::docker::DockerBuilder;
+pub use self::traced::with_logging;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -28,6 +32,9 @@ pub enum Error {
     /// The engine cannot be used, or has failed.
     #[error("{0}")]
     Unavailable(Problem),
+    /// The files that were to be put into a sandbox do not fit.
+    #[error("{0}")]
+    DiskFull(String),
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -44,6 +51,11 @@ impl From<Error> for Problem {
 
 pub trait Engine: Send + Sync {
     fn record(&self) -> EngineRecord;
+
+    /// Where things are in its sandboxes.
+    fn layout(&self) -> &'static Layout {
+        &Layout::CONTAINER
+    }
 
     /// Such as `linux/amd64`: what its machine runs without emulation.
     fn platform(&self) -> String;
@@ -74,8 +86,8 @@ pub trait Prepared: Send + Sync {
 
 pub struct Spec {
     pub limits: Limits,
-    /// Empty and writable, beside `/work`, `/home/user`, `/tmp` and `/dev/shm`.
-    pub writable: &'static [&'static str],
+    /// Folders to make empty and writable, beside those that the layout always has.
+    pub writable: Vec<&'static str>,
     /// Reach what the host can, with its resolver.
     pub network: bool,
     /// Let processes make user namespaces of their own.
@@ -97,7 +109,7 @@ pub struct Process {
 
 /// Names a spawned process within its sandbox.
 #[derive(Clone, Copy, Debug)]
-pub struct Handle(usize);
+pub struct Handle(pub usize);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stream {
@@ -118,6 +130,11 @@ pub struct Counters {
 
 /// Dropping one ends it too, but reports nothing.
 pub trait Sandbox {
+    /// The same as its engine's.
+    fn layout(&self) -> &'static Layout {
+        &Layout::CONTAINER
+    }
+
     /// Unpacks the tar that `write` produces at `/`, as the sandbox's user. A later entry replaces an earlier one.
     fn put(&mut self, write: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> Result<()>;
 

@@ -54,7 +54,7 @@ impl Native {
         let prepared = self.start_template(rootfs, None)?;
         let mut sandbox = prepared.create(&Spec {
             limits: Limits { cpus: Some(1.0), ..Limits::PAIR },
-            writable: &[],
+            writable: Vec::new(),
             network: false,
             userns: false,
         })?;
@@ -186,7 +186,7 @@ pub(crate) fn cell_spec(spec: &Spec) -> CellSpec {
         ]
     };
     CellSpec {
-        writable: inside::WRITABLE.iter().chain(spec.writable).map(|folder| folder.to_string()).collect(),
+        writable: inside::WRITABLE.iter().chain(&spec.writable).map(|folder| folder.to_string()).collect(),
         disk: spec.limits.disk,
         network: spec.network,
         replaced: if spec.network { resolver() } else { Vec::new() },
@@ -234,7 +234,10 @@ fn hand_on(event: Output, output: OutputSink, sampled: &mut Ended) -> Option<i32
 
 impl Sandbox for NativeSandbox {
     fn put(&mut self, write: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        Ok(self.cell.put(write)?)
+        self.cell.put(write).map_err(|error| match error {
+            proofrun_jail::Error::DiskFull(message) => Error::DiskFull(message),
+            other => other.into(),
+        })
     }
 
     fn start(&mut self, process: Process) -> Result<()> {

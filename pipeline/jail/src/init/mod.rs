@@ -126,7 +126,13 @@ impl Init<'_> {
     }
 
     fn handle(&mut self, request: Request) -> Result<()> {
-        let done = |result: Result<()>| result.map_or_else(|error| Reply::Failed(error.to_string()), |()| Reply::Done);
+        let done = |result: Result<()>| match &result {
+            Ok(()) => Reply::Done,
+            Err(error @ crate::Error::System { cause, .. }) if cause.kind() == std::io::ErrorKind::StorageFull => {
+                Reply::DiskFull(error.to_string())
+            }
+            Err(error) => Reply::Failed(error.to_string()),
+        };
         match request {
             Request::Put => self.reply(&done(wire::receive_body(self.control, files::unpack).to("receive files")?)),
             Request::Start(command) => self.start(command),

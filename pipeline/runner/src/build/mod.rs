@@ -285,7 +285,12 @@ impl<'a> Build<'a> {
     fn sandbox<'p>(&self, prepared: &'p dyn Prepared, network: bool) -> Result<Box<dyn Sandbox + 'p>, Halt> {
         let writable: &[&str] =
             if network { &[inside::SOURCE, inside::DEPS] } else { &[inside::SOURCE, inside::DEPS, inside::SUBJECT] };
-        Ok(prepared.create(&Spec { limits: self.subject.limits, writable, network, userns: self.subject.userns })?)
+        Ok(prepared.create(&Spec {
+            limits: self.subject.limits,
+            writable: writable.into(),
+            network,
+            userns: self.subject.userns,
+        })?)
     }
 
     fn process(&self, command: &Command, cwd: String, extra: &Environment) -> Process {
@@ -340,7 +345,7 @@ impl<'a> Build<'a> {
         let prepared = self.prepare(Some(built))?;
         let mut sandbox = prepared.create(&Spec {
             limits: self.subject.limits,
-            writable: &[],
+            writable: Vec::new(),
             network: false,
             userns: self.subject.userns,
         })?;

@@ -81,8 +81,8 @@ impl Fixtures {
     /// Fills `/work` with the pair's fixture, and its scenario's files on top.
     pub fn put(&self, sandbox: &mut dyn Sandbox, pair: &Pair) -> Result<(), Halt> {
         self.fill(sandbox, pair).map_err(|halt| match halt {
-            Halt::Blocked(message) if message.message.contains("o space left") => Halt::Blocked(
-                Problem::new("the pair's files do not fit").with_help(format!("raise `disk` or `memory` ({message})")),
+            Halt::DiskFull(message) => Halt::Blocked(
+                Problem::new(format!("the pair's files do not fit ({message})")).with_help("raise `disk` or `memory`"),
             ),
             other => other,
         })

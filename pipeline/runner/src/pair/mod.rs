@@ -101,7 +101,7 @@ pub(crate) fn run(
 
 fn spec(scenario: &Scenario) -> Spec {
     let writable: &[&str] = if scenario.cram.is_some() { &[inside::SOURCE] } else { &[] };
-    Spec { limits: scenario.limits, writable, network: scenario.network, userns: scenario.userns }
+    Spec { limits: scenario.limits, writable: writable.into(), network: scenario.network, userns: scenario.userns }
 }
 
 impl<'a> PairRun<'a> {

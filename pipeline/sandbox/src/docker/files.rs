@@ -48,7 +48,15 @@ impl Container<'_> {
         let upload =
             self.daemon.api.upload_to_container(&self.id, Some(options), bollard::body_try_stream(body_of(tar)));
         let uploaded = self.daemon.within(patience, upload).unwrap_or(Err(ApiError::RequestTimeoutError));
-        uploaded.map_err(|error| self.daemon.failure(&format!("copy files to {folder}"), &error))
+        uploaded.map_err(|error| {
+            let failure = self.daemon.failure(&format!("copy files to {folder}"), &error);
+            // The daemon's API has no code for this. It passes on the system's words for ENOSPC.
+            if explain(&error).contains("no space left on device") {
+                Error::DiskFull(failure.to_string())
+            } else {
+                failure
+            }
+        })
     }
 
     /// `None` where there is no such path.

@@ -101,7 +101,12 @@ impl<'a> NestedImage<'a> {
 
         let limits =
             Limits { memory: spec.limits.memory + OWN_MEMORY, pids: spec.limits.pids + OWN_PIDS, ..spec.limits };
-        let container = Container::for_sandbox(&self.image, &Spec { limits, ..*spec }, &[], Role::Relay)?;
+        let container = Container::for_sandbox(
+            &self.image,
+            &Spec { limits, writable: spec.writable.clone(), ..*spec },
+            &[],
+            Role::Relay,
+        )?;
         let stream = bridge(&container, container.start()?)
             .map_err(|error| Error::Unavailable(Problem::new(format!("cannot make a socket: {error}"))))?;
         let subject = self.image.subject.as_ref().map(|_| Subject { folder: inside::SUBJECT.as_ref() });

@@ -50,7 +50,7 @@ enum State {
 
 impl<'a> DockerSandbox<'a> {
     pub fn create(image: &DockerImage<'a>, spec: &Spec) -> Result<DockerSandbox<'a>> {
-        let writable: Vec<&str> = inside::WRITABLE.iter().chain(spec.writable).copied().collect();
+        let writable: Vec<&str> = inside::WRITABLE.iter().chain(&spec.writable).copied().collect();
         let container = Container::for_sandbox(image, spec, &writable, Role::Agent)?;
         let daemon = container.daemon;
         let no_shell = |missing: &str| {
