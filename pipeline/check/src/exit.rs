@@ -1,11 +1,11 @@
 //! The check of a command's exit code.
 
-use proofrun_model::{CheckRecord, ExpectedExit, GuardedSite, SiteKind, describe_exit, is_abnormal_exit};
+use proofrun_model::{CheckKind, CheckRecord, ExpectedExit, GuardedSite, SiteKind, describe_exit, is_abnormal_exit};
 
 use crate::record;
 
 pub fn check_exit(expected: ExpectedExit, code: i32) -> CheckRecord {
-    match expected {
+    let check = match expected {
         ExpectedExit::Code(expected) => {
             record("exit", code == i32::from(expected), expected.to_string(), describe_exit(code))
         }
@@ -14,7 +14,8 @@ pub fn check_exit(expected: ExpectedExit, code: i32) -> CheckRecord {
             record("exit", false, "nonzero, from a command that ran and did not crash", seen)
         }
         ExpectedExit::Nonzero => record("exit", code != 0, "nonzero, from a command that ran", code.to_string()),
-    }
+    };
+    check.of_kind(CheckKind::Exit(code))
 }
 
 /// The same for a script that exited with a failure. `notes` is what its guards wrote about `sites`.

@@ -11,8 +11,8 @@ use proofrun_config::Plan;
 use proofrun_evidence::report::{Block, explain};
 use proofrun_model::text::counted;
 use proofrun_model::{
-    BUILD_FAILED, Base, BuildRecord, Change, Compared, Event, Finding, LeftOut, NOT_SELECTED, PairEntry, PairSummary,
-    Status, Verdict, format_duration, shell_words, tally,
+    Base, BuildRecord, Change, Compared, Event, Finding, KnownCause, LeftOut, PairEntry, PairSummary, Status, Verdict,
+    format_duration, shell_words, tally,
 };
 
 use crate::terminal::{Terminal, shown};
@@ -128,13 +128,13 @@ impl<'a> Reporter<'a> {
             Event::Build { build, .. } if build.status == Status::Pass => label("build", passed_build(build)),
             Event::Build { build, findings } => self.failed_build(build, findings),
             Event::Pair { entry, summary: None }
-                if self.hides_unselected && entry.cause.as_deref() == Some(NOT_SELECTED) =>
+                if self.hides_unselected && entry.known_cause() == Some(KnownCause::NotSelected) =>
             {
                 return;
             }
             // A line for each pair would push the build's error off the screen.
             Event::Pair { entry, summary: None }
-                if self.bar.length() > Some(MAX_BLOCKED) && entry.cause.as_deref() == Some(BUILD_FAILED) =>
+                if self.bar.length() > Some(MAX_BLOCKED) && entry.known_cause() == Some(KnownCause::BuildFailed) =>
             {
                 return;
             }

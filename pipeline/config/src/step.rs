@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use proofrun_model::{
     Action, Command, Environment, ExpectedExit, FileChecks, Input, Query, Scenario, SnapshotKind, Step, Terminal,
-    TextCheck, UNNAMED_STEP,
+    UNNAMED_STEP,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -71,20 +71,6 @@ struct QueryTable {
     db: Word,
     query: Word,
     rows: Rows,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table of checks, such as { contains = \"text\" }")]
-struct FileTable {
-    exists: Option<bool>,
-    min_size: Option<Size>,
-    equals: Option<String>,
-    contains: Option<Needles>,
-    excludes: Option<Needles>,
-    matches: Option<Regexes>,
-    json: Option<JsonChecks>,
-    no_line: Option<LineRegex>,
-    except: Option<Vec<NoiseTable>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -211,7 +197,7 @@ impl Reader<'_> {
         let queries = table.sqlite.into_iter().flatten();
         let mut stdout = stream(table.stdout)?;
         if size.is_some() {
-            stdout.extend(as_a_terminal_sends_them(&stdout));
+            stdout.extend(stdout.iter().filter_map(as_a_terminal_sends_it).collect::<Vec<_>>());
         }
         Ok(Step {
             name: table.name.map_or_else(|| UNNAMED_STEP.into(), |name| name.0),
@@ -341,21 +327,12 @@ impl StepTable {
     }
 }
 
-/// A terminal turns each line break into CRLF, so an excluded text that has one could never be found as it is written.
-fn as_a_terminal_sends_them(checks: &[TextCheck]) -> Vec<TextCheck> {
-    let translated = checks.iter().filter_map(|check| match check {
-        TextCheck::Excludes(text) if text.contains('\n') && !text.contains('\r') => Some(text.replace('\n', "\r\n")),
-        _ => None,
-    });
-    translated.map(TextCheck::Excludes).collect()
-}
-
 fn file_checks(document: &Document, path: String, table: Spanned<FileTable>) -> Result<FileChecks> {
     let span = table.span();
-    let FileTable { exists, min_size, equals, contains, excludes, matches, json, no_line, except } = table.into_inner();
-    let text = TextTable { equals, contains, excludes, matches, json, no_line, except }
-        .into_checks()
-        .map_err(|problem| document.error(span.clone(), problem))?;
+    let table = table.into_inner();
+    let exists = table.exists;
+    let min_size = table.min_size.as_ref().map(|size| size.0);
+    let text = table.into_text_table().into_checks().map_err(|problem| document.error(span.clone(), problem))?;
     if path.is_empty() || path.contains('\0') {
         return Err(document.error(span, "this is not a path"));
     }
@@ -368,5 +345,5 @@ fn file_checks(document: &Document, path: String, table: Spanned<FileTable>) -> 
             document.error(span, "a checked path is literal, with no `~`, `$` or `*`; the home folder is /home/user")
         );
     }
-    Ok(FileChecks { path, exists: exists.unwrap_or(true), min_size: min_size.map(|size| size.0), text })
+    Ok(FileChecks { path, exists: exists.unwrap_or(true), min_size, text })
 }

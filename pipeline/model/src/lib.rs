@@ -21,6 +21,7 @@ mod scenario;
 mod step;
 mod terminal;
 pub mod text;
+mod text_check;
 mod variables;
 mod verdict;
 
@@ -43,5 +44,6 @@ pub use project::*;
 pub use scenario::*;
 pub use step::*;
 pub use terminal::*;
+pub use text_check::{Noise, Selector, TextCheck};
 pub use variables::expand;
 pub use verdict::{Conclusion, Counts, Exit, Verdict, conclude};

@@ -9,7 +9,6 @@ use crate::{EngineChoice, EngineRecord};
 
 /// The name of this machine among `[targets]`.
 pub const LOCAL: &str = "local";
-pub const OTHER_SHARD: &str = "in another shard";
 
 /// Counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

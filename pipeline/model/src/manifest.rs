@@ -252,6 +252,27 @@ pub struct PairEntry {
     pub repeats: Option<Repeats>,
 }
 
+/// The causes of a pair not running that `merge` or a report treats specially.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KnownCause {
+    NotSelected,
+    OtherShard,
+    BuildFailed,
+}
+
+impl KnownCause {
+    const ALL: [KnownCause; 3] = [KnownCause::NotSelected, KnownCause::OtherShard, KnownCause::BuildFailed];
+
+    /// How a manifest stores it in `cause`. These words are part of the format, and cannot change.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            KnownCause::NotSelected => "not selected",
+            KnownCause::OtherShard => "in another shard",
+            KnownCause::BuildFailed => "the build failed",
+        }
+    }
+}
+
 /// What came of `--repeat`.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Repeats {
@@ -282,7 +303,12 @@ impl PairEntry {
     }
 
     pub fn is_in_another_shard(&self) -> bool {
-        self.status == Status::Skip && self.path.is_none() && self.cause.as_deref() == Some(crate::OTHER_SHARD)
+        self.status == Status::Skip && self.path.is_none() && self.known_cause() == Some(KnownCause::OtherShard)
+    }
+
+    pub fn known_cause(&self) -> Option<KnownCause> {
+        let cause = self.cause.as_deref()?;
+        KnownCause::ALL.into_iter().find(|known| known.as_str() == cause)
     }
 
     pub fn of(summary: &crate::PairSummary, path: String) -> PairEntry {

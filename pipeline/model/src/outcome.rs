@@ -165,6 +165,31 @@ pub struct CheckRecord {
     pub seen: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
+    /// It decides the reason of a failure. It is not stored, so a record that was read back has the default.
+    #[serde(skip)]
+    pub kind: CheckKind,
+}
+
+impl CheckRecord {
+    pub fn of_kind(self, kind: CheckKind) -> CheckRecord {
+        CheckRecord { kind, ..self }
+    }
+}
+
+/// What a check is about, as far as that changes how its failure is told.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum CheckKind {
+    /// Any check on output, files or values.
+    #[default]
+    Assertion,
+    /// The exit code, which was this one.
+    Exit(i32),
+    Snapshot,
+    /// That each call of a stub was allowed.
+    StubCalls,
+    /// That the service of this name has not failed.
+    Service(String),
+    Picture,
 }
 
 /// The named groups of a receipt's pattern.

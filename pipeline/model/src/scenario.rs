@@ -12,9 +12,6 @@ pub type Environment = BTreeMap<String, String>;
 
 /// The folder of a pair that has no fixture.
 pub const NO_FIXTURE: &str = "_";
-pub const NOT_SELECTED: &str = "not selected";
-/// The cause of a pair that is blocked for want of a subject.
-pub const BUILD_FAILED: &str = "the build failed";
 
 #[derive(Clone, Debug)]
 pub struct Pair {

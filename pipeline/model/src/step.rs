@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use regex::bytes::Regex;
 use serde_json::Value;
-use serde_json_path::JsonPath;
 
-use crate::{Command, Environment, Input, LinePattern, Signal, Terminal, Visual};
+use crate::{Command, Environment, Input, LinePattern, Selector, Signal, Terminal, TextCheck, Visual};
 
 pub const UNNAMED_STEP: &str = "step";
 
@@ -104,44 +103,11 @@ pub enum Capture {
     Regex(Regex),
 }
 
-#[derive(Clone, Debug)]
-pub struct Selector {
-    pub text: String,
-    pub path: JsonPath,
-    /// It can select one value at most.
-    pub is_singular: bool,
-}
-
-impl Selector {
-    pub fn new(text: &str) -> Result<Selector, String> {
-        let path = JsonPath::parse(text).map_err(|error| format!("invalid JSONPath `{text}`: {error}"))?;
-        // RFC 9535 lets only a singular query be compared.
-        Ok(Selector { text: text.into(), path, is_singular: JsonPath::parse(&format!("$[?{text} == 0]")).is_ok() })
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Noise {
-    pub pattern: Regex,
-    pub reason: String,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ExpectedExit {
     Code(u8),
     /// Any failure but a crash, or a program that never started.
     Nonzero,
-}
-
-#[derive(Clone, Debug)]
-pub enum TextCheck {
-    Equals(String),
-    Contains(String),
-    Excludes(String),
-    Matches(Regex),
-    Json(Selector, Value),
-    /// No line matches, apart from known noise.
-    NoLine(Regex, Vec<Noise>),
 }
 
 #[derive(Clone, Debug)]

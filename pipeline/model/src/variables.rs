@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use serde_json::Value;
 
+use crate::text_check::strings_in;
 use crate::{Action, Command, Environment, Input, Step, TextCheck, Wait};
 
 static VARIABLE: LazyLock<Regex> =
@@ -62,26 +62,11 @@ impl Step {
             texts.push(&mut file.path);
             checks.extend(&mut file.text);
         }
-        for check in checks {
-            match check {
-                TextCheck::Equals(text) | TextCheck::Contains(text) | TextCheck::Excludes(text) => texts.push(text),
-                TextCheck::Json(_, expected) => texts.extend(strings(expected)),
-                TextCheck::Matches(_) | TextCheck::NoLine(..) => {}
-            }
-        }
+        texts.extend(checks.into_iter().flat_map(TextCheck::expandable_texts));
         for query in &mut self.sqlite {
             texts.push(&mut query.db);
-            texts.extend(strings(&mut query.rows));
+            texts.extend(strings_in(&mut query.rows));
         }
         texts
-    }
-}
-
-fn strings(value: &mut Value) -> Vec<&mut String> {
-    match value {
-        Value::String(text) => vec![text],
-        Value::Array(items) => items.iter_mut().flat_map(strings).collect(),
-        Value::Object(fields) => fields.values_mut().flat_map(strings).collect(),
-        _ => Vec::new(),
     }
 }

@@ -20,8 +20,7 @@ pub(crate) enum Hold {
 
 impl Hold {
     pub fn for_step(step: &Step) -> Hold {
-        let is_search = |check: &TextCheck| matches!(check, TextCheck::Contains(_) | TextCheck::Excludes(_));
-        let is_only_searched = step.stdout.iter().chain(&step.stderr).all(is_search)
+        let is_only_searched = step.stdout.iter().chain(&step.stderr).all(|check| check.searched_text().is_some())
             && matches!(step.snapshot, None | Some(SnapshotKind::Tree))
             && step.capture.is_empty()
             && step.receipt.is_none()
@@ -83,7 +82,7 @@ impl Captured {
     }
 
     pub fn check(&self, name: &str, check: &TextCheck, mask: Mask) -> io::Result<CheckRecord> {
-        let (Some(file), TextCheck::Contains(text) | TextCheck::Excludes(text)) = (&self.file, check) else {
+        let (Some(file), Some(text)) = (&self.file, check.searched_text()) else {
             return Ok(check_text(name, check, &self.bytes, mask));
         };
         // The windows overlap by the text's length, so that it lies whole in one of them.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use proofrun_evidence::BundleWriter;
 use proofrun_evidence::report::Transcript;
 use proofrun_model::text::{TAIL_LINES, last_lines, tail};
-use proofrun_model::{CheckRecord, Command, Reason, Status, StepRecord, StreamRecord};
+use proofrun_model::{CheckKind, CheckRecord, Command, Reason, Status, StepRecord, StreamRecord, describe_exit};
 use proofrun_scan::{Cleared, ClearedBytes, Role};
 
 use crate::captured::Captured;
@@ -77,7 +77,7 @@ impl<'a> Journal<'a> {
         if let Some((check, file)) = step
             .checks
             .iter_mut()
-            .find(|check| check.check == "snapshot" && !check.passed)
+            .find(|check| check.kind == CheckKind::Snapshot && !check.passed)
             .zip(step.stdout.file.as_ref())
         {
             check.seen += &format!(" (the raw output is {}/{file})", self.writer.folder());
@@ -86,20 +86,8 @@ impl<'a> Journal<'a> {
             self.fail(*reason, format!("{title} {what}"));
         }
         for check in step.checks.iter().filter(|check| !check.passed) {
-            match check.check.as_str() {
-                "exit" => {
-                    let code = check.seen.lines().next().unwrap_or_default();
-                    self.fail(Reason::Exit, format!("{title} exited with {code}, not {}", check.expected))
-                }
-                "snapshot" => self.fail(Reason::Snapshot, format!("{title} does not match its snapshot")),
-                "stub" => self.fail(Reason::Stub, format!("{title} made a call that no stub allows")),
-                service if let Some(name) = service.strip_prefix("service.") => self
-                    .fail(Reason::Exit, format!("the service `{name}` failed by the end of {title}: {}", check.seen)),
-                picture if picture.starts_with("visual.") || picture.starts_with("screenshot.") => {
-                    self.fail(Reason::Artifact, format!("{title} gave no usable picture for {picture}"))
-                }
-                other => self.fail(Reason::Check, format!("{title} failed {other}")),
-            }
+            let (reason, cause) = failure_of(check, &title);
+            self.fail(reason, cause);
         }
         if self.has_failed() {
             // A screen is shown whole, because its top is as telling as its bottom.
@@ -146,7 +134,23 @@ impl<'a> Journal<'a> {
     }
 }
 
-/// Empty for what was withheld.
+/// The reason and the sentence for a check that has failed in the step called `title`.
+fn failure_of(check: &CheckRecord, title: &str) -> (Reason, String) {
+    match &check.kind {
+        CheckKind::Assertion => (Reason::Check, format!("{title} failed {}", check.check)),
+        CheckKind::Exit(code) => {
+            (Reason::Exit, format!("{title} exited with {}, not {}", describe_exit(*code), check.expected))
+        }
+        CheckKind::Snapshot => (Reason::Snapshot, format!("{title} does not match its snapshot")),
+        CheckKind::StubCalls => (Reason::Stub, format!("{title} made a call that no stub allows")),
+        CheckKind::Service(name) => {
+            (Reason::Exit, format!("the service `{name}` failed by the end of {title}: {}", check.seen))
+        }
+        CheckKind::Picture => (Reason::Artifact, format!("{title} gave no usable picture for {}", check.check)),
+    }
+}
+
+/// Cleared bytes as text. It is empty for what the gate has withheld.
 pub(crate) fn text_of(cleared: Option<ClearedBytes>) -> String {
     cleared.map(ClearedBytes::into_string).unwrap_or_default()
 }

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use proofrun_config::{Lock, Source};
 use proofrun_image::Image;
 use proofrun_model::{
-    Event, ImageSource, InputRecord, IoFailure, LOCAL, LeftOut, NOT_SELECTED, OTHER_SHARD, Pair, PairEntry, Problem,
-    RunRecord, Status,
+    Event, ImageSource, InputRecord, IoFailure, KnownCause, LOCAL, LeftOut, Pair, PairEntry, Problem, RunRecord, Status,
 };
 use proofrun_sandbox::Engine;
 
@@ -132,8 +131,8 @@ fn left_out(context: &Context, pair: &Pair) -> Option<Outcome> {
     let skip = |cause: &str| PairEntry::not_run(&pair.id, Status::Skip, cause);
     let entry = match pair.left_out {
         _ if context.plan.build_to.is_some() => return Some(Outcome::of(skip("only the subject was built"))),
-        Some(LeftOut::OtherShard) => return Some(Outcome::of(skip(OTHER_SHARD))),
-        Some(LeftOut::NotSelected) => skip(NOT_SELECTED),
+        Some(LeftOut::OtherShard) => return Some(Outcome::of(skip(KnownCause::OtherShard.as_str()))),
+        Some(LeftOut::NotSelected) => skip(KnownCause::NotSelected.as_str()),
         Some(LeftOut::NotLive) => {
             PairEntry { excused: true, ..skip(&format!("live: it needs --live={}", pair.scenario.live.as_deref()?)) }
         }

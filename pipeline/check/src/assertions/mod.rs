@@ -1,7 +1,9 @@
 //! The checks that a person writes.
 
 use proofrun_model::text::{boundary, quoted};
-use proofrun_model::{CheckRecord, FileChecks, Found, LinePattern, Noise, ReceiptFields, TextCheck, format_size};
+use proofrun_model::{
+    CheckKind, CheckRecord, FileChecks, Found, LinePattern, Noise, ReceiptFields, TextCheck, format_size,
+};
 
 use regex::bytes::Regex;
 
@@ -17,7 +19,14 @@ pub fn record(
     expected: impl Into<String>,
     seen: impl Into<String>,
 ) -> CheckRecord {
-    CheckRecord { check: check.into(), passed, expected: expected.into(), seen: seen.into(), diff: None }
+    CheckRecord {
+        check: check.into(),
+        passed,
+        expected: expected.into(),
+        seen: seen.into(),
+        diff: None,
+        kind: CheckKind::Assertion,
+    }
 }
 
 /// `subject` names what is checked: `stdout`, or `file."PATH"`.
@@ -61,7 +70,7 @@ fn position_of(check: &TextCheck, bytes: &[u8]) -> Option<usize> {
             memchr::memmem::find(bytes, text.as_bytes()).map(|offset| line_at(bytes, offset))
         }
         TextCheck::Matches(regex) => find(regex, bytes),
-        _ => None,
+        TextCheck::Equals(_) | TextCheck::Json(..) | TextCheck::NoLine(..) => None,
     }
 }
 

@@ -58,13 +58,13 @@ pub(crate) fn compare(selector: &Selector, expected: &Value, bytes: &[u8], mask:
 }
 
 /// With sorted keys, one value on each line, as a snapshot of this format has it. `Err` is the check that fails.
-pub fn sorted_json(bytes: &[u8], format: Format, mask: Mask) -> Result<Vec<u8>, CheckRecord> {
+pub fn sorted_json(bytes: &[u8], format: Format, mask: Mask) -> Result<Vec<u8>, Box<CheckRecord>> {
     let parsed = match format {
         Format::First => serde_json::from_slice(bytes),
         Format::Second => Document::parse(bytes).map(Document::into_exact),
     };
-    let mut value =
-        parsed.map_err(|error| record("stdout", false, "JSON, for the snapshot", not_json(error, bytes, mask)))?;
+    let mut value = parsed
+        .map_err(|error| Box::new(record("stdout", false, "JSON, for the snapshot", not_json(error, bytes, mask))))?;
     value.sort_all_objects();
     Ok(with_numbers_unmarked(&format!("{value:#}\n")).into())
 }

@@ -179,6 +179,7 @@ pub fn parse(file: &[u8]) -> Result<(Format, Vec<Section>), ParseError> {
 pub fn check(path: &str, stored: Result<&Section, &str>, seen: &Section, shown: &Section, mask: Mask) -> CheckRecord {
     let record = |passed, seen: String, diff| CheckRecord {
         check: "snapshot".into(),
+        kind: proofrun_model::CheckKind::Snapshot,
         passed,
         expected: path.into(),
         seen,

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Value;
 
-use super::{Needles, Regexes, inner_path, items, line_regex, regex, string, table, telling_regex, word};
+use super::{Needles, Regexes, Size, inner_path, items, line_regex, regex, string, table, telling_regex, word};
 use crate::document::suggest;
 
 /// Times and durations are not numbered, because whether two are equal is chance.
@@ -159,53 +159,84 @@ pub(crate) struct NoiseTable {
     reason: Explanation,
 }
 
-/// The keys that `stdout`, `stderr`, a stub's calls and a checked file share.
-#[derive(Deserialize, JsonSchema)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "a table of checks, such as { contains = \"text\" } or { equals = \"text\\n\" }"
-)]
-pub(crate) struct TextTable {
-    pub equals: Option<String>,
-    pub contains: Option<Needles>,
-    pub excludes: Option<Needles>,
-    pub matches: Option<Regexes>,
+/// Declares the two tables that have the keys of text checks, so that each key is written once.
+macro_rules! text_tables {
+    ($($(#[$comment:meta])* $key:ident: $kind:ty,)*) => {
+        /// The keys that `stdout`, `stderr`, a stub's calls and a checked file share.
+        #[derive(Deserialize, JsonSchema)]
+        #[serde(
+            deny_unknown_fields,
+            expecting = "a table of checks, such as { contains = \"text\" } or { equals = \"text\\n\" }"
+        )]
+        pub(crate) struct TextTable {
+            $($(#[$comment])* $key: Option<$kind>,)*
+        }
+
+        impl TextTable {
+            pub fn is_empty(&self) -> bool {
+                $(self.$key.is_none())&&*
+            }
+        }
+
+        #[derive(Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields, expecting = "a table of checks, such as { contains = \"text\" }")]
+        pub(crate) struct FileTable {
+            pub exists: Option<bool>,
+            pub min_size: Option<Size>,
+            $($(#[$comment])* $key: Option<$kind>,)*
+        }
+
+        impl FileTable {
+            pub fn into_text_table(self) -> TextTable {
+                TextTable { $($key: self.$key,)* }
+            }
+        }
+    };
+}
+
+text_tables! {
+    equals: String,
+    contains: Needles,
+    excludes: Needles,
+    matches: Regexes,
     /// Expected values by JSONPath.
-    pub json: Option<JsonChecks>,
+    json: JsonChecks,
     /// A regex that no line may match.
-    pub no_line: Option<LineRegex>,
+    no_line: LineRegex,
     /// Known noise that `no_line` passes over.
-    pub except: Option<Vec<NoiseTable>>,
+    except: Vec<NoiseTable>,
 }
 
 impl TextTable {
-    pub fn is_empty(&self) -> bool {
-        matches!(
-            self,
-            TextTable {
-                equals: None,
-                contains: None,
-                excludes: None,
-                matches: None,
-                json: None,
-                no_line: None,
-                except: None
-            }
-        )
-    }
-
     pub fn into_checks(self) -> Result<Vec<TextCheck>, &'static str> {
-        if self.except.is_some() && self.no_line.is_none() {
+        let TextTable { equals, contains, excludes, matches, json, no_line, except } = self;
+        if except.is_some() && no_line.is_none() {
             return Err("`except` needs `no_line`");
         }
-        let mut checks: Vec<TextCheck> = self.equals.into_iter().map(TextCheck::Equals).collect();
-        checks.extend(self.contains.into_iter().flat_map(|list| list.0).map(TextCheck::Contains));
-        checks.extend(self.excludes.into_iter().flat_map(|list| list.0).map(TextCheck::Excludes));
-        checks.extend(self.matches.into_iter().flat_map(|list| list.0).map(TextCheck::Matches));
-        checks.extend(self.json.into_iter().flat_map(|list| list.0));
+        let mut checks: Vec<TextCheck> = equals.into_iter().map(TextCheck::Equals).collect();
+        checks.extend(contains.into_iter().flat_map(|list| list.0).map(TextCheck::Contains));
+        checks.extend(excludes.into_iter().flat_map(|list| list.0).map(TextCheck::Excludes));
+        checks.extend(matches.into_iter().flat_map(|list| list.0).map(TextCheck::Matches));
+        checks.extend(json.into_iter().flat_map(|list| list.0));
         let noise =
-            self.except.into_iter().flatten().map(|noise| Noise { pattern: noise.matches.0, reason: noise.reason.0 });
-        checks.extend(self.no_line.map(|regex| TextCheck::NoLine(regex.0, noise.collect())));
+            except.into_iter().flatten().map(|noise| Noise { pattern: noise.matches.0, reason: noise.reason.0 });
+        checks.extend(no_line.map(|regex| TextCheck::NoLine(regex.0, noise.collect())));
         Ok(checks)
+    }
+}
+
+/// The extra check that a terminal's raw output needs. A terminal turns each line break into CRLF, so an excluded text
+/// that has one could never be found as it is written.
+pub(crate) fn as_a_terminal_sends_it(check: &TextCheck) -> Option<TextCheck> {
+    match check {
+        TextCheck::Excludes(text) if text.contains('\n') && !text.contains('\r') => {
+            Some(TextCheck::Excludes(text.replace('\n', "\r\n")))
+        }
+        TextCheck::Excludes(_)
+        | TextCheck::Equals(_)
+        | TextCheck::Contains(_)
+        | TextCheck::Matches(_)
+        | TextCheck::Json(..)
+        | TextCheck::NoLine(..) => None,
     }
 }

@@ -15,7 +15,7 @@ use proofrun_check::{check_exit, check_receipt};
 use proofrun_config::{Origin, Source};
 use proofrun_image::Image;
 use proofrun_model::{
-    BUILD_FAILED, BuildRecord, CheckRecord, Command, Environment, Event, ExpectedExit, Problem, Reason, Receipt,
+    BuildRecord, CheckRecord, Command, Environment, Event, ExpectedExit, KnownCause, Problem, Reason, Receipt,
     RunRecord, Status, Subject, inside,
 };
 use proofrun_sandbox::{Engine, Prepared, Process, Sandbox, Spec};
@@ -129,7 +129,7 @@ pub(crate) fn refuse(context: &Context, cause: String, record: &mut RunRecord) -
     let build =
         record.build.insert(BuildRecord { status: Status::Fail, reason: Some(Reason::Check), cause, ..passed() });
     (context.emit)(&Event::Build { build, findings: &[] });
-    Halt::Blocked(Problem::new(BUILD_FAILED))
+    Halt::Blocked(Problem::new(KnownCause::BuildFailed.as_str()))
 }
 
 fn passed() -> BuildRecord {
@@ -162,7 +162,7 @@ impl<'a> Build<'a> {
         run.scan.absorb(journal.writer.scan);
         match built.map_err(|message| Halt::Blocked(Problem::new(message)))? {
             Some(built) if status == Status::Pass => Ok(built),
-            _ => Err(Halt::Blocked(Problem::new(BUILD_FAILED))),
+            _ => Err(Halt::Blocked(Problem::new(KnownCause::BuildFailed.as_str()))),
         }
     }
 

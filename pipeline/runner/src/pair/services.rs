@@ -7,7 +7,8 @@ use proofrun_check::record;
 use proofrun_model::inside::{self, OWN};
 use proofrun_model::text::tail;
 use proofrun_model::{
-    CheckRecord, Environment, Found, Limits, Reason, Signal, Wait, describe_exit, format_duration, milliseconds,
+    CheckKind, CheckRecord, Environment, Found, Limits, Reason, Signal, Wait, describe_exit, format_duration,
+    milliseconds,
 };
 use proofrun_sandbox::{Handle, Process, Sandbox};
 
@@ -145,12 +146,9 @@ impl Services {
             service.is_judged = true;
             if code != 0 && !service.expected_exits.contains(&code) {
                 let expected = "it runs until a `signal` step or the pair ends it, or it exits with 0";
-                failures.push(record(
-                    format!("service.{name}"),
-                    false,
-                    expected,
-                    format!("it ended with {}", describe_exit(code)),
-                ));
+                let seen = format!("it ended with {}", describe_exit(code));
+                let check = record(format!("service.{name}"), false, expected, seen);
+                failures.push(check.of_kind(CheckKind::Service(name.clone())));
             }
         }
         Ok(failures)

@@ -191,7 +191,7 @@ _ => judge_exit(sandbox, &command, &shell_notes, step.exit, exit)?,
         // What may not be there must not be hidden by a wrapped row, or by having scrolled away.
         let whole = LazyCell::new(|| talk.recording.scrolled_text() + &screen.unwrapped());
         let text = |check: &TextCheck| {
-            if matches!(check, TextCheck::Excludes(_) | TextCheck::NoLine(..)) { &*whole } else { &last }
+            if check.forbids_text() { &*whole } else { &last }
         };
         checks.extend(wanted.map(|check| check_text("screen", check, text(check).as_bytes(), &mask)));
         let last = (step.snapshot == Some(SnapshotKind::Text)).then_some(last);
@@ -230,7 +230,7 @@ _ => judge_exit(sandbox, &command, &shell_notes, step.exit, exit)?,
                         }
                         [sorted, Vec::new()]
                     }
-                    Err(check) => return Ok(Some(check)),
+                    Err(check) => return Ok(Some(*check)),
                 }
             }
             _ if step.terminal.is_some() => Default::default(),

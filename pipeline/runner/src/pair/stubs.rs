@@ -6,7 +6,7 @@ use std::path::Path;
 use proofrun_check::record;
 use proofrun_model::inside::OWN;
 use proofrun_model::text::one_line;
-use proofrun_model::{CheckRecord, Environment, Found, Scenario, shell_words};
+use proofrun_model::{CheckKind, CheckRecord, Environment, Found, Scenario, shell_words};
 use proofrun_sandbox::Sandbox;
 
 use crate::Halt;
@@ -99,8 +99,9 @@ impl Calls {
         if scenario.stubs.is_empty() {
             return Ok(None);
         }
-        let verdict =
-            |passed, seen: String| Ok(Some(record("stub", passed, "only calls that a simulator knows", seen)));
+        let verdict = |passed, seen: String| {
+            Ok(Some(record("stub", passed, "only calls that a simulator knows", seen).of_kind(CheckKind::StubCalls)))
+        };
         let log = match sandbox.read(&format!("{OWN}/calls"), scenario.limits.output)? {
             Found::File { content: Some(log), .. } if log.len() >= self.read => log,
             _ => return verdict(false, "the log of calls is gone, or past the `output` cap".into()),

@@ -2,7 +2,7 @@
 
 use proofrun_check::record;
 use proofrun_model::text::{boundary, one_line};
-use proofrun_model::{CheckRecord, Found, PictureFormat, ScreenSize, Step, Visual, VisualRecord, inside};
+use proofrun_model::{CheckKind, CheckRecord, Found, PictureFormat, ScreenSize, Step, Visual, VisualRecord, inside};
 use proofrun_sandbox::Sandbox;
 use proofrun_scan::ClearedBytes;
 use proofrun_screen::{Recording, describe_picture};
@@ -155,7 +155,7 @@ impl Studio<'_, '_> {
         let (bytes, text, seen) = match picture {
             Ok(picture) => picture,
             Err(seen) => {
-                self.checks.push(record(check, false, expected, seen));
+                self.checks.push(record(check, false, expected, seen).of_kind(CheckKind::Picture));
                 return Ok(());
             }
         };
@@ -166,7 +166,7 @@ impl Studio<'_, '_> {
                 .writer
                 .store_report(&companion, &format!("$ {}\n{text}", self.command.replace('\n', "\n> ")))?;
             self.shown.visuals.push(VisualRecord { file, text: companion });
-            self.checks.push(record(check, true, expected, seen));
+            self.checks.push(record(check, true, expected, seen).of_kind(CheckKind::Picture));
         }
         Ok(())
     }
