@@ -16,6 +16,9 @@ pub struct Arguments {
     /// Look for proofrun.toml from this folder upwards, not from the current one
     #[arg(short = 'C', global = true, value_name = "DIR")]
     pub start: Option<PathBuf>,
+    /// Show each stage, cache decision and engine call on standard error
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
     #[command(subcommand)]
     pub command: Command,
 }

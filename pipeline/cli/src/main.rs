@@ -2,9 +2,11 @@
 
 mod arguments;
 mod commands;
-mod events;
+mod execute;
 mod failure;
 mod help;
+mod json_events;
+mod log;
 mod reporter;
 mod terminal;
 
@@ -18,6 +20,7 @@ fn main() -> ExitCode {
         match help::command().try_get_matches().and_then(|matches| arguments::Arguments::from_arg_matches(&matches)) {
             Ok(arguments) => {
                 let start = arguments.start.clone();
+                log::start(arguments.verbose, start.clone());
                 commands::dispatch(arguments).unwrap_or_else(|failure| failure.report(start.as_deref()))
             }
             Err(error) => failure::report_arguments(&error),

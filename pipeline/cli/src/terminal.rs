@@ -65,6 +65,11 @@ impl Terminal<'_> {
         self.write(&value.to_string().replace("##[", "##\\u005b").replace("##vso[", "##vso\\u005b"));
     }
 
+    /// Writes one line of the log to standard error.
+    pub fn log(&self, line: &str) {
+        let _ = writeln!(io::stderr(), "{}", self.safe_message(line));
+    }
+
     pub fn error(&self, message: &str) {
         let _ = writeln!(io::stderr(), "{} {}", style("error:").red().bold().for_stderr(), self.safe_message(message));
     }

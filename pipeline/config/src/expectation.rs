@@ -20,9 +20,7 @@ impl Expectation {
         let pattern = values::regex(pattern).map_err(invalid)?;
         let expectation = Expectation { step: step.into(), pattern };
         let has_it = |pair: &Pair| {
-            let names =
-                pair.scenario.steps.iter().map(|step| &*step.name).chain(pair.scenario.cram.as_ref().map(|_| ""));
-            names.zip(1..).any(|(name, number)| expectation.is_of(name, number))
+            pair.scenario.step_names().into_iter().zip(1..).any(|(name, number)| expectation.is_of(name, number))
         };
         match pairs.iter().find(|pair| pair.is_selected() && !has_it(pair)) {
             Some(pair) => {

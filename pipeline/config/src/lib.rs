@@ -1,11 +1,11 @@
 //! Turns flags and a project's files into one immutable [`Plan`], before anything has a side effect.
 
 mod changes;
-mod cram;
 mod document;
 mod edits;
 mod expectation;
 mod flakes;
+mod formats;
 mod github;
 mod lock;
 mod machines;
@@ -13,7 +13,9 @@ mod omissions;
 mod origin;
 mod places;
 mod plan;
+mod planning;
 mod project;
+mod request;
 mod requirements;
 mod scan;
 mod scenario;
@@ -34,8 +36,9 @@ pub use lock::Lock;
 pub use machines::Machines;
 pub use origin::{Origin, Source, source_uri, without_login};
 pub use places::{Places, cache_folder, relative_to, resolve, state_of};
-pub use plan::{Plan, RemotePlan, Request};
+pub use plan::{ChangeUnderTest, Plan, Suite};
 use proofrun_model::Problem;
+pub use request::{RemotePlan, Request};
 pub use requirements::Requirements;
 pub use scan::{policy_near, this_host};
 pub use schema::{SCHEMAS, schema};

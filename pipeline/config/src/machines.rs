@@ -49,7 +49,7 @@ pub(crate) struct KubernetesTable {
     container: Option<AnyTable>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Machines {
     pub hosts: BTreeMap<String, SshHost>,
     pub cluster: Option<Cluster>,

@@ -10,6 +10,7 @@ use proofrun_model::{Pair, Problem};
 use proofrun_source::{Frozen, Kind, Tree, is_stray};
 use proofrun_system::in_parallel;
 
+use crate::formats::Format;
 use crate::{Error, Places, Result};
 
 /// A test shows what it is well within so many bytes.
@@ -41,11 +42,7 @@ pub(crate) fn refuse_absent(frozen: &Frozen, places: &Places, suite: &[&Path]) -
 
 /// Refuses the scenarios that git ignores.
 pub(crate) fn refuse_ignored_scenarios(frozen: &Frozen, places: &Places) -> Result<()> {
-    let is_scenario = |file: &&PathBuf| match extension_of(file).as_str() {
-        "toml" => has_steps(&head_of(file)),
-        "t" => has_cram_command(&head_of(file)),
-        _ => false,
-    };
+    let is_scenario = |file: &&PathBuf| Format::of(file).is_some_and(|format| format.recognises(&head_of(file)));
     let ignored: Vec<PathBuf> = ignored_in(frozen, &places.scenarios).filter(is_scenario).cloned().collect();
     match ignored.first() {
         None => Ok(()),
@@ -121,21 +118,21 @@ pub(crate) fn refuse_misnamed(
 /// For a file that looks like a test and is not named like one, the ending that it should have.
 fn right_ending(file: &Path, is_beside_fixtures: bool) -> Option<&'static str> {
     let (name, extension) = (file.file_name()?.to_string_lossy(), extension_of(file));
-    let is_taken = if is_beside_fixtures { name.ends_with(".toml") } else { ["toml", "t"].contains(&&*extension) };
+    let is_taken = if is_beside_fixtures { name.ends_with(".toml") } else { Format::of(file).is_some() };
     if is_taken || COPY_EXTENSIONS.contains(&&*extension) {
         return None;
     }
     let text = head_of(file);
     let is_named_like_toml =
         extension.is_empty() || name.contains("toml") || strsim::osa_distance(&extension, "toml") <= 1;
-    if has_steps(&text) && (is_named_like_toml || toml::de::DeTable::parse(&text).is_ok()) {
+    if Format::Toml.recognises(&text) && (is_named_like_toml || toml::de::DeTable::parse(&text).is_ok()) {
         return Some(".toml");
     }
     // A README shows commands in the same way, so here the name must point to cram as well.
     let is_named_like_cram = ["cram", "prysk", "tt", "t"].contains(&extension.trim())
         || name.contains(".t.")
         || extension.is_empty() && name.contains(char::is_lowercase) && !text.starts_with("#!");
-    (!is_beside_fixtures && is_named_like_cram && has_cram_command(&text)).then_some(".t")
+    (!is_beside_fixtures && is_named_like_cram && Format::Cram.recognises(&text)).then_some(".t")
 }
 
 /// The ignored files in `folder` that a person may have written.
@@ -162,15 +159,4 @@ fn head_of(file: &Path) -> String {
     let mut bytes = Vec::new();
     let _ = File::open(file).and_then(|file| file.take(HEAD).read_to_end(&mut bytes));
     String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
-}
-
-fn has_steps(text: &str) -> bool {
-    text.lines().filter(|line| line.contains("step")).any(|line| {
-        let line: String = line.split_whitespace().collect();
-        line.starts_with("[[step]]") || line.starts_with("step=[")
-    })
-}
-
-fn has_cram_command(text: &str) -> bool {
-    text.lines().any(|line| line.starts_with("  $ "))
 }

@@ -12,6 +12,7 @@ use crate::{Error, PROJECT_FILE, Result};
 const STATE_FOLDER: &str = ".proofrun";
 
 /// All absolute, with links resolved.
+#[derive(Clone)]
 pub struct Places {
     pub project: PathBuf,
     pub source: PathBuf,
@@ -26,7 +27,7 @@ pub struct Places {
     /// Where bundles go unless the command line names a folder.
     usual_out: PathBuf,
     /// The file of `build --to` or `run --built`.
-    pub(crate) handed: Option<PathBuf>,
+    pub(crate) prebuilt: Option<PathBuf>,
 }
 
 impl Places {
@@ -59,7 +60,7 @@ impl Places {
             out,
             out_state,
             usual_out,
-            handed: None,
+            prebuilt: None,
         };
         let inputs = [&places.project, &places.source, &places.scenarios, &places.fixtures, &places.snapshots];
         let written = places.written();
@@ -76,7 +77,7 @@ impl Places {
     pub fn written(&self) -> Vec<PathBuf> {
         let folders =
             [self.state(), self.out.clone(), self.out_state.clone(), self.usual_out.clone(), self.cache.clone()];
-        folders.into_iter().chain(self.handed.clone()).collect()
+        folders.into_iter().chain(self.prebuilt.clone()).collect()
     }
 
     /// A new pin or snapshot must not change the image that it is about.

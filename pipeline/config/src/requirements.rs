@@ -26,6 +26,7 @@ pub(crate) struct DoctorTable {
     free_disk: Option<Size>,
 }
 
+#[derive(Clone)]
 pub struct Requirements {
     forbidden: GlobSet,
     usually_forbidden: GlobSet,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use globset::Glob;
-use proofrun_model::{Prerequisites, Scenario, ScenarioFiles};
+use proofrun_model::{Body, Prerequisites, Scenario, ScenarioFiles};
 
 use crate::Result;
 use crate::document::{Document, Spanned, suggest};
@@ -68,7 +68,7 @@ pub(crate) fn read_recipe(name: String, document: &Document, project: &Project, 
         ..Scenario::default()
     };
     recipe.env.extend(file.env.into_iter().flat_map(|env| env.0));
-    recipe.steps = step::read_all(document, file.step, &recipe, shared)?;
+    recipe.body = Body::Steps(step::read_all(document, file.step, &recipe, shared)?);
     refuse_misplaced_access(&recipe).map_err(|problem| document.whole_error(problem))?;
     if recipe.has_snapshot() {
         return Err(document.whole_error("a recipe has no snapshots; check the fixture in a scenario"));
@@ -148,10 +148,9 @@ pub(crate) fn read(
             .collect::<Result<_>>()?,
         stubs,
         normalize: file.normalize.map(|rules| rules.0).unwrap_or_default(),
-        steps: Vec::new(),
-        cram: None,
+        body: Body::default(),
     };
-    scenario.steps = step::read_all(document, file.step, &scenario, shared)?;
+    scenario.body = Body::Steps(step::read_all(document, file.step, &scenario, shared)?);
     refuse_misplaced_access(&scenario).map_err(|problem| document.whole_error(problem))?;
     match file.fixtures {
         None => Ok((scenario, vec![None])),
@@ -211,4 +210,12 @@ pub(crate) fn matching_fixtures<'a>(
         names.extend(matched);
     }
     Ok(names)
+}
+
+/// Whether the text has a step table, however it is written.
+pub(crate) fn has_steps(text: &str) -> bool {
+    text.lines().filter(|line| line.contains("step")).any(|line| {
+        let line: String = line.split_whitespace().collect();
+        line.starts_with("[[step]]") || line.starts_with("step=[")
+    })
 }

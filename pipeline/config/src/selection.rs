@@ -115,8 +115,7 @@ pub(crate) fn step_of_only_pair(pairs: &mut [Pair], overrides: &Overrides, step:
         })));
     };
     pair.host = None;
-    let names: Vec<&str> =
-        pair.scenario.steps.iter().map(|step| &*step.name).chain(pair.scenario.cram.as_ref().map(|_| "cram")).collect();
+    let names = pair.scenario.step_names();
     let found = names.iter().zip(1..).find(|(name, number)| **name == step || step.parse() == Ok(*number));
     found.map(|(_, number)| number).ok_or_else(|| {
         Error::Invalid(Problem::new(format!("--before: `{}` has no step `{step}`", pair.id)).with_help(format!(

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use proofrun_model::Problem;
 use proofrun_model::text::is_invisible;
-use proofrun_model::{Digest, NO_FIXTURE, Pair, Scenario, ScenarioFiles, inside};
+use proofrun_model::{Digest, NO_FIXTURE, Pair, Problem, Scenario, ScenarioFiles};
 use proofrun_source::{Entry, Frozen, Kind, Tree, is_stray};
 use proofrun_system::in_parallel;
 
 use crate::document::Document;
+use crate::formats::{Format, ScenarioSource};
 use crate::project::Project;
 use crate::shared::Shared;
-use crate::{Error, Places, Result, cram, omissions, scenario};
+use crate::{Error, Places, Result, omissions, scenario};
 
 const MAX_PAIRS: usize = 1_000_000;
 
@@ -44,18 +44,20 @@ pub(crate) fn pairs(
     let read = |entry: &Entry| {
         let shown = places.shown(&scenarios.root().join(&entry.path));
         let invalid = |problem: &str| Error::Invalid(Problem::new(format!("{shown}: {problem}")));
-        let extension = entry.path.extension().and_then(|extension| extension.to_str()).map(str::to_lowercase);
-        match extension.as_deref() {
-            _ if is_stray(&entry.path) => return Ok(Vec::new()),
-            // Passing over any of these would let a suite go green without them.
-            Some("toml" | "t") if entry.kind == Kind::Link => {
-                return Err(invalid("a scenario cannot be a link; use a copy"));
-            }
-            _ if entry.kind == Kind::Link && scenarios.root().join(&entry.path).is_dir() => {
-                return Err(invalid("a scenario folder cannot be a link; use a copy"));
-            }
-            Some("toml" | "t") if scenarios.root().join(&entry.path) != places.project_file() => {}
-            _ => return Ok(Vec::new()),
+        let path = scenarios.root().join(&entry.path);
+        if is_stray(&entry.path) {
+            return Ok(Vec::new());
+        }
+        // Passing over either kind of link would let a suite go green without its scenarios.
+        if entry.kind == Kind::Link && path.is_dir() {
+            return Err(invalid("a scenario folder cannot be a link; use a copy"));
+        }
+        let Some(format) = Format::of(&entry.path) else { return Ok(Vec::new()) };
+        if entry.kind == Kind::Link {
+            return Err(invalid("a scenario cannot be a link; use a copy"));
+        }
+        if path == places.project_file() {
+            return Ok(Vec::new());
         }
         let name = entry
             .path
@@ -66,26 +68,17 @@ pub(crate) fn pairs(
         let name =
             name.ok_or_else(|| invalid("a scenario's name must be plain text with no `@` or `\\`; rename it"))?;
         let document = Document::new(shown.clone(), entry.size, || Ok(scenarios.read(entry)?))?;
-        let file = scenarios.root().join(&entry.path);
-        let within = |folder: &Path| file.strip_prefix(folder).ok().map(|path| path.to_string_lossy().into_owned());
-        let with_file = |scenario, named| {
-            let origin = ScenarioFiles { path: file.clone(), digest: entry.digest, named };
-            Arc::new(Scenario { file: root.and_then(within).unwrap_or(shown.clone()), origin, ..scenario })
-        };
-        if extension.as_deref() == Some("t") {
-            let place = within(&places.source)
-                .ok_or_else(|| invalid("a cram file must lie in the source; widen `source` under [paths]"))?;
-            let path = within(&places.project).unwrap_or_else(|| place.clone());
-            return Ok(vec![Pair::new(
-                with_file(
-                    cram::read(name, &document, project, path, inside::join(inside::SOURCE, &place))?,
-                    BTreeMap::new(),
-                ),
-                None,
-            )]);
-        }
         let shared = Shared::new(frozen, places);
-        let (scenario, on) = scenario::read(name, &document, project, &names, &shared)?;
+        let source = ScenarioSource {
+            name: &name,
+            path: &path,
+            document: &document,
+            project,
+            places,
+            fixtures: &names,
+            shared: &shared,
+        };
+        let (scenario, on) = format.read(&source)?;
         for fixture in on.iter().flatten() {
             if fixture == NO_FIXTURE || !is_valid_name(fixture) {
                 return Err(invalid(&format!("`{fixture}` cannot be the name of a fixture; rename its folder")));
@@ -96,7 +89,10 @@ pub(crate) fn pairs(
                 )));
             }
         }
-        let scenario = with_file(scenario, shared.into_opened());
+        let in_repository = root.and_then(|root| path.strip_prefix(root).ok());
+        let file = in_repository.map_or(shown.clone(), |path| path.to_string_lossy().into_owned());
+        let origin = ScenarioFiles { path, digest: entry.digest, named: shared.into_opened() };
+        let scenario = Arc::new(Scenario { file, origin, ..scenario });
         Ok(on.into_iter().map(|fixture| Pair::new(scenario.clone(), fixture)).collect())
     };
 

@@ -119,6 +119,28 @@ impl<W: Write> Write for Digesting<W> {
     }
 }
 
+/// Declares types that each wrap a digest, so that one kind of fingerprint cannot be given in place of another.
+#[macro_export]
+macro_rules! fingerprints {
+    ($($(#[$comment:meta])* $name:ident;)*) => {$(
+        $(#[$comment])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        pub struct $name($crate::Digest);
+
+        impl AsRef<[u8]> for $name {
+            fn as_ref(&self) -> &[u8] {
+                self.0.as_ref()
+            }
+        }
+
+        impl From<$name> for $crate::Digest {
+            fn from(fingerprint: $name) -> $crate::Digest {
+                fingerprint.0
+            }
+        }
+    )*};
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -75,6 +75,26 @@ pub enum Event<'a> {
     },
 }
 
+/// Where a stage sends its events.
+#[derive(Clone, Copy)]
+pub struct Events<'a>(pub &'a (dyn Fn(&Event) + Sync));
+
+impl Events<'_> {
+    pub fn emit(self, event: &Event) {
+        (self.0)(event);
+    }
+
+    /// Tells the user something, though nothing is wrong.
+    pub fn note(self, message: &str) {
+        self.emit(&Event::Note { message });
+    }
+
+    /// Says that something slow has begun.
+    pub fn working(self, message: &str) {
+        self.emit(&Event::Working { message });
+    }
+}
+
 impl<'a> Event<'a> {
     /// Whether it comes only once every pair has run.
     pub fn follows_the_pairs(&self) -> bool {

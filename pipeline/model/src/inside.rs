@@ -32,10 +32,8 @@ pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bi
 pub const EPOCH: u64 = 946_684_800;
 
 /// Set on top of the image's variables and under the declared ones.
-pub const ENVIRONMENT: [(&str, &str); 14] = [
-    ("HOME", HOME),
+pub const ENVIRONMENT: [(&str, &str); 12] = [
     ("USER", USER),
-    ("TMPDIR", TMP),
     ("TZ", "UTC"),
     ("LANG", "C.UTF-8"),
     ("GIT_AUTHOR_NAME", "proofrun"),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use regex::bytes::Regex;
 
-use crate::{Command, Digest, Limits, PathPattern, Shell, Step};
+use crate::{Command, Digest, Limits, PathPattern, Session, Shell, Step};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -123,15 +123,60 @@ pub struct Scenario {
     /// By the tool's name, its simulator. `None`: it must never be called.
     pub stubs: BTreeMap<String, Option<String>>,
     pub normalize: Vec<Normalizer>,
-    pub steps: Vec<Step>,
-    /// It stands in place of steps.
-    pub cram: Option<Cram>,
+    pub body: Body,
+}
+
+/// What a scenario runs.
+#[derive(Clone, Debug)]
+pub enum Body {
+    /// Steps, each of which is a process with checks of its own.
+    Steps(Vec<Step>),
+    /// A file in another tool's format, which runs as one process and judges its own output.
+    Session(Arc<dyn Session>),
+}
+
+impl Default for Body {
+    fn default() -> Body {
+        Body::Steps(Vec::new())
+    }
 }
 
 impl Scenario {
-    /// Its own, and those of its steps.
+    /// Its steps. A session has none.
+    pub fn steps(&self) -> &[Step] {
+        match &self.body {
+            Body::Steps(steps) => steps,
+            Body::Session(_) => &[],
+        }
+    }
+
+    /// The names by which `--expect` and `shell` refer to its parts, in order. A session is one part.
+    pub fn step_names(&self) -> Vec<&str> {
+        match &self.body {
+            Body::Steps(steps) => steps.iter().map(|step| step.name.as_str()).collect(),
+            Body::Session(session) => vec![session.format_name()],
+        }
+    }
+
+    /// Whether its sandbox gets a copy of the whole source, so that any source file may change its result.
+    pub fn sees_source(&self) -> bool {
+        match self.body {
+            Body::Steps(_) => false,
+            Body::Session(_) => true,
+        }
+    }
+
+    /// The files and folders outside the suite that it is known to read, such as an expected output.
+    pub fn mentioned_paths(&self) -> &[PathBuf] {
+        match &self.body {
+            Body::Steps(_) => &[],
+            Body::Session(session) => session.mentioned_paths(),
+        }
+    }
+
+    /// The names of the secrets that it, or any of its steps, is given.
     pub fn all_secrets(&self) -> impl Iterator<Item = &String> {
-        self.secrets.iter().chain(self.steps.iter().flat_map(|step| &step.secrets))
+        self.secrets.iter().chain(self.steps().iter().flat_map(|step| &step.secrets))
     }
 
     pub fn host_variables(&self) -> impl Iterator<Item = &String> {
@@ -139,7 +184,7 @@ impl Scenario {
     }
 
     pub fn has_snapshot(&self) -> bool {
-        self.steps.iter().any(Step::has_snapshot)
+        self.steps().iter().any(Step::has_snapshot)
     }
 }
 
@@ -150,23 +195,4 @@ pub struct Normalizer {
     /// Its group `value` is replaced, if it has one.
     pub pattern: Regex,
     pub numbered: bool,
-}
-
-/// A cram file: one shell session.
-#[derive(Clone, Debug)]
-pub struct Cram {
-    /// Within the project, for a patch.
-    pub path: String,
-    /// Where it lies in the sandbox.
-    pub place: String,
-    pub lines: Vec<String>,
-    pub commands: Vec<CramCommand>,
-}
-
-#[derive(Clone, Debug)]
-pub struct CramCommand {
-    pub script: String,
-    /// Indices into the file's lines: of the command's own, and of those that it should print.
-    pub lines: std::ops::Range<usize>,
-    pub expected: Vec<usize>,
 }

@@ -1,150 +1,168 @@
 //! The evidence of pairs that passed, kept in the cache under a digest of all that they could depend on.
 
 use std::collections::HashMap;
+use std::fs;
 use std::path::Path;
-use std::sync::Mutex;
 
+use proofrun_build::ImageFingerprint;
 use proofrun_cache::{Cache, EntryKind, Key};
 use proofrun_config::Plan;
-use proofrun_evidence::BundleWriter;
-use proofrun_model::{Artifact, Digest, Digester, EngineRecord, Event, Manifest, Pair, PairEntry, PairSummary, Status};
-use proofrun_system::in_parallel;
+use proofrun_evidence::BundlePart;
+use proofrun_history::{Database, DatabaseError};
+use proofrun_model::{
+    Artifact, Digest, Digester, EngineRecord, Event, Events, Manifest, Pair, PairEntry, PairSummary, Status,
+};
+use proofrun_pair::Outcome;
+use proofrun_step::BundleError;
+use proofrun_system::{Interrupt, in_parallel};
 use rusqlite::{Connection, OptionalExtension};
+use tracing::debug;
 
-use crate::Result;
-use crate::context::Context;
-use crate::database::Database;
-use crate::fingerprint::{ImageFingerprint, PairFingerprints};
-use crate::pair::Outcome;
+use crate::fingerprint::PairFingerprints;
 use crate::stages::Inputs;
 
 /// A pair with more evidence always runs.
 const MAX_KEPT: u64 = 1 << 20;
-/// Pairs whose evidence is in memory at once.
+/// How many pairs' evidence is in memory at once.
 const BATCH: usize = 100;
 const TABLES: &str =
     "CREATE TABLE passed (pair TEXT PRIMARY KEY, inputs TEXT NOT NULL, digest TEXT NOT NULL, files BLOB NOT NULL)";
 
-/// By id, the fingerprint of each pair that ran here and could be reused.
-#[derive(Default)]
-pub(crate) struct Reusable(Mutex<HashMap<String, Digest>>);
-
-/// Whatever goes wrong with the file only makes pairs run.
-fn transact<T>(plan: &Plan, cache: &Cache, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T, String> {
-    let key = Key::new(EntryKind::Results, Digest::of(plan.places.project.as_os_str().as_encoded_bytes()));
-    // This makes its folder.
-    drop(cache.lock(&key).map_err(|failure| failure.to_string())?);
-    let file = cache.path(&key).with_extension("sqlite");
-    Database { file: &file, tables: TABLES, is_durable: false }.transact(&|aside| _ = std::fs::remove_file(aside), work)
+/// One project's passed pairs. Whatever goes wrong with its file only makes pairs run.
+pub(crate) struct PassedPairs<'a> {
+    plan: &'a Plan,
+    cache: Cache,
+    interrupt: Interrupt,
+    /// The fingerprint of each pair of this run whose result could be reused, by id.
+    fingerprints: HashMap<String, Digest>,
 }
 
-impl Reusable {
-    /// Gives the outcomes of the pairs that are reused, and the pairs that must run.
-    pub fn take<'p>(
+/// A pair's evidence as it is saved.
+struct Saved {
+    /// Covers the files and the fingerprint, so that damage shows.
+    checksum: String,
+    files: Vec<u8>,
+}
+
+impl<'a> PassedPairs<'a> {
+    pub fn new(plan: &'a Plan, cache: &Cache, interrupt: &Interrupt) -> PassedPairs<'a> {
+        PassedPairs { plan, cache: cache.clone(), interrupt: interrupt.clone(), fingerprints: HashMap::new() }
+    }
+
+    /// Works out the fingerprint of each pair. A live pair depends on the world outside, so it gets none.
+    pub fn note_inputs(&mut self, pairs: &[&Pair], inputs: &Inputs, engine: &EngineRecord) {
+        let mut fingerprints = PairFingerprints::new(self.plan, inputs.subject.as_ref(), inputs.commit.as_deref());
+        let engine = engine.to_string();
+        for pair in pairs.iter().filter(|pair| pair.scenario.live.is_none()) {
+            if let Ok(image) = &inputs.images[&pair.scenario.image] {
+                let fingerprint = fingerprints.of_pair(pair, ImageFingerprint::of(image), &engine);
+                self.fingerprints.insert(pair.id.clone(), fingerprint.into());
+            }
+        }
+    }
+
+    /// Keeps this run's result of a pair from being saved.
+    pub fn exclude(&mut self, id: &str) {
+        self.fingerprints.remove(id);
+    }
+
+    /// Puts the evidence of each pair that has passed on the same inputs into the bundle, and takes it out of `pairs`.
+    pub fn restore(
         &self,
-        context: &Context,
-        engine: &EngineRecord,
-        pairs: &[&'p Pair],
-        inputs: &Inputs,
-    ) -> Result<(Vec<Outcome>, Vec<&'p Pair>)> {
-        let asked = &context.plan.overrides;
-        if context.is_base() || !context.plan.is_remembered() || asked.update || asked.expect.is_some() {
-            return Ok((Vec::new(), pairs.into()));
-        }
-        let mut digests = self.0.lock().expect("hashing does not panic");
-        *digests = fingerprints_of(context, engine, pairs, inputs);
-        if !asked.reuse {
-            return Ok((Vec::new(), pairs.into()));
-        }
-        let (digests, mut reused, mut left) = (&*digests, Vec::new(), Vec::new());
-        for batch in pairs.chunks(BATCH) {
-            let look_up = |connection: &Connection| {
-                let mut query = connection.prepare("SELECT digest, files FROM passed WHERE pair = ? AND inputs = ?")?;
-                let kept = |pair: &&'p Pair| {
-                    let wanted = (&pair.id, digests.get(&pair.id).map(Digest::hex));
-                    Ok((
-                        *pair,
-                        query
-                            .query_row(wanted, |row| Ok((row.get::<_, String>(0)?, row.get::<_, Vec<u8>>(1)?)))
-                            .optional()?,
-                    ))
-                };
-                batch.iter().map(kept).collect::<rusqlite::Result<Vec<_>>>()
-            };
-            let found = transact(context.plan, &context.cache, look_up)
-                .unwrap_or_else(|_| batch.iter().map(|pair| (*pair, None)).collect());
-            let restore_one = |(pair, kept): &(&Pair, Option<(String, Vec<u8>)>)| {
-                let whole = kept.as_ref().filter(|(digest, files)| sealed(digests[&pair.id], files) == *digest);
-                whole.map_or(Ok(None), |(_, files)| restore(context, pair, files))
-            };
-            for (pair, restored) in batch.iter().zip(in_parallel(&found, restore_one)) {
-                match restored? {
-                    Some(outcome) => reused.push(outcome),
-                    None => left.push(*pair),
+        pairs: &mut Vec<&Pair>,
+        bundle: BundlePart,
+        events: Events,
+    ) -> Result<Vec<Outcome>, BundleError> {
+        let mut reused = Vec::new();
+        for batch in std::mem::take(pairs).chunks(BATCH) {
+            let saved = self.look_up(batch).unwrap_or_default();
+            let restored = in_parallel(batch, |pair| match saved.get(&pair.id) {
+                Some(saved) if checksum(self.fingerprints[&pair.id], &saved.files) == saved.checksum => {
+                    restore_files(pair, &saved.files, bundle, events)
+                }
+                _ => Ok(None),
+            });
+            for (pair, outcome) in batch.iter().zip(restored) {
+                if let Some(outcome) = outcome? {
+                    debug!("cache: `{}` is reused, because it has passed on the same inputs", pair.id);
+                    reused.push(outcome);
+                } else {
+                    debug!("cache: `{}` runs, because no pass on these inputs is saved", pair.id);
+                    pairs.push(pair);
                 }
             }
         }
-        Ok((reused, left))
+        Ok(reused)
     }
 
-    /// For a pair whose result rests on more than its fingerprint covers.
-    pub fn exclude(&self, id: &str) {
-        self.0.lock().expect("hashing does not panic").remove(id);
+    /// What is saved for these pairs with their present fingerprints, by id.
+    fn look_up(&self, pairs: &[&Pair]) -> Result<HashMap<String, Saved>, DatabaseError> {
+        self.transact(|connection| {
+            let mut query = connection.prepare("SELECT digest, files FROM passed WHERE pair = ? AND inputs = ?")?;
+            let mut found = HashMap::new();
+            for pair in pairs {
+                let wanted = (&pair.id, self.fingerprints.get(&pair.id).map(Digest::hex));
+                let saved = query.query_row(wanted, |row| Ok(Saved { checksum: row.get(0)?, files: row.get(1)? }));
+                if let Some(saved) = saved.optional()? {
+                    found.insert(pair.id.clone(), saved);
+                }
+            }
+            Ok(found)
+        })
     }
 
-    /// After the seal. A pair that failed is forgotten, so that an earlier pass cannot stand for it.
-    pub fn keep(&self, plan: &Plan, cache: &Cache, manifest: &Manifest) -> Result<(), String> {
-        let (digests, run) = (self.0.lock().expect("hashing does not panic"), &manifest.run);
-        transact(plan, cache, |connection| {
-            let mut is_kept = connection.prepare("SELECT 1 FROM passed WHERE pair = ? AND inputs = ?")?;
-            let mut keep = connection.prepare("INSERT OR REPLACE INTO passed VALUES (?, ?, ?, ?)")?;
+    /// Saves the passed pairs of a sealed bundle. A pair that failed is forgotten, so that an earlier pass cannot stand for it.
+    pub fn save(mut self, manifest: &Manifest) -> Result<(), DatabaseError> {
+        // A failure must be forgotten even after an interrupt.
+        self.interrupt = Interrupt::default();
+        self.transact(|connection| {
+            let mut is_saved = connection.prepare("SELECT 1 FROM passed WHERE pair = ? AND inputs = ?")?;
+            let mut save = connection.prepare("INSERT OR REPLACE INTO passed VALUES (?, ?, ?, ?)")?;
             let mut forget = connection.prepare("DELETE FROM passed WHERE pair = ?")?;
-            for pair in run.pairs.iter().filter(|pair| !pair.reused) {
-                match (pair.status, digests.get(&pair.id).zip(pair.path.as_ref())) {
-                    (Status::Fail, _) => _ = forget.execute([&pair.id])?,
-                    // Under --reuse, what was kept for a pair that ran was of no use.
-                    (Status::Pass, Some((inputs, folder)))
-                        if run.overrides.reuse || !is_kept.exists((&pair.id, inputs.hex()))? =>
-                    {
-                        if let Some(files) = packed(&plan.places.out, &manifest.artifacts, folder) {
-                            keep.execute((&pair.id, inputs.hex(), sealed(*inputs, &files), &files))?;
-                        }
-                    }
-                    _ => {}
+            for pair in manifest.run.pairs.iter().filter(|pair| !pair.reused) {
+                if pair.status == Status::Fail {
+                    forget.execute([&pair.id])?;
+                }
+                let (Status::Pass, Some(inputs), Some(folder)) =
+                    (pair.status, self.fingerprints.get(&pair.id), &pair.path)
+                else {
+                    continue;
+                };
+                // Under --reuse, whatever was saved for a pair that ran was of no use.
+                if (self.plan.overrides.reuse || !is_saved.exists((&pair.id, inputs.hex()))?)
+                    && let Some(files) = packed(&self.plan.places.out, &manifest.artifacts, folder)
+                {
+                    save.execute((&pair.id, inputs.hex(), checksum(*inputs, &files), &files))?;
                 }
             }
             Ok(())
         })
     }
-}
 
-/// A live pair depends on the world outside, so it has none.
-fn fingerprints_of(
-    context: &Context,
-    engine: &EngineRecord,
-    pairs: &[&Pair],
-    inputs: &Inputs,
-) -> HashMap<String, Digest> {
-    let mut fingerprints = PairFingerprints::new(context.plan, inputs.subject.as_ref(), inputs.commit.as_deref());
-    let (engine, mut by_id) = (engine.to_string(), HashMap::new());
-    for pair in pairs.iter().filter(|pair| pair.scenario.live.is_none()) {
-        if let Ok(image) = &inputs.images[&pair.scenario.image] {
-            by_id.insert(pair.id.clone(), fingerprints.of_pair(pair, ImageFingerprint::of(image), &engine).into());
+    fn transact<T>(&self, work: impl Fn(&Connection) -> rusqlite::Result<T>) -> Result<T, DatabaseError> {
+        let key = Key::new(EntryKind::Results, Digest::of(self.plan.places.project.as_os_str().as_encoded_bytes()));
+        let file = self.cache.path(&key).with_extension("sqlite");
+        if !file.exists() {
+            // Locking an entry makes its folder.
+            drop(self.cache.lock(&key)?);
         }
+        let database = Database { file: &file, tables: TABLES, is_durable: false, interrupt: &self.interrupt };
+        database.transact(&|damaged| _ = fs::remove_file(damaged), work)
     }
-    by_id
 }
 
-fn sealed(inputs: Digest, files: &[u8]) -> String {
+fn checksum(inputs: Digest, files: &[u8]) -> String {
     Digester::new("kept").field(inputs).field(files).finish().hex()
 }
 
-/// Each name and content, after its length. `None` where it is too much, or another run has replaced the bundle.
+/// Packs a pair's folder: each name and each content, after its length. It returns `None` where that is too much, or another run has replaced the bundle.
 fn packed(bundle: &Path, sorted: &[Artifact], folder: &str) -> Option<Vec<u8>> {
     let prefix = format!("{folder}/");
     let rest = &sorted[sorted.partition_point(|file| file.path < prefix)..];
     let files = &rest[..rest.partition_point(|file| file.path.starts_with(&prefix))];
-    (files.iter().map(|file| file.size).sum::<u64>() <= MAX_KEPT).then_some(())?;
+    if files.iter().map(|file| file.size).sum::<u64>() > MAX_KEPT {
+        return None;
+    }
     let mut packed = Vec::new();
     for file in files {
         let content =
@@ -156,7 +174,13 @@ fn packed(bundle: &Path, sorted: &[Artifact], folder: &str) -> Option<Vec<u8>> {
     Some(packed)
 }
 
-fn restore(context: &Context, pair: &Pair, mut packed: &[u8]) -> Result<Option<Outcome>> {
+/// Writes a packed folder into the bundle, and reports the pair. It returns `None` if today's gate would change a file.
+fn restore_files(
+    pair: &Pair,
+    mut packed: &[u8],
+    bundle: BundlePart,
+    events: Events,
+) -> Result<Option<Outcome>, BundleError> {
     let mut field = || {
         let (length, rest) = packed.split_first_chunk()?;
         let field;
@@ -168,10 +192,11 @@ fn restore(context: &Context, pair: &Pair, mut packed: &[u8]) -> Result<Option<O
     let Some(summary) = summary.and_then(|(_, bytes)| serde_json::from_slice::<PairSummary>(bytes).ok()) else {
         return Ok(None);
     };
-    let writer = BundleWriter::new(context.staging, context.gate, format!("pairs/{}", pair.folder()));
-    Ok(writer.restore(&files)?.then(|| {
-        let entry = PairEntry { reused: true, ..PairEntry::of(&summary, writer.folder().into()) };
-        (context.emit)(&Event::Pair { entry: &entry, summary: Some(&summary) });
-        Outcome::of(entry)
-    }))
+    let writer = bundle.writer(&format!("pairs/{}", pair.folder()));
+    if !writer.restore(&files)? {
+        return Ok(None);
+    }
+    let entry = PairEntry { reused: true, ..PairEntry::of(&summary, writer.folder().into()) };
+    events.emit(&Event::Pair { entry: &entry, summary: Some(&summary) });
+    Ok(Some(Outcome::of(entry)))
 }

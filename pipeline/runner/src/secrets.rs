@@ -3,11 +3,10 @@
 use proofrun_config::Plan;
 use proofrun_model::{CANARY, Environment, PASSED_SECRET};
 use proofrun_scan::{Gate, Known};
-
-use crate::network;
+use proofrun_step::proxy_passwords;
 
 const CANARY_PREFIX: &str = "canary_";
-/// So many digits of a canary count as the canary.
+/// This many digits of a canary count as the canary.
 const CANARY_PART: usize = 12;
 
 pub(crate) fn gate_and_canaries(plan: &Plan) -> (Gate, Environment) {
@@ -23,13 +22,16 @@ pub(crate) fn gate_and_canaries(plan: &Plan) -> (Gate, Environment) {
     let passed =
         plan.selected().flat_map(|pair| pair.scenario.all_secrets()).filter_map(|name| plan.host_variables.get(name));
     known.extend(passed.flat_map(|value| Known::with_parts(PASSED_SECRET, value)));
-    known.extend(network::proxy_passwords(plan).iter().map(|password| Known::whole(PASSED_SECRET, password)));
+    let has_fetch = plan.subject.as_ref().is_some_and(|subject| subject.fetch.is_some());
+    if has_fetch || plan.selected().any(|pair| pair.scenario.network) {
+        known.extend(proxy_passwords().iter().map(|password| Known::whole(PASSED_SECRET, password)));
+    }
     known.sort();
     known.dedup();
     (Gate::new(&plan.policy, &proofrun_config::this_host(), &known), canaries)
 }
 
-/// Shaped like a token, so that programs treat it as one.
+/// A random value that is shaped like a token, so that programs treat it as one.
 fn new_canary() -> String {
     let mut random = [0; 16];
     getrandom::fill(&mut random).expect("the system has no source of randomness");

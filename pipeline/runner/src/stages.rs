@@ -1,281 +1,311 @@
-//! The order of a run. Whatever cannot be had blocks the pairs that need it, and no others.
+//! The stages that come before the pairs: the engine, the source, the subject and the images.
+//!
+//! Whatever cannot be had blocks the pairs that need it, and no others.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
-use proofrun_config::{Lock, Source};
-use proofrun_image::Image;
-use proofrun_model::{
-    Event, ImageSource, InputRecord, IoFailure, KnownCause, LOCAL, LeftOut, Pair, PairEntry, Problem, RunRecord, Status,
+use proofrun_build::{
+    BuildImage, BuildOutcome, BuildReuse, Builder, Built, Checkout, ImageResolver, Prebuilt, check_out, read_prebuilt,
+    refused_build,
 };
-use proofrun_sandbox::Engine;
 
-use crate::build::Built;
-use crate::fingerprint::{ImageFingerprint, PairFingerprints};
-use crate::halt::INTERRUPTED;
-use crate::images::{Resolved, Resolver};
-use crate::pair::{self, Fixtures, Outcome, prerequisites};
-use crate::ready::ReadyImages;
-use crate::schedule::{self, Turn};
-use crate::{Context, Halt, Result, build, checkup, origin, remote, repeat};
+use proofrun_config::{Origin, Plan, Source};
+use proofrun_evidence::BundlePart;
+use proofrun_image::Image;
+use proofrun_model::{Environment, Event, Events, RunRecord, Subject};
+use proofrun_pair::{Fixtures, SnapshotFolder};
+use proofrun_sandbox::{Engine, with_logging};
+use proofrun_step::{BundleError, Executor, OrBlocked, ProjectNames, StageError, or_blocked};
+use tracing::debug;
 
-/// Pairs that are faster stay in order of id.
-const NOTICEABLE_MS: f64 = 100.0;
+use crate::preflight::{self, Level};
+use crate::record::{add_subject, source_record};
+use crate::run::EngineOpener;
+use crate::selection::Selection;
 
-/// What pairs need wherever they run. An image that could not be had holds the cause.
+/// Takes a plan apart, and hands each stage's crate the pieces that it uses.
+#[derive(Clone, Copy)]
+pub(crate) struct Stages<'a> {
+    pub plan: &'a Plan,
+    pub canaries: &'a Environment,
+    pub executor: Executor<'a>,
+    pub events: Events<'a>,
+    pub bundle: BundlePart<'a>,
+    pub open_engine: EngineOpener<'a>,
+}
+
+/// What the pairs need, wherever they run.
 pub(crate) struct Inputs {
+    /// There is none where nothing is built or run on this machine.
+    pub engine: Option<Box<dyn Engine>>,
+    /// The source, where that is not the working tree.
+    pub checkout: Option<Checkout>,
     pub subject: Option<Built>,
-    /// Each with what the subject needs in it.
-    pub images: BTreeMap<String, Result<Image, String>>,
+    /// The pairs' images by name, each with what the subject needs in it.
+    pub images: BTreeMap<String, OrBlocked<Image>>,
+    pub fixtures: Fixtures,
+    /// The commit that a `receipt` check is held to.
     pub commit: Option<String>,
-    fixtures: Fixtures,
+    /// The examples for the gate that another machine has found in a source which it did not send.
+    pub names_elsewhere: BTreeSet<String>,
 }
 
-/// Fills in `record`. Gives the failure to write a snapshot, if there was one, which must not cost the run its bundle.
-pub(crate) fn run(context: &Context, record: &mut RunRecord) -> Result<Option<IoFailure>> {
-    let plan = context.plan;
-    let (mut outcomes, mut here, mut elsewhere) = (Vec::new(), Vec::new(), Vec::new());
-    for pair in &plan.pairs {
-        let is_here = pair.host.as_ref().is_none_or(|host| host == LOCAL) && plan.overrides.kubernetes.is_none();
-        match left_out(context, pair) {
-            Some(outcome) => outcomes.push(outcome),
-            None if is_here => here.push(pair),
-            None => elsewhere.push(pair),
-        }
+/// How a subject is to be built.
+#[derive(Clone, Copy)]
+pub(crate) struct BuildOptions {
+    pub reuse: BuildReuse,
+    pub leaves_cache_folders: bool,
+}
+
+impl BuildOptions {
+    pub fn of(plan: &Plan) -> BuildOptions {
+        let reuse = if plan.overrides.starts_from_nothing() {
+            BuildReuse::Nothing
+        } else if plan.overrides.fresh {
+            BuildReuse::FreshBuilds
+        } else {
+            BuildReuse::CacheFolders
+        };
+        // A fresh build leaves its folders for the next quick one, unless that builds in another way.
+        BuildOptions { reuse, leaves_cache_folders: !plan.has_quick_table }
     }
 
-    let needs_engine = !here.is_empty() || build::image_name(context).is_some();
-    let engine = context.needed(open_engine(context, needs_engine, record))?;
-    let mut resolver = Resolver {
-        cache: &context.cache,
-        places: &plan.places,
-        declared: &plan.images,
-        instead: &plan.overrides.images,
-        lock: &plan.lock,
-        platform: engine.iter().flatten().next().map_or_else(proofrun_image::host_platform, |engine| engine.platform()),
-        emit: Some(context.emit),
-        interrupt: context.interrupt,
-        resolved: BTreeMap::new(),
-    };
-    let (engine, inputs) = match &engine {
-        Ok(engine) => {
-            let pairs = [&here[..], &elsewhere].concat();
-            (engine.as_deref(), context.needed(gather(context, engine.as_deref(), &pairs, &mut resolver, record))?)
-        }
-        Err(cause) => (None, Err(cause.clone())),
-    };
-    record.images.extend(resolver.resolved.iter().map(|(name, resolved)| (name.clone(), resolved.record())));
+    pub fn without_cache_folders(self) -> BuildOptions {
+        BuildOptions { reuse: self.reuse.min(BuildReuse::OlderFetches), ..self }
+    }
+}
 
-    match inputs {
-        Err(cause) if plan.build_to.is_some() => {
-            outcomes = plan
-                .pairs
-                .iter()
-                .map(|pair| Outcome::of(PairEntry::not_run(&pair.id, Status::Blocked, &cause)))
-                .collect();
-            context.note(&cause);
-        }
-        Err(cause) => outcomes.extend(here.iter().chain(&elsewhere).map(|pair| blocked(context, pair, &cause))),
-        Ok(ref inputs) if let Some((built, file)) = inputs.subject.as_ref().zip(plan.build_to.as_ref()) => {
-            context
-                .needed(build::handed::write(context, built, record, &resolver, file))?
-                .map_err(|message| crate::Error::Refused(Problem::new(message)))?;
-            context.note(&format!("wrote {}; give it to `run --built`", file.display()));
-        }
-        Ok(ref inputs) => std::thread::scope(|scope| {
-            let others = (!elsewhere.is_empty()).then(|| scope.spawn(|| remote::run(context, &elsewhere, inputs)));
-            outcomes.extend(
-                engine
-                    .map(|engine| run_here(context, engine, &here, inputs, record))
-                    .transpose()?
-                    .into_iter()
-                    .flatten(),
-            );
-            let shares = others.map(|others| others.join().expect("a worker panicked")).transpose()?;
-            for share in shares.into_iter().flatten() {
-                share.adopt(context)?;
-                record.scan.absorb(share.scan);
-                record.hosts.extend(share.name.map(|name| (name, share.host)));
-                outcomes.extend(share.outcomes);
+impl<'a> Stages<'a> {
+    /// Checks what must hold of the project and this machine before anything costly is done.
+    pub fn check_project(self) -> Result<(), StageError> {
+        debug!("stage: checking the project");
+        let checks = preflight::project(self.plan);
+        for check in &checks {
+            if check.level == Level::Warning && self.plan.working_tree.commit.is_some() {
+                self.events.note(&check.message);
             }
-            Result::<()>::Ok(())
-        })?,
+        }
+        preflight::refuse_problems(checks)
     }
 
-    outcomes.sort_by(|a, b| a.entry.id.cmp(&b.entry.id));
-    let mut recordings = Vec::new();
-    for outcome in outcomes {
-        record.pairs.push(outcome.entry);
+    /// Makes all that the selected pairs need, with the subject of `origin`. What each stage finds goes into `record`
+    /// at once, so that it is there even if a later stage fails.
+    pub fn prepare(
+        self,
+        origin: &Origin,
+        options: BuildOptions,
+        selection: &Selection,
+        resolver: &mut ImageResolver,
+        record: &mut RunRecord,
+    ) -> Result<Inputs, StageError> {
+        let inputs = self.run_stages(origin, options, selection, resolver, record);
+        record.images.extend(resolver.resolved.iter().map(|(name, resolved)| (name.clone(), resolved.record())));
+        inputs
+    }
+
+    fn run_stages(
+        self,
+        origin: &Origin,
+        options: BuildOptions,
+        selection: &Selection,
+        resolver: &mut ImageResolver,
+        record: &mut RunRecord,
+    ) -> Result<Inputs, StageError> {
+        let plan = self.plan;
+        let to_build = self.subject_to_build(origin);
+        let mut engine = None;
+        let mut fixtures = Fixtures::default();
+        if to_build.is_some() || !selection.here.is_empty() {
+            let opened = engine.insert(self.engine()?);
+            record.engine = Some(opened.record());
+            resolver.platform = opened.platform();
+            fixtures = Fixtures::pack(
+                &selection.here,
+                &plan.suite.fixtures,
+                &plan.working_tree.tree,
+                opened.layout(),
+                self.executor.cache,
+            )?;
+        }
+        let image_names = selection.image_names();
+        self.check_pins_and_caps(
+            image_names.iter().copied().chain(to_build.map(|subject| &subject.image)),
+            resolver,
+            record,
+        )?;
+
+        let checkout = self.source(origin, record)?;
+        let source = checkout.as_ref().map_or(&plan.working_tree, |checkout| &checkout.source);
+        debug!("stage: the subject");
+        let (subject, built_in) = match (&plan.built, origin, to_build.zip(engine.as_deref())) {
+            (Some(file), ..) => self.prebuilt_subject(file, source, record)?,
+            (None, Origin::Candidate(folder), _) => (Some(self.candidate(folder, record)?), None),
+            (None, _, Some((subject, engine))) => {
+                (Some(self.build(subject, source, engine, options, resolver, record)?), None)
+            }
+            (None, _, None) => (None, None),
+        };
+        if let Some(subject) = &subject {
+            add_subject(record, subject, source);
+            if let Some(folder) = &plan.save_subject {
+                subject.save_to(folder)?;
+            }
+        }
+
+        let images = self.images(image_names, subject.as_ref(), resolver)?;
+        if let Some(built_in) = built_in {
+            built_in.check(plan, resolver)?;
+        }
+        let commit = source.commit.clone();
+        Ok(Inputs { engine, checkout, subject, images, fixtures, commit, names_elsewhere: BTreeSet::new() })
+    }
+
+    fn subject_to_build(self, origin: &Origin) -> Option<&'a Subject> {
+        if self.plan.built.is_some() || matches!(origin, Origin::Candidate(_)) {
+            None
+        } else {
+            self.plan.subject.as_ref()
+        }
+    }
+
+    fn engine(self) -> Result<Box<dyn Engine>, StageError> {
+        debug!("stage: the engine");
+        let choice = self.plan.overrides.engine.unwrap_or_default();
+        let mut engine =
+            with_logging((self.open_engine)(choice, self.executor.cache, &|message| self.events.note(message))?);
+        engine.reap_leftovers();
+        self.events.emit(&Event::Engine(&engine.record()));
+        Ok(engine)
+    }
+
+    /// Under `--strict`, refuses an image that is not pinned, and an engine whose caps the kernel does not enforce.
+    fn check_pins_and_caps(
+        self,
+        images: impl Iterator<Item = &'a String>,
+        resolver: &ImageResolver,
+        record: &RunRecord,
+    ) -> Result<(), StageError> {
+        let strict = self.plan.overrides.strict;
+        let unresolved: BTreeSet<&String> = images.filter(|name| !resolver.resolved.contains_key(*name)).collect();
+        let pins = unresolved.into_iter().map(|name| preflight::pin(resolver, name, strict));
+        preflight::refuse_problems(pins.chain(record.engine.as_ref().map(|engine| preflight::caps(engine, strict))))
+    }
+
+    /// Checks out the source, unless it is the working tree.
+    fn source(self, origin: &Origin, record: &mut RunRecord) -> Result<Option<Checkout>, StageError> {
+        debug!("stage: the source");
+        let Some(checkout) = check_out(origin, &self.plan.working_tree, self.executor.cache, self.events)? else {
+            return Ok(None);
+        };
+        record.source = source_record(&checkout.source);
+        if let Some(mismatch) = &checkout.mismatch {
+            self.accept(refused_build(mismatch, self.bundle.gate), record)?;
+        }
+        Ok(Some(checkout))
+    }
+
+    fn build(
+        self,
+        subject: &Subject,
+        source: &Source,
+        engine: &dyn Engine,
+        options: BuildOptions,
+        resolver: &mut ImageResolver,
+        record: &mut RunRecord,
+    ) -> Result<Built, StageError> {
+        let no_names = BTreeSet::new();
+        let builder = Builder {
+            engine,
+            executor: self.executor,
+            events: self.events,
+            bundle: self.bundle,
+            names: &ProjectNames::new(&self.plan.suite, &source.tree, &no_names),
+            places: &self.plan.places,
+            reuse: options.reuse,
+            leaves_cache_folders: options.leaves_cache_folders,
+            builds_twice: self.plan.overrides.reproducible,
+        };
+        self.accept(builder.build(subject, source, resolver)?, record)
+    }
+
+    fn candidate(self, folder: &Path, record: &mut RunRecord) -> Result<Built, StageError> {
+        Built::copy_of(self.executor.cache, folder)?.or_else(|problem| {
+            self.accept(
+                refused_build(&format!("the candidate is no usable subject: {problem}"), self.bundle.gate),
+                record,
+            )
+        })
+    }
+
+    /// Returns the subject of `--built`, and the image that it was built in.
+    fn prebuilt_subject(
+        self,
+        file: &Path,
+        source: &Source,
+        record: &mut RunRecord,
+    ) -> Result<(Option<Built>, Option<BuildImage>), StageError> {
+        let Prebuilt { subject, build, image } = read_prebuilt(file, source, self.plan, self.executor.cache)?;
+        if let Some(built_in) = &image {
+            record.images.insert(built_in.name.clone(), built_in.image.clone());
+        }
+        if let Some(build) = &build {
+            self.events.emit(&Event::Build { build, findings: &[] });
+        }
+        record.build = build;
+        Ok((Some(subject), image))
+    }
+
+    /// Records and reports a build. Returns its subject, or the error that blocks the pairs.
+    fn accept(self, outcome: BuildOutcome, record: &mut RunRecord) -> Result<Built, StageError> {
+        self.events.emit(&Event::Build { build: &outcome.record, findings: &outcome.scan.findings });
+        record.build = Some(outcome.record);
         record.scan.absorb(outcome.scan);
-        recordings.extend(outcome.recording);
+        outcome.subject.map_err(StageError::blocked)
     }
-    let mut unwritten = None;
-    for recording in recordings {
-        let (shown, written) = (recording.shown.clone(), recording.write(context));
-        // One that is missing must keep the run from being proven, which a finding does too.
-        if !matches!(written, Ok(false)) || record.scan.findings.is_empty() {
-            record.snapshots_changed.push(shown);
+
+    fn images(
+        self,
+        names: BTreeSet<&String>,
+        subject: Option<&Built>,
+        resolver: &mut ImageResolver,
+    ) -> Result<BTreeMap<String, OrBlocked<Image>>, BundleError> {
+        debug!("stage: the images");
+        let mut images = BTreeMap::new();
+        for name in names {
+            let image = resolver.image(name).and_then(|image| match subject {
+                Some(subject) => subject.image(self.executor.cache, &image),
+                None => Ok(image),
+            });
+            images.insert(name.clone(), self.or_blocked(image)?);
         }
-        unwritten = unwritten.or(written.err());
-    }
-    if !context.is_base() && plan.handover.is_none() && plan.shell.is_none() {
-        let has_passed = |pair: &PairEntry| pair.status == Status::Pass || pair.excused;
-        record.snapshots_changed.extend(pair::prune_snapshots(context, record.pairs.iter().all(has_passed)));
-        pair::note_outdated_snapshots(context);
-        pin_first_uses(context, &resolver);
-    }
-    Ok(unwritten)
-}
-
-/// The outcome of a pair that is not to start.
-fn left_out(context: &Context, pair: &Pair) -> Option<Outcome> {
-    let skip = |cause: &str| PairEntry::not_run(&pair.id, Status::Skip, cause);
-    let entry = match pair.left_out {
-        _ if context.plan.build_to.is_some() => return Some(Outcome::of(skip("only the subject was built"))),
-        Some(LeftOut::OtherShard) => return Some(Outcome::of(skip(KnownCause::OtherShard.as_str()))),
-        Some(LeftOut::NotSelected) => skip(KnownCause::NotSelected.as_str()),
-        Some(LeftOut::NotLive) => {
-            PairEntry { excused: true, ..skip(&format!("live: it needs --live={}", pair.scenario.live.as_deref()?)) }
-        }
-        None => prerequisites::lacking_variable(context, pair)?,
-    };
-    Some(Outcome::not_run(context, entry))
-}
-
-pub(crate) fn blocked(context: &Context, pair: &Pair, cause: &str) -> Outcome {
-    Outcome::not_run(context, PairEntry::not_run(&pair.id, Status::Blocked, cause))
-}
-
-fn open_engine(context: &Context, is_needed: bool, record: &mut RunRecord) -> Result<Option<Box<dyn Engine>>, Halt> {
-    // Whoever hands a share over has checked the project.
-    let checks = if context.plan.handover.is_none() { checkup::project(context.plan) } else { Vec::new() };
-    let dirty = checks
-        .iter()
-        .filter(|check| check.level == checkup::Level::Warning && context.plan.working_tree.commit.is_some());
-    dirty.for_each(|check| context.note(&check.message));
-    checkup::verdict_on(checks)?;
-    if !is_needed {
-        return Ok(None);
-    }
-    let choice = context.plan.overrides.engine.unwrap_or_default();
-    let mut engine = proofrun_sandbox::open_engine(choice, &context.cache, &|message| context.note(message))?;
-    engine.reap_leftovers();
-    (context.emit)(&Event::Engine(record.engine.insert(engine.record())));
-    Ok(Some(engine))
-}
-
-fn gather(
-    context: &Context,
-    engine: Option<&dyn Engine>,
-    pairs: &[&Pair],
-    resolver: &mut Resolver,
-    record: &mut RunRecord,
-) -> Result<Inputs, Halt> {
-    let (plan, strict) = (context.plan, context.plan.overrides.strict);
-    let for_pairs: BTreeSet<&str> = pairs.iter().map(|pair| pair.scenario.image.as_str()).collect();
-    let for_build = build::image_name(context);
-    let unsettled = for_pairs.iter().chain(&for_build).filter(|_| plan.handover.is_none()).collect::<BTreeSet<_>>();
-    let pins = unsettled.into_iter().map(|name| checkup::pin(resolver, name, strict));
-    checkup::verdict_on(pins.chain(engine.map(|engine| checkup::caps(&engine.record(), strict))))?;
-    let fixtures = Fixtures::freeze(context)?;
-
-    let checkout = origin::check_out(context)?;
-    let source = checkout.as_ref().map_or(&plan.working_tree, |checkout| &checkout.source);
-    record.source = source_record(source);
-    if checkout.is_some() {
-        context.names.with_source(plan, &source.tree);
-    }
-    if let Some(mismatch) = checkout.as_ref().and_then(|checkout| checkout.mismatch.clone()) {
-        return Err(build::refuse(context, mismatch, record));
+        Ok(images)
     }
 
-    let mut image = |name: &str| {
-        if let Some(digest) = plan.handover.as_ref().and_then(|handover| handover.images.get(name)) {
-            let image = Image::load(&context.cache, *digest)?;
-            resolver.resolved.insert(name.into(), Resolved { image, pinned: true });
-        }
-        let is_new = !resolver.resolved.contains_key(name);
-        let resolved: Resolved =
-            resolver.resolve(name).map_err(|halt| halt.about_image(name))?.expect("it may be made");
-        if is_new {
-            (context.emit)(&Event::Image { name, image: &resolved.record() });
-        }
-        Ok::<_, Halt>(resolved.image)
-    };
-    let subject = build::subject(context, engine, &mut image, source, record)?;
-    let mut images = BTreeMap::new();
-    for name in for_pairs {
-        let fitted = image(name).and_then(|image| {
-            subject.as_ref().map_or(Ok(image.clone()), |subject| subject.image(&context.cache, &image))
-        });
-        images.insert(name.into(), context.needed(fitted)?);
-    }
-    if let Some(maker) = subject.as_ref().and_then(|subject| subject.maker.as_ref()) {
-        maker.check(context, resolver)?;
-    }
-    let commit = plan.handover.as_ref().map_or(&source.commit, |handover| &handover.commit).clone();
-    Ok(Inputs { subject, images, commit, fixtures })
-}
-
-fn run_here(
-    context: &Context,
-    engine: &dyn Engine,
-    pairs: &[&Pair],
-    inputs: &Inputs,
-    record: &mut RunRecord,
-) -> Result<Vec<Outcome>> {
-    let (mut outcomes, mut pairs) = context.reusable.take(context, &engine.record(), pairs, inputs)?;
-    context.staging.start_clearing();
-    // The slowest first, so that none is left to run alone at the end. A new pair may be any.
-    let time_of = |pair: &Pair| context.latest.get(&pair.id).and_then(|latest| latest.duration_ms).unwrap_or(f64::MAX);
-    pairs.sort_by_cached_key(|pair| std::cmp::Reverse((time_of(pair) / NOTICEABLE_MS) as u64));
-    let images = ReadyImages::prepare(context, engine, &pairs, inputs)?;
-    let mut fingerprints = PairFingerprints::new(context.plan, inputs.subject.as_ref(), inputs.commit.as_deref());
-    for (pair, recipe) in pairs.iter().filter_map(|pair| Some((pair, pair.recipe.as_ref()?))) {
-        if inputs.fixtures.made(pair).is_none() {
-            let made =
-                images.for_recipe(pair).map_err(|cause| Halt::Blocked(Problem::new(cause.clone()))).and_then(|ready| {
-                    let fingerprint = fingerprints.of_fixture(pair, ImageFingerprint::of(&ready.image));
-                    pair::recipes::make(context, pair, recipe, (ready, fingerprint), &inputs.fixtures, &mut record.scan)
-                });
-            inputs.fixtures.keep_made(pair, context.needed(made)?);
+    pub fn image_resolver(self) -> ImageResolver<'a> {
+        ImageResolver {
+            events: Some(self.events),
+            ..ImageResolver::new(self.plan, self.executor.cache, self.executor.interrupt)
         }
     }
 
-    let run_pair = |context: &Context, pair: &Pair, turn: &mut Turn| match images.for_steps(pair) {
-        _ if context.is_interrupted() => Ok(blocked(context, pair, INTERRUPTED)),
-        Ok(ready) => pair::run(context, pair, ready, &inputs.fixtures, turn),
-        Err(cause) => Ok(blocked(context, pair, cause)),
-    };
-    if context.is_base() {
-        context.working("running the pairs");
+    pub fn snapshots(self) -> SnapshotFolder<'a> {
+        SnapshotFolder {
+            places: &self.plan.places,
+            files: &self.plan.suite.snapshots,
+            is_updating: self.plan.overrides.update,
+        }
     }
-    let room =
-        schedule::Room { jobs: context.plan.overrides.jobs, lookahead: engine.lookahead(), memory: engine.memory() };
-    outcomes.extend(match context.plan.overrides.repeat {
-        Some(times) => repeat::run_all(context, &pairs, (times, room), run_pair)?,
-        None => schedule::run_all(&pairs, room, |pair, turn| run_pair(context, pair, turn))?,
-    });
-    Ok(outcomes)
+
+    pub fn or_blocked<T>(self, result: Result<T, StageError>) -> Result<OrBlocked<T>, BundleError> {
+        or_blocked(result, self.bundle.gate, self.executor.interrupt)
+    }
 }
 
-pub(crate) fn source_record(source: &Source) -> InputRecord {
-    let dirty = source.commit.as_ref().map(|_| !source.is_clean());
-    InputRecord { commit: source.commit.clone(), dirty, digest: Some(source.tree.digest()) }
-}
-
-/// Last of all, because the lock file is one of the frozen inputs.
-fn pin_first_uses(context: &Context, resolver: &Resolver) {
-    let plan = context.plan;
-    let is_new = |(name, resolved): &(&String, &Resolved)| {
-        !resolved.pinned
-            && !resolver.instead.contains_key(*name)
-            && matches!(plan.images[*name], ImageSource::Reference(_))
-    };
-    for (name, resolved) in resolver.resolved.iter().filter(is_new) {
-        let pin = |lock: &mut Lock| lock.set(name, &plan.images[name], &resolver.platform, resolved.pin());
-        context.note(&match Lock::update(&plan.places.lock_file(), &plan.images, pin) {
-            Ok(()) => format!("pinned the image `{name}` in proofrun.lock; commit that file"),
-            Err(error) => format!("could not pin the image `{name}`: {error}"),
-        });
+impl Inputs {
+    /// The examples for the gate in the suite and in the source that the subject was built from.
+    pub fn project_names<'a>(&'a self, plan: &'a Plan) -> ProjectNames<'a> {
+        let source = self.checkout.as_ref().map_or(&plan.working_tree, |checkout| &checkout.source);
+        ProjectNames::new(&plan.suite, &source.tree, &self.names_elsewhere)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use proofrun_model::{CheckRecord, Cram, ExpectedExit};
+use proofrun_model::{CheckRecord, ExpectedExit};
 
 use crate::diff::short_diff;
 use crate::{Mask, record};
@@ -11,7 +11,25 @@ const NO_EOL: &str = " (no-eol)";
 const ESC: &str = " (esc)";
 const SKIP: i32 = 80;
 
-/// A line with `mark` and the last exit code stands before and after each command.
+/// A parsed cram file.
+#[derive(Debug)]
+pub struct Cram {
+    /// Its path within the project, for a patch.
+    pub path: String,
+    pub lines: Vec<String>,
+    pub commands: Vec<CramCommand>,
+}
+
+#[derive(Debug)]
+pub struct CramCommand {
+    pub script: String,
+    /// The indices of the file's lines that hold the command.
+    pub lines: std::ops::Range<usize>,
+    /// The indices of the lines that it should print.
+    pub expected: Vec<usize>,
+}
+
+/// The session's script. A line with `mark` and the last exit code stands before and after each command.
 pub fn script(cram: &Cram, mark: &str) -> String {
     let commands = cram.commands.iter().map(|command| command.script.as_str());
     commands.chain([""]).map(|command| format!("echo {mark} $?\n{command}")).collect()

@@ -1,7 +1,5 @@
 use proptest::prelude::*;
 
-use proofrun_model::CramCommand;
-
 use super::*;
 
 /// A file with one command for each list of expected lines.
@@ -17,7 +15,7 @@ fn file(expectations: &[&[&str]]) -> Cram {
             expected: (start + 1..lines.len()).collect(),
         });
     }
-    Cram { path: "a.t".into(), place: "/src/a.t".into(), lines, commands }
+    Cram { path: "a.t".into(), lines, commands }
 }
 
 fn judged(cram: &Cram, output: &str, shell_exit: i32) -> (Vec<CheckRecord>, String) {

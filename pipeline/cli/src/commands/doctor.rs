@@ -30,11 +30,11 @@ pub fn doctor(start: Option<PathBuf>, Doctor { engine, out, strict, json }: Doct
         Err(_) => Exit::Usage,
     };
     checks.extend(plan.err().map(|error| {
-        let (level, cure) = match error {
+        let (level, help) = match error {
             Error::NoProject(_) => (Level::Warning, "run this in a project to check that too"),
             _ => (Level::Problem, "mend this, and run `proofrun doctor` again"),
         };
-        Check { topic: "project", level, message: error.to_string(), cure: Some(cure.into()) }
+        Check { topic: "project", level, message: error.to_string(), help: Some(help.into()) }
     }));
 
     let terminal = Terminal::new(&gate);
@@ -42,14 +42,14 @@ pub fn doctor(start: Option<PathBuf>, Doctor { engine, out, strict, json }: Doct
         terminal.json(json!({ "ok": exit == Exit::Passed, "checks": checks }));
         return Ok(exit);
     }
-    for Check { topic, level, message, cure } in &checks {
+    for Check { topic, level, message, help } in &checks {
         let badge = match level {
             Level::Ok => terminal.styled("ok     ", &Style::new().green()),
             Level::Warning => terminal.styled("warning", &Style::new().yellow()),
             Level::Problem => terminal.styled("PROBLEM", &Style::new().red().bold()),
         };
         let text = terminal
-            .safe(&format!("{message}{}", cure.as_ref().map(|cure| format!("\ncure: {cure}")).unwrap_or_default()));
+            .safe(&format!("{message}{}", help.as_ref().map(|help| format!("\ncure: {help}")).unwrap_or_default()));
         terminal.write(&format!("{badge} {topic:<8} {}", text.replace('\n', &format!("\n{:17}", ""))));
     }
     Ok(exit)

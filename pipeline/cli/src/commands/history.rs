@@ -3,16 +3,16 @@
 use std::path::PathBuf;
 
 use proofrun_config::{Plan, Request, Setup};
+use proofrun_history::{DatabaseError, History, PastResult, PastRun};
 use proofrun_model::text::counted;
 use proofrun_model::{Exit, Verdict, format_duration};
-use proofrun_runner::{History, PastResult, PastRun};
 use serde_json::json;
 
 use crate::arguments;
 use crate::failure::Failure;
 use crate::terminal::{Terminal, gate_near};
 
-fn unreadable(problem: String) -> Failure {
+fn unreadable(problem: DatabaseError) -> Failure {
     Failure::new(Exit::Blocked, problem)
 }
 
@@ -75,7 +75,7 @@ struct Standing {
 }
 
 impl Standing {
-    fn of(history: &History, runs: Result<Vec<PastRun>, String>) -> Result<Standing, Failure> {
+    fn of(history: &History, runs: Result<Vec<PastRun>, DatabaseError>) -> Result<Standing, Failure> {
         let mut runs = runs.map_err(unreadable)?;
         runs.retain(|run| run.verdict != Verdict::Unproven);
         // A quick build that passes cannot overrule a fresh one.
@@ -130,8 +130,11 @@ pub fn status(start: Option<PathBuf>, arguments::Status { json }: arguments::Sta
     let note = |message: &str| terminal.error(message);
     let (history, source) = (History::of(&plan.places, &note), &plan.working_tree);
     let commit = source.commit.as_ref().map(|commit| Standing::of(&history, history.of_commit(commit))).transpose()?;
-    let files =
-        plan.suite.digest.filter(|_| source.commit.is_none() || !source.is_clean() || plan.suite.dirty == Some(true));
+    let files = plan
+        .suite
+        .record
+        .digest
+        .filter(|_| source.commit.is_none() || !source.is_clean() || plan.suite.record.dirty == Some(true));
     let files = files.map(|suite| Standing::of(&history, history.of_files(source.tree.digest(), suite))).transpose()?;
 
     let verdicts: Vec<Verdict> = commit.iter().chain(&files).map(Standing::verdict).collect();

@@ -26,7 +26,7 @@ pub fn list(start: Option<PathBuf>, List { selection, json }: List) -> Result<Ex
                 "description": scenario.description,
                 "tags": scenario.tags,
             "live": scenario.live,
-                "steps": scenario.steps.len(),
+                "steps": scenario.steps().len(),
             })
         };
         terminal.json(json!({ "pairs": pairs.map(describe).collect::<Vec<_>>() }));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use proofrun_config::Setup;
-use proofrun_model::Exit;
+use proofrun_model::{Events, Exit};
 use proofrun_runner::Pinned;
 
 use crate::arguments::Lock;
@@ -22,7 +22,7 @@ pub fn lock(start: Option<PathBuf>, Lock { names }: Lock) -> Result<Exit, Failur
         names.into_iter().partition(|name| setup.images()[*name].is_pinned_by_flake());
     flakes.iter().for_each(|name| Terminal::new(&gate).line(&format!("kept     {name}: flake.lock pins it")));
     let reporter = Reporter::without_pairs(Terminal::new(&gate));
-    let pins = proofrun_runner::lock(&setup, &names, &gate, &|event| reporter.show(event))?;
+    let pins = proofrun_runner::lock(&setup, &names, &gate, Events(&|event| reporter.show(event)))?;
     drop(reporter);
 
     let terminal = Terminal::new(&gate);

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use proofrun_config::{Plan, Request};
 use proofrun_evidence::{Staging, allow_as_recorded};
+use proofrun_history::History;
 use proofrun_model::{Event, Exit, Status};
-use proofrun_runner::History;
 use proofrun_scan::Gate;
 use proofrun_system::Interrupt;
 
@@ -35,10 +35,10 @@ pub fn merge(start: Option<PathBuf>, Merge { bundles, out }: Merge) -> Result<Ex
     // So that `status` knows of it, where the shards are of the project around here.
     let plan = Plan::new(Request { start, ..Request::default() })
         .ok()
-        .filter(|plan| plan.suite.digest == manifest.run.suite.digest);
+        .filter(|plan| plan.suite.record.digest == manifest.run.suite.digest);
     let note = |message: &str| Terminal::new(&gate).line(&format!("note     {message}"));
     plan.map_or(Ok(()), |plan| History::of(&plan.places, &note).add(&manifest))
-        .unwrap_or_else(|problem| note(&problem));
+        .unwrap_or_else(|problem| note(&problem.to_string()));
     let reporter = Reporter::without_pairs(Terminal::new(&gate));
     for entry in manifest.run.pairs.iter().filter(|pair| matches!(pair.status, Status::Fail | Status::Blocked)) {
         reporter.show(&Event::Pair { entry, summary: None });

@@ -25,7 +25,7 @@ use proofrun_model::Exit;
 use crate::arguments::{Arguments, Command};
 use crate::failure::Failure;
 
-pub fn dispatch(Arguments { start, command }: Arguments) -> Result<Exit, Failure> {
+pub fn dispatch(Arguments { start, command, .. }: Arguments) -> Result<Exit, Failure> {
     let exit = match command {
         Command::Init(arguments) => init::init(start, arguments),
         Command::Shell(arguments) => shell::shell(start, arguments),

@@ -2,12 +2,13 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use proofrun_config::Request;
+use proofrun_config::{Plan, Request};
 use proofrun_evidence::{Absent, Demands, differing_inputs, differing_pairs, verify};
 use proofrun_model::{Doing, Exit, Overrides, RunRecord, SubjectMode};
 use proofrun_source::Repository;
 
 use crate::arguments::{Replay, Workers};
+use crate::execute::{catch_interrupts, command_to_repeat, execute};
 use crate::failure::Failure;
 use crate::terminal::{Terminal, gate_near};
 
@@ -69,7 +70,8 @@ pub fn replay(
         overrides,
         ..Request::default()
     };
-    if super::run::execute(request, false)? == Exit::Interrupted {
+    let again = command_to_repeat(&request);
+    if execute(Plan::new(request)?, again, false, &catch_interrupts()?, proofrun_runner::replay)? == Exit::Interrupted {
         return Ok(Exit::Interrupted);
     }
 

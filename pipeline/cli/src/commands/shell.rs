@@ -6,8 +6,8 @@ use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use proofrun_config::{Plan, Request};
-use proofrun_model::{Doing, Event, Exit, Overrides, ScreenSize, Status};
-use proofrun_runner::{Run, Visitor};
+use proofrun_model::{Doing, Event, Events, Exit, Overrides, ScreenSize, Status};
+use proofrun_runner::{Caller, Run, ShellHandler};
 use proofrun_sandbox::{Process, Sandbox};
 use proofrun_system::Interrupt;
 use rustix::termios::{self, OptionalActions, Termios};
@@ -38,18 +38,16 @@ pub fn shell(start: Option<PathBuf>, Shell { pair, before, live, engine }: Shell
     // The project's latest proof stays as it is.
     let aside = tempfile::tempdir().doing("create", std::env::temp_dir())?;
     let overrides = Overrides { filters: vec![pair], live: live.then(Vec::new), engine, ..Overrides::default() };
-    let run = Run::new(Plan::new(Request {
-        start,
-        out: Some(aside.path().join("proof")),
-        shell: Some(before),
-        overrides,
-        ..Request::default()
-    })?)?;
+    let request = Request { start, out: Some(aside.path().join("proof")), overrides, ..Request::default() };
+    let (plan, step) = Plan::for_shell(request, &before)?;
+    let run = Run::new(plan)?;
+    crate::log::use_gate(run.gate());
     let script = (!io::stdin().is_terminal())
         .then(|| io::read_to_string(io::stdin()))
         .transpose()
         .doing("read", "standard input")?;
-    let (interrupt, reporter) = (super::run::catch_interrupts()?, Reporter::without_pairs(Terminal::new(run.gate())));
+    let (interrupt, reporter) =
+        (crate::execute::catch_interrupts()?, Reporter::without_pairs(Terminal::new(run.gate())));
     let person = Person {
         terminal: Terminal::new(run.gate()),
         reporter: &reporter,
@@ -69,8 +67,8 @@ pub fn shell(start: Option<PathBuf>, Shell { pair, before, live, engine }: Shell
         }
         _ => {}
     };
-    let exit =
-        run.execute(&show, &interrupt, Some(&person)).map_err(|error| Failure::from(error).masked(run.gate()))?;
+    let exit = proofrun_runner::shell(&run, Caller::new(Events(&show), &interrupt), step, &person)
+        .map_err(|error| Failure::from(error).masked(run.gate()))?;
     reporter.show_details();
     match person.exit.get() {
         _ if exit == Exit::Interrupted => Ok(exit),
@@ -83,13 +81,13 @@ pub fn shell(start: Option<PathBuf>, Shell { pair, before, live, engine }: Shell
     }
 }
 
-impl Visitor for Person<'_> {
+impl ShellHandler for Person<'_> {
     fn screen(&self) -> Option<ScreenSize> {
         let size = termios::tcgetwinsize(io::stdin()).ok()?;
         Some(if size.ws_col == 0 { ScreenSize::USUAL } else { ScreenSize { columns: size.ws_col, rows: size.ws_row } })
     }
 
-    fn visit(&self, sandbox: &mut dyn Sandbox, shell: Process) -> proofrun_sandbox::Result<()> {
+    fn run_shell(&self, sandbox: &mut dyn Sandbox, shell: Process) -> proofrun_sandbox::Result<()> {
         self.reporter.step_aside();
         sandbox.start(Process { stdin: self.script.clone().unwrap_or_default(), ..shell })?;
         let raw = self.script.is_none().then(|| (RawMode::enter(), keys()));

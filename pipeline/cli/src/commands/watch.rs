@@ -1,4 +1,7 @@
 //! `proofrun run --watch`.
+//!
+//! It looks at file times, and asks the kernel for no events. Those do not cross the shared folders of a virtual machine
+//! or a network file system, and a large tree can use up inotify's watches. A missed edit would leave a stale verdict on show.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -10,7 +13,7 @@ use proofrun_model::Exit;
 use proofrun_runner::InputsFingerprint;
 use proofrun_system::Stamp;
 
-use super::run::{catch_interrupts, command_to_repeat, execute_plan};
+use crate::execute::{catch_interrupts, command_to_repeat, execute};
 use crate::failure::Failure;
 use crate::terminal::{Terminal, has_lost_reader, shown};
 
@@ -46,7 +49,7 @@ pub(super) fn watch(request: Request, json: bool) -> Result<Exit, Failure> {
         if last.replace(state.clone()) != Some(state) {
             let ran = plan
                 .map_err(Failure::from)
-                .and_then(|plan| execute_plan(plan, command_to_repeat(&request), json, &interrupt));
+                .and_then(|plan| execute(plan, command_to_repeat(&request), json, &interrupt, proofrun_runner::run));
             ran.unwrap_or_else(|failure| failure.report(request.start.as_deref()));
             if !json && !interrupt.is_raised() {
                 Terminal::new(&Default::default()).line("watching for changes; Ctrl-C ends it\n");

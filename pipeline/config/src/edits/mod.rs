@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use proofrun_model::{Edit, Pair, SuiteEdit, SuiteEdits, SuitePart};
 use proofrun_source::{Frozen, Repository};
 
+use crate::formats::Format;
 use crate::{Plan, Result};
 
 pub(crate) struct Edits<'a> {
@@ -83,10 +84,10 @@ impl<'a> Edits<'a> {
             return true;
         }
         // A cram file may compare its output with any file beside it, or one that it names.
-        if pair.scenario.cram.is_some() {
+        if pair.scenario.sees_source() {
             let folder = scenario.path.parent().unwrap_or(&scenario.path);
             return self.under(folder).any(|(path, edit)| self.describe(path, *edit).part == SuitePart::File)
-                || crate::cram::mentioned_places(&pair.scenario).iter().any(|place| has_edit(place));
+                || pair.scenario.mentioned_paths().iter().any(|place| has_edit(place));
         }
         match pair.fixture.as_deref().and_then(|name| self.edit_of_fixture(name)) {
             Some(edit) => edit != Edit::Added,
@@ -109,7 +110,7 @@ impl<'a> Edits<'a> {
 
     /// Of its folder and its recipe together.
     fn edit_of_fixture(&self, name: &str) -> Option<Edit> {
-        let fixtures = &self.plan.fixtures;
+        let fixtures = &self.plan.suite.fixtures;
         let parts = [name.to_owned(), format!("{name}.toml")];
         let present: usize = parts.iter().map(|part| fixtures.below(part.as_ref()).len()).sum();
         let places = parts.map(|part| fixtures.root().join(part));
@@ -138,7 +139,9 @@ impl<'a> Edits<'a> {
             (SuitePart::Snapshot, id)
         } else if let Some(top) = fixture {
             (SuitePart::Fixture, top.strip_suffix(".toml").unwrap_or(top).to_owned())
-        } else if let Some(stem) = stem_in(&places.scenarios).filter(|_| extension == "toml" || extension == "t") {
+        } else if Format::of(path).is_some()
+            && let Some(stem) = stem_in(&places.scenarios)
+        {
             (SuitePart::Scenario, stem)
         } else {
             (SuitePart::File, places.shown(path))

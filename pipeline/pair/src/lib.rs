@@ -1,0 +1,42 @@
+//! Runs pairs. Each gets a fresh sandbox, its fixture, its steps and their checks, and a folder of evidence.
+
+mod artifacts;
+mod checks;
+mod database;
+mod dialogue;
+mod ending;
+mod files;
+mod fixtures;
+mod leftovers;
+mod outcome;
+mod prerequisites;
+mod ready;
+mod recipes;
+mod repeat;
+mod runner;
+mod schedule;
+mod services;
+mod session;
+mod shell;
+mod snapshot_folder;
+mod snapshots;
+mod steps;
+mod stubs;
+mod terminal;
+mod tree;
+mod variables;
+mod visuals;
+mod workspace;
+
+pub use ending::Demand;
+pub use fixtures::Fixtures;
+pub use outcome::Outcome;
+pub use prerequisites::lacking_variable;
+pub use ready::{ReadyImage, ReadyImages};
+pub use recipes::make_fixture;
+pub use repeat::run_repeatedly;
+pub use runner::PairRunner;
+pub use schedule::{Capacity, Turn, run_side_by_side};
+pub use shell::ShellHandler;
+pub use snapshot_folder::{NewSnapshot, SnapshotFolder};
+pub use variables::GivenValues;
