@@ -4,26 +4,25 @@ use std::sync::LazyLock;
 
 use regex_automata::meta::Regex;
 
-use crate::UNREADABLE;
-use crate::rules::{
-    self, ASSIGNED_SECRET, BEARER_TOKEN, DENIED, HOST_NAME, PASSWORD, Pattern, URL_PASSWORD, USER_NAME,
+use crate::pattern::Pattern;
+use crate::rule_names::{
+    ASSIGNED_SECRET, BEARER_TOKEN, DENIED, HOME_PATH, HOST_NAME, PASSWORD, PRIVATE_ENDPOINT, UNREADABLE, URL_PASSWORD,
+    USER_NAME,
 };
+use crate::rules;
 
-pub(crate) const HOME_PATH: &str = "home-path";
-const PRIVATE_ENDPOINT: &str = "private-endpoint";
-
-/// The least telling first.
+/// The rules that go by a value's surroundings, from the least to the most telling.
 const LABELLED: [&str; 7] =
     [ASSIGNED_SECRET, PASSWORD, BEARER_TOKEN, URL_PASSWORD, "npmrc-token", "basic-authorization", "docker-login"];
 
-/// From the least to the most telling.
+/// The kind of a rule. The kinds are ordered from the least to the most telling.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Class {
     /// This machine's user or host name.
     OfHost,
     /// A private address or a home path.
     Name,
-    /// A value that only its surroundings give away.
+    /// A value that only its surroundings give away, with its rule's index in [`LABELLED`].
     Labelled(usize),
     /// A known format, a `deny` term, a rule of the project's, or what cannot be read.
     Certain,
@@ -50,7 +49,8 @@ pub fn may_have_hidden_copies(rule: &str) -> bool {
     has_copies(rule) && (matches!(Class::of(rule), Class::Labelled(_)) || rules::built_in().iter().any(needs_its_label))
 }
 
-/// The private addresses and the home paths in a file, in the form in which [`crate::Examples`] is asked for them.
+/// Lists the private addresses and the home paths in a file, in the form in which [`crate::Examples`] is asked for
+/// them.
 pub fn names_in(bytes: &[u8]) -> Vec<String> {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
         let home = r"(/home/|/Users/|\\Users\\+)[\w.\x80-\xff-]+";
@@ -65,7 +65,7 @@ pub fn names_in(bytes: &[u8]) -> Vec<String> {
     NAME.find_iter(bytes).map(|found| name(&bytes[found.range()])).collect()
 }
 
-/// `~USER` for a home path, and otherwise the host in lower case, without its port.
+/// Normalises a name: `~USER` for a home path, and otherwise the host in lower case, without its port.
 pub(crate) fn name_of(rule: &str, value: &[u8]) -> String {
     let text = String::from_utf8_lossy(value);
     if rule == HOME_PATH {

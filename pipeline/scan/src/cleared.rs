@@ -12,7 +12,9 @@ use std::ops::Deref;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cleared<T>(pub(crate) T);
 
+/// Bytes that have passed the gate. They are borrowed if the gate changed nothing.
 pub type ClearedBytes<'a> = Cleared<Cow<'a, [u8]>>;
+/// Text that has passed the gate. It is borrowed if the gate changed nothing.
 pub type ClearedText<'a> = Cleared<Cow<'a, str>>;
 
 impl<T> Cleared<T> {
@@ -45,6 +47,7 @@ impl<'a> ClearedBytes<'a> {
         self.into_text().into_owned()
     }
 
+    /// Converts the bytes to text, and replaces what is not valid UTF-8.
     pub fn into_text(self) -> ClearedText<'a> {
         Cleared(match self.0 {
             Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),

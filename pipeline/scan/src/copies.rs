@@ -6,27 +6,30 @@ use std::io::Read;
 use std::sync::RwLock;
 
 use crate::Known;
+use crate::hit::{LONGEST_VALUE, MAX_HITS};
 use crate::redaction::{ordered, redact};
 use crate::rules::Rules;
-use crate::search::{LONGEST_VALUE, MAX_HITS, Search};
+use crate::search::Search;
 
 const MAX_VALUES: usize = 1000;
 const SHORTEST: usize = 8;
-/// An excerpt may end in the middle of a copy.
+/// How many characters of a value in a row count as a copy, because an excerpt may end in the middle of one.
 const TELLING_PART: usize = 11;
 
+/// A growing set of values, and a search for their copies. All threads share it.
 #[derive(Default)]
 pub(crate) struct Copies(RwLock<Seen>);
 
 #[derive(Default)]
 struct Seen {
-    /// With the rule that found each.
+    /// Each value, with the rule that found it.
     values: BTreeMap<String, String>,
+    /// The search for those values. It is `None` while there are none.
     rules: Option<Rules>,
 }
 
 impl Copies {
-    /// Each with its rule.
+    /// Returns each value with its rule.
     pub fn values(&self) -> BTreeMap<String, String> {
         self.0.read().expect("searching does not panic").values.clone()
     }
@@ -35,7 +38,7 @@ impl Copies {
         self.0.read().expect("searching does not panic").values.is_empty()
     }
 
-    /// Takes each value with its rule.
+    /// Adds values, each with its rule. Those that are too short, too long or a plain word are left out.
     pub fn learn<'a>(&self, values: impl Iterator<Item = (&'a str, &'a str)>) {
         // A plain word would be redacted in places that have nothing to do with it.
         let is_word = |value: &str| value.len() < 12 && value.bytes().all(|byte| byte.is_ascii_lowercase());
@@ -60,12 +63,13 @@ impl Copies {
         }
     }
 
+    /// Whether the input holds a copy of any value.
     pub fn are_in(&self, input: &mut dyn Read) -> bool {
         let seen = self.0.read().expect("searching does not panic");
         seen.rules.as_ref().is_some_and(|rules| Search::run(rules, input).iter().any(|hit| hit.is_known))
     }
 
-    /// `None` where a copy cannot be redacted.
+    /// Redacts every copy. Returns `None` if one cannot be redacted.
     pub fn redact<'a>(&self, bytes: Cow<'a, [u8]>) -> Option<Cow<'a, [u8]>> {
         let seen = self.0.read().expect("searching does not panic");
         let mut hits = seen.rules.as_ref().map(|rules| Search::run_on(rules, &bytes)).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Clearing what is not one block of bytes in memory: a large file, and a record.
+//! Takes data through the gate that is not one block of bytes in memory: a large file, or a record.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Take};
@@ -11,8 +11,9 @@ use crate::search::Search;
 use crate::{Cleared, ClearedBytes, Finding, Gate, Place, Role};
 
 impl<'a> Cleared<Take<&'a File>> {
-    /// The first `keep` bytes of a file of any size. `None` where all of it cannot stay as it is.
-    pub fn file(gate: &Gate, place: Place, mut raw: &'a File, keep: u64) -> io::Result<Option<Self>> {
+    /// Searches a file of any size, and returns a reader of its first `limit` bytes. Returns `None` if anything in the
+    /// whole file would have to be redacted.
+    pub fn file(gate: &Gate, place: Place, mut raw: &'a File, limit: u64) -> io::Result<Option<Self>> {
         raw.rewind()?;
         let mut is_clear = gate.judged(place, Search::run(&gate.rules, &mut raw)).is_empty();
         for copies in [&gate.secrets, &gate.examples] {
@@ -20,26 +21,29 @@ impl<'a> Cleared<Take<&'a File>> {
             is_clear = is_clear && !copies.are_in(&mut raw);
         }
         raw.rewind()?;
-        Ok(is_clear.then(|| Cleared(raw.take(keep))))
+        Ok(if is_clear { Some(Cleared(raw.take(limit))) } else { None })
     }
 }
 
 impl<T: Serialize + DeserializeOwned> Cleared<T> {
-    /// Each string of the record is cleared by itself, so that it stays valid. What is found is added to `findings`.
+    /// Redacts each string of a record by itself, so that the record stays valid. What is found is added to `findings`.
     pub fn record(gate: &Gate, place: Place, record: T, findings: &mut Vec<Finding>) -> serde_json::Result<Self> {
-        let (mut value, mut is_changed) = (serde_json::to_value(&record)?, false);
+        let mut value = serde_json::to_value(&record)?;
+        let mut is_changed = false;
         each_string(&mut value, &mut |text| {
             let clearance = gate.clear(place.with_role(Role::Report), text.as_bytes(), usize::MAX);
             findings.extend(clearance.findings);
             if let Some(cleared) = clearance.cleared.filter(ClearedBytes::is_changed) {
-                (*text, is_changed) = (cleared.into_string(), true);
+                *text = cleared.into_string();
+                is_changed = true;
             }
         });
         Ok(Cleared(if is_changed { serde_json::from_value(value)? } else { record }))
     }
 
-    /// For a record whose strings have been cleared: the record, and its JSON. That is searched as a whole, because a key
-    /// and its value may together be a finding. `None` where it would not be valid JSON without that.
+    /// Renders a record whose strings have been cleared, and returns the record with its JSON. That is searched as a
+    /// whole, because a key and its value may together be a finding. Returns `None` if there is such a finding, or if
+    /// redacting would leave no valid JSON.
     pub fn json(gate: &Gate, place: Place, record: T) -> Option<(Self, ClearedBytes<'static>)> {
         let text = serde_json::to_string_pretty(&record).ok()? + "\n";
         let clearance = gate.clear(place.with_role(Role::Report), text.as_bytes(), usize::MAX);
@@ -54,11 +58,20 @@ impl<T: Serialize + DeserializeOwned> Cleared<T> {
     }
 }
 
+/// Visits every string value in a JSON document, but not its keys.
 pub fn each_string(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
     match value {
         Value::String(text) => visit(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, visit)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| each_string(field, visit)),
+        Value::Array(items) => {
+            for item in items {
+                each_string(item, visit);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                each_string(field, visit);
+            }
+        }
         _ => {}
     }
 }

@@ -2,9 +2,9 @@
 //!
 //! | method | for | gives |
 //! |---|---|---|
-//! | [`Gate::scan`] | a file of any size that is not to be kept | findings |
-//! | [`Gate::clear`] | what is to be kept | findings, and what may be kept |
-//! | [`Gate::mask`] | what is to be shown | the same with all hidden, whatever is allowed |
+//! | [`Gate::scan`] | a file of any size that is not to be stored | findings |
+//! | [`Gate::clear`] | what is to be stored | findings, and what may be stored |
+//! | [`Gate::mask`] | what is to be shown | the bytes with every secret hidden, even an allowed one |
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
@@ -13,35 +13,40 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::classes::{self, Class, HOME_PATH};
+use crate::classes::{self, Class};
 use crate::copies::Copies;
+use crate::hit::{Hit, Hits, MAX_HITS, Unreadable};
 use crate::redaction::{MARK, ordered, redact};
+use crate::rule_names::HOME_PATH;
 use crate::rules::{Rules, looks_random};
-use crate::search::{Hit, Hits, MAX_HITS, Search};
+use crate::search::Search;
 use crate::{Allow, Cleared, ClearedBytes, ClearedText, Examples, Host, Known, Place, Policy, Role};
 
-/// Redacting can join what was apart, so the result is searched again, this many times at most.
+/// How many times a redacted text is searched again, because redacting can join what was apart.
 const ROUNDS: usize = 3;
 
+/// Finds and redacts secrets under one policy. It remembers the secrets that it finds, and redacts their copies from
+/// then on.
 pub struct Gate {
     pub(crate) rules: Rules,
-    /// Of the secrets that have been found so far.
+    /// The secrets that have been found so far.
     pub(crate) secrets: Copies,
-    /// Of the passwords that scenarios have spelt out themselves.
+    /// The passwords that scenarios have spelt out themselves.
     pub(crate) examples: Copies,
-    /// With how many findings each has swallowed.
+    /// The allow entries, each with how many findings it has excused.
     allowed: Vec<(Allow, AtomicU64)>,
+    /// This machine's home folder, without a slash at its end.
     home: String,
 }
 
-/// It never holds what was found.
+/// A secret that was found, or something that could not be searched. It never holds the secret itself.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Finding {
     pub rule: String,
     pub line: Option<u64>,
     /// The member of an archive, or why something is unreadable.
     pub detail: Option<String>,
-    /// It is a canary or a passed secret, which no allow entry covers.
+    /// Whether it is a canary or a passed secret, which no allow entry covers.
     pub is_known: bool,
 }
 
@@ -52,9 +57,10 @@ impl Finding {
     }
 }
 
+/// The result of [`Gate::clear`].
 pub struct Clearance<'a> {
     pub findings: Vec<Finding>,
-    /// What may be kept. `None` where something was found that cannot be redacted.
+    /// The bytes that may be stored. It is `None` if something was found that cannot be redacted.
     pub cleared: Option<ClearedBytes<'a>>,
     pub redactions: u64,
 }
@@ -66,6 +72,8 @@ impl Default for Gate {
 }
 
 impl Gate {
+    /// Makes a gate with the built-in rules and the project's policy. It also looks for the host's names and the known
+    /// values.
     pub fn new(policy: &Policy, host: &Host, known: &[Known]) -> Gate {
         Gate {
             rules: Rules::new(policy, host, known),
@@ -82,23 +90,25 @@ impl Gate {
         self.findings(place, &ordered(hits))
     }
 
-    /// Searches all of `raw`, and clears the first `keep` bytes. A secret that straddles the cut is redacted whole.
-    pub fn clear<'a>(&self, place: Place, raw: &'a [u8], keep: usize) -> Clearance<'a> {
+    /// Searches all of `raw`, and returns its first `limit` bytes with secrets redacted. A secret that straddles the
+    /// cut is redacted whole.
+    pub fn clear<'a>(&self, place: Place, raw: &'a [u8], limit: usize) -> Clearance<'a> {
         let hits = self.judged(place, Search::run_on(&self.rules, raw));
         if place.role != Role::Report {
             self.learn_from(&hits);
         }
-        let (is_complete, hits) = (hits.len() <= MAX_HITS, ordered(hits));
+        let is_complete = hits.len() <= MAX_HITS;
+        let hits = ordered(hits);
         let findings = self.findings(place, &hits);
         let cleared = match place.role {
             Role::Snapshot if !findings.is_empty() || self.secrets.are_in(&mut &*raw) => None,
             Role::Snapshot if hits.is_empty() => Some(Cow::Borrowed(raw)),
             Role::Snapshot => redact(raw, &hits).map(Cow::Owned),
             Role::Report => Some(self.redacted(place, raw, &hits).unwrap_or_else(|| only_a_mark(&hits))),
-            _ if hits.is_empty() || is_complete && memchr::memchr(0, raw).is_none() => {
-                self.redacted(place, &raw[..keep.min(raw.len())], &hits)
+            Role::Output | Role::View => {
+                let can_be_redacted = hits.is_empty() || is_complete && memchr::memchr(0, raw).is_none();
+                if can_be_redacted { self.redacted(place, &raw[..limit.min(raw.len())], &hits) } else { None }
             }
-            _ => None,
         };
         Clearance {
             redactions: if cleared.is_some() { hits.len() as u64 } else { 0 },
@@ -107,21 +117,23 @@ impl Gate {
         }
     }
 
-    /// `raw` with every finding replaced by its rule's name, whatever is allowed. This machine's names are left.
+    /// Replaces every secret in `raw` with its rule's name, even one that is allowed. This machine's names are left.
     pub fn mask<'a>(&self, raw: &'a (impl AsRef<[u8]> + ?Sized)) -> ClearedBytes<'a> {
         self.masked(Place::default(), raw.as_ref())
     }
 
-    /// The same for a message about this machine: its names are hidden too, and the home folder is shown as `~`.
+    /// Like [`Gate::mask`], for a message about this machine. Its names are hidden too, and the home folder is shown as
+    /// `~`.
     pub fn mask_message<'a>(&self, text: &'a str) -> ClearedText<'a> {
-        let (place, home) = (Place { sees_host: true, ..Place::default() }, format!("{}/", self.home));
+        let place = Place { sees_host: true, ..Place::default() };
+        let home = format!("{}/", self.home);
         if self.home.len() > 1 && text.contains(&home) && self.masked(place, home.as_bytes()).is_changed() {
             return Cleared(Cow::Owned(self.masked(place, text.replace(&home, "~/").as_bytes()).into_string()));
         }
         self.masked(place, text.as_bytes()).into_text()
     }
 
-    /// Each allow entry, with how many findings it has swallowed so far.
+    /// Lists each allow entry, with how many findings it has excused so far.
     pub fn allowed(&self) -> impl Iterator<Item = (&Allow, u64)> {
         self.allowed.iter().map(|(entry, count)| (entry, count.load(Ordering::Relaxed)))
     }
@@ -131,11 +143,12 @@ impl Gate {
         !self.secrets.is_empty() || !self.examples.is_empty()
     }
 
-    /// The secrets that it has found, each with its rule, for the gate on another machine to [`Gate::learn`].
+    /// Returns the secrets that it has found, each with its rule, for the gate on another machine to [`Gate::learn`].
     pub fn learnt(&self) -> BTreeMap<String, String> {
         self.secrets.values()
     }
 
+    /// Adds secrets that another gate has found, so that their copies are redacted here too.
     pub fn learn(&self, secrets: &BTreeMap<String, String>) {
         self.secrets.learn(secrets.iter().map(|(value, rule)| (value.as_str(), rule.as_str())));
     }
@@ -148,10 +161,10 @@ impl Gate {
     /// Drops the hits that do not count at this place, and marks those that are examples.
     pub(crate) fn judged<'a>(&self, place: Place, mut hits: Hits<'a>) -> Hits<'a> {
         if hits.len() > MAX_HITS {
-            hits.push(Hit::unreadable("it has too many findings to list"));
+            hits.push(Hit::unreadable(Unreadable::OverLimit, "it has too many findings to list".into()));
             return hits;
         }
-        let mut swallowed: BTreeMap<usize, Hits> = BTreeMap::new();
+        let mut excused: BTreeMap<usize, Hits> = BTreeMap::new();
         hits.retain_mut(|hit| {
             let class = Class::of(hit.rule);
             if hit.is_known {
@@ -163,7 +176,7 @@ impl Gate {
             let covers =
                 |entry: &Allow| entry.is_for(hit.rule) && (place.role == Role::Snapshot || entry.covers(place.path));
             if let Some(index) = self.allowed.iter().position(|(entry, _)| covers(entry)) {
-                swallowed.entry(index).or_default().push(hit.clone());
+                excused.entry(index).or_default().push(hit.clone());
                 return false;
             }
             let is_image_home = |examples: &dyn Examples| {
@@ -179,7 +192,7 @@ impl Gate {
             true
         });
         if place.role == Role::Output {
-            for (index, hits) in swallowed {
+            for (index, hits) in excused {
                 // One secret is often seen several times, through different carriers.
                 self.allowed[index].1.fetch_add(ordered(hits).len() as u64, Ordering::Relaxed);
             }
@@ -187,6 +200,7 @@ impl Gate {
         hits
     }
 
+    /// Remembers the values of these hits, as secrets or as examples, so that their copies are redacted too.
     pub(crate) fn learn_from(&self, hits: &[Hit]) {
         let examples: HashSet<usize> = hits.iter().filter(|hit| hit.is_example).map(|hit| hit.range.start).collect();
         let values = |wants_examples: bool| {
@@ -202,7 +216,8 @@ impl Gate {
         self.examples.learn(values(true).filter(|(value, _)| looks_random(value.as_bytes())));
     }
 
-    /// `None` where something cannot be redacted, or will not stay so.
+    /// Redacts the hits and all known copies. Returns `None` if something cannot be redacted, or if new secrets still
+    /// appear after [`ROUNDS`].
     fn redacted<'a>(&self, place: Place, bytes: &'a [u8], hits: &[Hit]) -> Option<Cow<'a, [u8]>> {
         if hits.is_empty() {
             return self.without_copies(Cow::Borrowed(bytes));
@@ -221,7 +236,7 @@ impl Gate {
         self.examples.redact(self.secrets.redact(bytes)?)
     }
 
-    /// `hits` are ordered.
+    /// Turns ordered hits into distinct findings, without those that are examples or that a report only repeats.
     fn findings(&self, place: Place, hits: &[Hit]) -> Vec<Finding> {
         let may_be_excused = |hit: &Hit| {
             !hit.is_known
@@ -238,7 +253,7 @@ impl Gate {
     }
 }
 
-/// For text that cannot be redacted in place.
+/// Returns the mark that replaces a whole text which cannot be redacted in place.
 fn only_a_mark<'a>(hits: &[Hit]) -> Cow<'a, [u8]> {
     Cow::Owned(format!("{MARK} {}]", hits.first().map_or("copy", |hit| hit.rule)).into())
 }
@@ -248,14 +263,16 @@ fn is_written_down(examples: &dyn Examples, hit: &Hit) -> bool {
     let has = |value: &[u8]| !value.is_empty() && examples.has_value(value);
     match Class::of(hit.rule) {
         Class::Name => examples.has_name(&classes::name_of(hit.rule, &hit.value)),
-        // A login is sent as base64 of `USER:PASSWORD`.
         Class::Labelled(_) => {
-            let login = || BASE64_STANDARD.decode(&hit.value).ok().and_then(|login| String::from_utf8(login).ok());
-            has(&hit.value)
-                || login().is_some_and(|login| {
-                    login.split_once(':').is_some_and(|(_, password)| password.len() >= 4 && has(password.as_bytes()))
-                })
+            has(&hit.value) || password_in_login(&hit.value).is_some_and(|password| has(password.as_bytes()))
         }
         Class::OfHost | Class::Certain => false,
     }
+}
+
+/// Returns the password of a login, which is sent as base64 of `USER:PASSWORD`, unless it is very short.
+fn password_in_login(encoded: &[u8]) -> Option<String> {
+    let login = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
+    let (_user, password) = login.split_once(':')?;
+    if password.len() >= 4 { Some(password.into()) } else { None }
 }

@@ -1,15 +1,19 @@
-//! The gate: finds secrets in bytes, however they are dressed up, and redacts them.
+//! The gate finds secrets in bytes, however they are encoded or packed, and redacts them. Everything that proofrun
+//! stores or shows passes it first.
 //!
 //! | module | job |
 //! |---|---|
 //! | `rules` | what a secret looks like in plain text |
 //! | `carriers` | encodings within text, such as base64 and escapes |
 //! | `containers` | archives, databases and git's files |
-//! | `search` | takes bytes through all three, again and again, within limits |
+//! | `magic` | tells a container's format by its first bytes |
+//! | `search` | takes bytes through rules, carriers and containers, recursively and within limits |
+//! | `hit`, `budget` | what a search finds, and the limits on how much it unpacks |
 //! | `policy` | what a project adds and allows |
 //! | `gate` | decides what counts, and makes the one type that may be stored or shown |
 
 mod bits;
+mod budget;
 mod carriers;
 mod classes;
 mod cleared;
@@ -17,12 +21,16 @@ mod containers;
 mod copies;
 mod forms;
 mod gate;
+mod hit;
 mod live;
+mod magic;
 mod parts;
+mod pattern;
 mod pieces;
 mod place;
 mod policy;
 mod redaction;
+mod rule_names;
 mod rules;
 mod search;
 
@@ -33,20 +41,5 @@ pub use gate::{Clearance, Finding, Gate};
 pub use live::Live;
 pub use place::{Examples, Place, Role};
 pub use policy::{Allow, Host, OwnRule, Policy};
-pub use rules::Known;
-pub use search::UNREADABLE;
-
-/// The built-in rules, as TOML. Tests and benchmarks make their samples from it.
-pub const RULES: &str = include_str!("rules/rules.toml");
-
-/// The built-in rules' names, some more than once.
-pub fn rule_names() -> impl Iterator<Item = &'static str> {
-    rules::built_in().iter().map(|rule| rule.name.as_str()).chain([
-        UNREADABLE,
-        rules::DENIED,
-        rules::PASSWORD,
-        rules::ASSIGNED_SECRET,
-        rules::HOST_NAME,
-        rules::USER_NAME,
-    ])
-}
+pub use rule_names::UNREADABLE;
+pub use rules::{Known, RULES, rule_names};

@@ -2,18 +2,21 @@
 
 use std::borrow::Cow;
 
+use crate::hit::Hit;
 use crate::redaction::{ordered, redact};
 use crate::rules::LONGEST_MATCH;
-use crate::search::{Hit, Search};
+use crate::search::Search;
 use crate::{Cleared, ClearedBytes, Gate, Place};
 
-/// A longer word is shown without waiting for its end.
+/// The longest unfinished word that is held back. A longer one is shown without waiting for its end.
 const LONGEST_HELD: usize = 4096;
 
+/// A stream of output that is masked piece by piece.
 pub struct Live<'a> {
     gate: &'a Gate,
     /// The end of what has been shown, raw, and then what has not.
     recent: Vec<u8>,
+    /// How many bytes of `recent` have been shown.
     shown: usize,
 }
 
@@ -22,6 +25,7 @@ impl<'a> Live<'a> {
         Live { gate, recent: Vec::new(), shown: 0 }
     }
 
+    /// Adds output that has just come.
     pub fn push(&mut self, raw: &[u8]) {
         self.recent.extend(raw);
     }
@@ -31,7 +35,7 @@ impl<'a> Live<'a> {
         self.recent.len() - self.shown
     }
 
-    /// What has come, without a last word that may be the first piece of a secret.
+    /// Masks and returns what has come, without a last word that may be the first piece of a secret.
     pub fn take_finished(&mut self) -> ClearedBytes<'static> {
         let pending = &self.recent[self.shown..];
         let word =
@@ -47,7 +51,8 @@ impl<'a> Live<'a> {
         self.take(self.recent.len() - if word > LONGEST_HELD { 0 } else { word - code })
     }
 
-    /// All that has come. If it ends in the first piece of a secret, the later pieces are still masked.
+    /// Masks and returns all that has come. If it ends in the first piece of a secret, the later pieces are still
+    /// masked.
     pub fn take_all(&mut self) -> ClearedBytes<'static> {
         self.take(self.recent.len())
     }

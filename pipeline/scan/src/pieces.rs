@@ -4,12 +4,14 @@ use std::io::{self, Read};
 
 use crate::rules::LONGEST_MATCH;
 
-/// Small enough to stay in the processor's cache through all the passes.
+/// The usual size of a piece. It is small enough to stay in the processor's cache through all the passes.
 pub(crate) const PIECE: usize = 512 << 10;
-/// A piece is stretched up to this rather than cut in the middle of base64 or binary data, which may be an archive.
+/// A piece is stretched up to this size rather than cut in the middle of base64 or binary data, which may be an
+/// archive.
 const LONGEST_PIECE: usize = 16 << 20;
 const OVERLAP: usize = LONGEST_MATCH + (8 << 10);
 
+/// A stretch of a stream, with the offset and the line at which it starts.
 pub(crate) struct Piece<B> {
     pub bytes: B,
     pub offset: usize,
@@ -23,8 +25,10 @@ impl Piece<Vec<u8>> {
     }
 }
 
+/// Reads a stream as pieces.
 pub(crate) struct Pieces<'r> {
     input: &'r mut dyn Read,
+    /// The end of the last piece, with which the next one starts.
     carried: Vec<u8>,
     offset: usize,
     line: u64,
@@ -63,7 +67,8 @@ impl Pieces<'_> {
     }
 }
 
-/// Binary data, or one long encoded block. Ordinary text soon has punctuation of another kind.
+/// Whether the end of a piece is binary data or one long encoded block. Ordinary text soon has punctuation of another
+/// kind.
 fn may_hold_an_archive(tail: &[u8]) -> bool {
     let is_encoded =
         |byte: &u8| byte.is_ascii_alphanumeric() || byte.is_ascii_whitespace() || b"+/-_\\%".contains(byte);

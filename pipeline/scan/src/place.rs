@@ -1,15 +1,17 @@
 //! Where data comes from and where it is going. That decides which of its findings count.
 
+/// What the gate knows about some data, apart from its bytes.
 #[derive(Clone, Copy, Default)]
 pub struct Place<'a> {
-    /// What allow entries are matched against. None covers the empty path.
+    /// The path that allow entries are matched against. No entry covers the empty path.
     pub path: &'a str,
     pub role: Role,
-    /// What made the data could learn this machine's user and host names.
+    /// Whether the program that made the data could learn this machine's user and host names.
     pub sees_host: bool,
     pub examples: Option<&'a dyn Examples>,
 }
 
+/// What kind of data it is, which decides what the gate does with a secret in it.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Role {
     /// What a program printed or wrote.
@@ -25,6 +27,7 @@ pub enum Role {
 }
 
 impl<'a> Place<'a> {
+    /// Makes the place for a program's output that goes to `path`.
     pub fn output(path: &'a str) -> Place<'a> {
         Place { path, ..Place::default() }
     }
@@ -34,7 +37,7 @@ impl<'a> Place<'a> {
     }
 }
 
-/// What a project has written down itself. A finding of that is an example, and no leak.
+/// What a project has written down itself. A value that is found there is an example, and not a leak.
 pub trait Examples: Sync {
     /// Whether the value stands in the file that defines what is running.
     fn has_value(&self, value: &[u8]) -> bool;

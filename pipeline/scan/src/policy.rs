@@ -2,8 +2,10 @@
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::rules::{ASSIGNED_SECRET, PASSWORD, Pattern};
+use crate::pattern::Pattern;
+use crate::rule_names::{ASSIGNED_SECRET, PASSWORD};
 
+/// A project's `[scan]` settings.
 #[derive(Clone, Default)]
 pub struct Policy {
     /// Terms that must not appear, in any case. Each is at least three bytes long.
@@ -12,6 +14,7 @@ pub struct Policy {
     pub rules: Vec<OwnRule>,
 }
 
+/// An entry that excuses one rule's findings in the files that match a glob.
 #[derive(Clone)]
 pub struct Allow {
     pub rule: String,
@@ -21,24 +24,28 @@ pub struct Allow {
 }
 
 impl Allow {
+    /// Makes an entry. It fails if `path` is not a valid glob.
     pub fn new(rule: String, path: String, reason: String) -> Result<Allow, String> {
         let glob = GlobBuilder::new(&path).literal_separator(true).build().map_err(|error| error.to_string())?;
         Ok(Allow { rule, path, reason, matcher: glob.compile_matcher() })
     }
 
-    /// A name such as `API_SECRET` is a password's and a secret's alike, so an entry for one of those rules is for both.
+    /// Whether the entry is for this rule. A name such as `API_SECRET` is a password's and a secret's alike, so an
+    /// entry for one of those two rules is for both.
     pub(crate) fn is_for(&self, rule: &str) -> bool {
         let is_by_label = |rule: &str| [PASSWORD, ASSIGNED_SECRET].contains(&rule);
         self.rule == rule || is_by_label(&self.rule) && is_by_label(rule)
     }
 
-    /// The empty path is what nothing covers. A bundle's `base` folder repeats its paths, for the other subject of a comparison.
+    /// Whether the entry covers this path. None covers the empty path. A bundle's `base` folder repeats its paths for
+    /// the other subject of a comparison, and is covered in the same way.
     pub(crate) fn covers(&self, path: &str) -> bool {
         let repeated = ["base/pairs/", "base/build/", "base/recipes/"].iter().any(|folder| path.starts_with(folder));
         !path.is_empty() && self.matcher.is_match(path) || repeated && self.matcher.is_match(&path["base/".len()..])
     }
 }
 
+/// A rule that a project has added.
 #[derive(Clone)]
 pub struct OwnRule {
     pub name: String,
@@ -46,15 +53,17 @@ pub struct OwnRule {
 }
 
 impl OwnRule {
-    /// `^` and `$` match at each line. `sample` must match, if there is one.
+    /// Compiles a rule, in which `^` and `$` match at each line. The pattern must match `sample`, if there is one.
     pub fn new(name: String, pattern: &str, sample: Option<&str>) -> Result<OwnRule, String> {
         let pattern =
             Pattern::new(&format!("(?mR){pattern}")).map_err(|problem| format!("invalid regex: {problem}"))?;
-        match sample {
-            _ if pattern.regex.is_match("") => Err("the pattern matches the empty text, and so everything".into()),
-            Some(sample) if !pattern.regex.is_match(sample) => Err("the pattern does not match its `sample`".into()),
-            _ => Ok(OwnRule { name, pattern }),
+        if pattern.regex.is_match("") {
+            return Err("the pattern matches the empty text, and so everything".into());
         }
+        if sample.is_some_and(|sample| !pattern.regex.is_match(sample)) {
+            return Err("the pattern does not match its `sample`".into());
+        }
+        Ok(OwnRule { name, pattern })
     }
 }
 

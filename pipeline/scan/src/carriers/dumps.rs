@@ -1,9 +1,10 @@
 //! Hex with something between its bytes or words, as `od`, `xxd`, `hexdump -C`, fingerprints and array literals have it.
 
-use super::encoded::{nibble, readable_parts};
-use super::{View, WHOLE};
+use super::decoded::{nibble, readable_parts};
+use super::view::{View, WHOLE};
 use crate::bits::{Bits, repeated};
 
+/// Decodes each stretch of separated hex. `hex` marks the hex digits in `bytes`.
 pub(super) fn decode(bytes: &[u8], hex: &Bits, view: &mut View) {
     // Eight groups of two digits in a row at a distance of three, six at a distance of six, or six groups of four digits.
     let starts = hex.matching(|hex| {
@@ -13,14 +14,17 @@ pub(super) fn decode(bytes: &[u8], hex: &Bits, view: &mut View) {
         repeated(narrow, 3, 3) | apart & apart >> 12 | wide & wide >> 10
     });
 
-    let (mut at, mut decoded, mut places) = (0, Vec::new(), Vec::new());
+    let mut at = 0;
+    let mut decoded = Vec::new();
+    let mut places = Vec::new();
     while let Some(start) = starts.next_set(at) {
         let width = hex.next_clear(start) - start;
         decoded.clear();
         places.clear();
         at = start;
         // Offsets and the column of characters are passed over, because their words have other lengths.
-        let (mut next, mut in_row) = (start, 0);
+        let mut next = start;
+        let mut in_row = 0;
         while let Some(word) = hex.next_set(next).filter(|word| word - at < 80) {
             next = hex.next_clear(word);
             let is_apart = !bytes.get(next).is_some_and(u8::is_ascii_alphanumeric)

@@ -5,23 +5,25 @@
 
 use std::ops::Range;
 
-use super::{View, WHOLE};
+use super::decoded::{MIN_TEXT, nibble, readable_parts};
+use super::view::{View, WHOLE};
 use crate::bits::{Bits, equal, repeated, within};
-use crate::containers::{may_start_container, starts_container};
+use crate::magic::may_start_container;
 
-/// Twelve bytes of base64.
+/// The fewest digits that are decoded. In base64 they make twelve bytes.
 const MIN_RUN: u32 = 16;
-/// In bytes. Noise has such a stretch once in ten thousand.
-const MIN_TEXT: usize = 11;
-/// A shorter run is decoded only at the alignments where a first look shows text or an archive's start.
+/// A run of this many digits is decoded at every alignment. A shorter one is decoded only where a first look shows text
+/// or an archive's start.
 const ALWAYS_DECODED: usize = 512;
 
 /// Lines of at least this many digits are joined whatever stands before them.
 const PREFIXED: usize = 48;
 const LONGEST_PREFIX: usize = 200;
 
+/// Makes the table of each digit's value in an alphabet.
 const fn table(digits: &[u8]) -> [u8; 256] {
-    let (mut table, mut index) = ([u8::MAX; 256], 0);
+    let mut table = [u8::MAX; 256];
+    let mut index = 0;
     while index < digits.len() {
         table[digits[index] as usize] = index as u8;
         index += 1;
@@ -29,15 +31,13 @@ const fn table(digits: &[u8]) -> [u8; 256] {
     table
 }
 
+/// The value of each digit of base64, in both of its alphabets.
 const SEXTETS: [u8; 256] = {
     let mut table = table(b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/");
-    (table[b'-' as usize], table[b'_' as usize]) = (62, 63);
+    table[b'-' as usize] = 62;
+    table[b'_' as usize] = 63;
     table
 };
-
-pub(super) fn nibble(digit: u8) -> u8 {
-    (digit & 0xf) + 9 * (digit >> 6)
-}
 
 /// Digits of an encoding, gathered from the lines that they are spread over.
 #[derive(Default)]
@@ -48,9 +48,11 @@ struct Run {
     decoded: Vec<u8>,
 }
 
+/// Decodes each run of base64, each run of hex, and each hex dump.
 pub(super) fn decode(bytes: &[u8], view: &mut View) {
     let [base64, capitals, hex, low_digits] = Bits::of(bytes, |bytes| {
-        let (digits, folded) = (within(bytes, b'0', b'9'), bytes | wide::u8x16::splat(0x20));
+        let digits = within(bytes, b'0', b'9');
+        let folded = bytes | wide::u8x16::splat(0x20);
         let signs = equal(bytes, b'+') | equal(bytes, b'/') | equal(bytes, b'-') | equal(bytes, b'_');
         [
             digits | within(folded, b'a', b'z') | signs,
@@ -71,28 +73,31 @@ pub(super) fn decode(bytes: &[u8], view: &mut View) {
         let eight = repeated(low, 2, 3);
         eight & eight >> (2 * (MIN_TEXT as u32 - 8))
     });
-    each_run(bytes, &hex, &mut run, |run| match &run.lines[..] {
-        [(_, line)]
-            if line.len() < ALWAYS_DECODED
-                && text_starts.count_few(line.clone()) == 0
-                && !may_start_hex_container(&bytes[line.clone()]) => {}
-        _ => run.decode_hex(bytes, view),
+    each_run(bytes, &hex, &mut run, |run| {
+        let is_noise = matches!(&run.lines[..], [(_, line)] if line.len() < ALWAYS_DECODED
+            && text_starts.count_few(line.clone()) == 0
+            && !may_start_hex_container(&bytes[line.clone()]));
+        if !is_noise {
+            run.decode_hex(bytes, view);
+        }
     });
     super::dumps::decode(bytes, &hex, view);
 }
 
-/// `digits` are at least as many as a run has.
+/// Whether hex digits could start a container, at either alignment. There must be at least [`MIN_RUN`] of them.
 fn may_start_hex_container(digits: &[u8]) -> bool {
     let head = digits[..13].iter().fold(0, |head, digit| head << 4 | u64::from(nibble(*digit)));
     may_start_container(head << 12) || may_start_container(head << 16)
 }
 
+/// Visits each run of `digits` that is long enough, with the lines that continue it. `run` is reused as a buffer.
 fn each_run(bytes: &[u8], digits: &Bits, run: &mut Run, mut visit: impl FnMut(&mut Run)) {
     let long = digits.matching(|digits| repeated(digits, 1, MIN_RUN.ilog2()));
     let mut at = 0;
     while let Some(mut start) = long.next_set(at) {
         run.lines.clear();
-        let (mut count, mut was_signed) = (0, false);
+        let mut count = 0;
+        let mut was_signed = false;
         loop {
             at = digits.next_clear(start);
             // The sign of a diff is a digit too.
@@ -118,7 +123,8 @@ fn each_run(bytes: &[u8], digits: &Bits, run: &mut Run, mut visit: impl FnMut(&m
     }
 }
 
-/// Where the next line has digits in the same column and up to its end, as in a log that puts a prefix on each line.
+/// Returns where the digits go on if the next line has some from the same column up to its end, as in a log that puts a
+/// prefix on each line.
 fn under_prefix(bytes: &[u8], digits: &Bits, line: Range<usize>) -> Option<usize> {
     if line.len() < PREFIXED || !line.len().is_multiple_of(4) {
         return None;
@@ -134,7 +140,10 @@ fn under_prefix(bytes: &[u8], digits: &Bits, line: Range<usize>) -> Option<usize
         && next < bytes.len()
         && digits.next_clear(next - 1) == next - 1
         && !bytes[next_line..next].contains(&b'\n');
-    let end = is_under.then(|| digits.next_clear(next))?;
+    if !is_under {
+        return None;
+    }
+    let end = digits.next_clear(next);
     (end > next && end - next <= line.len() && line_end(end).is_some()).then_some(next)
 }
 
@@ -166,7 +175,7 @@ impl Run {
                 &decode(&std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0)))
                     [..rest.len().saturating_sub(1)],
             );
-            self.keep_readable(view, skipped, (4, 3));
+            self.add_readable(view, skipped, (4, 3));
         }
     }
 
@@ -181,13 +190,13 @@ impl Run {
             if with_text & 1 << skipped != 0 || may_start_container(head) {
                 self.decoded.clear();
                 self.decoded.extend(self.values[skipped..].as_chunks().0.iter().map(|[high, low]| high << 4 | low));
-                self.keep_readable(view, skipped, (2, 1));
+                self.add_readable(view, skipped, (2, 1));
             }
         }
     }
 
-    /// A bit for each alignment at which `count` groups of `size` digits in a row are ASCII.
-    /// `decoded` must be zero at each digit that starts such a group.
+    /// Returns a bit for each alignment at which `count` groups of `size` digits in a row are ASCII. `decoded` must be
+    /// zero at each digit that starts such a group.
     #[inline(always)]
     fn alignments_with_text(&mut self, size: u32, count: usize) -> u64 {
         if self.values.len() >= ALWAYS_DECODED {
@@ -204,15 +213,17 @@ impl Run {
         [32, 16, 8, 4, 2].into_iter().filter(|half| *half >= size).fold(starts, |starts, half| starts | starts >> half)
     }
 
+    /// Fills `values` with the value of each digit of the run.
     fn gather(&mut self, bytes: &[u8], value: impl Fn(u8) -> u8) {
         self.values.clear();
-        self.lines
-            .iter()
-            .for_each(|(_, line)| self.values.extend(bytes[line.clone()].iter().map(|digit| value(*digit))));
+        for (_, line) in &self.lines {
+            self.values.extend(bytes[line.clone()].iter().map(|digit| value(*digit)));
+        }
     }
 
-    /// `decoded` came from the digits after the first `skipped`, at `ratio` digits to a byte.
-    fn keep_readable(&self, view: &mut View, skipped: usize, ratio: (u8, u8)) {
+    /// Adds the readable parts of `decoded` to the view. It came from the digits after the first `skipped`, at `ratio`
+    /// digits to a byte.
+    fn add_readable(&self, view: &mut View, skipped: usize, ratio: (u8, u8)) {
         let (per, of) = (usize::from(ratio.0), usize::from(ratio.1));
         readable_parts(&self.decoded, |part| {
             let mut at = part.start;
@@ -223,7 +234,7 @@ impl Run {
                 let end = ((first + line.len() - skipped) * of).div_ceil(per).clamp(at + 1, part.end);
                 // The last byte may have digits on two lines, and then stands for both and the break between them.
                 let is_split = skipped + (end * per).div_ceil(of) > first + line.len();
-                let reach = self.lines.get(next).filter(|_| is_split).map(|(_, next)| next.start + 1);
+                let reach = if is_split { self.lines.get(next).map(|(_, next)| next.start + 1) } else { None };
                 view.begin(line.start + digit - first..line.end, ratio);
                 view.bytes.extend_from_slice(&self.decoded[at..end - usize::from(reach.is_some())]);
                 if let Some(reach) = reach {
@@ -235,26 +246,4 @@ impl Run {
             view.separate();
         });
     }
-}
-
-pub(super) fn readable_parts(decoded: &[u8], mut keep: impl FnMut(Range<usize>)) {
-    // Zeroes count, for UTF-16 and tar.
-    let is_text = |byte: &u8| (byte.wrapping_sub(0x20) < 0x5f) | matches!(byte, 0 | b'\t' | b'\n' | b'\r' | 0x1b);
-    let container = (decoded.len() >= 24).then(|| starts_container(decoded)).flatten();
-    let text = &decoded[..container.unwrap_or(decoded.len())];
-    let mut at = 0;
-    while let Some(window) = text.get(at..at + MIN_TEXT) {
-        let others =
-            window.iter().enumerate().fold(0u32, |others, (index, byte)| others | u32::from(!is_text(byte)) << index);
-        if others != 0 {
-            at += others.ilog2() as usize + 1;
-            continue;
-        }
-        // Text goes on through characters that are not ASCII, as long as they are valid.
-        let valid = text[at..].utf8_chunks().next().map_or(0, |chunk| chunk.valid().len());
-        let end = at + text[at..at + valid].iter().position(|byte| byte.is_ascii() && !is_text(byte)).unwrap_or(valid);
-        keep(at..end);
-        at = end;
-    }
-    container.into_iter().for_each(|start| keep(start..decoded.len()));
 }

@@ -3,26 +3,30 @@
 
 use std::cell::LazyCell;
 
-use super::{View, WHOLE};
+use super::view::{View, WHOLE};
 use crate::bits::{Bits, equal, repeated, within};
 
-/// Between a name and its value there are at most a few bytes, such as `": "token `.
+/// The most bytes between a name and its value, as in `": "token `.
 const JOINT: usize = 12;
-/// Escapes as near as this share one part.
+/// Escapes that are at most this far apart share one part of the view.
 const NEAR: usize = 24;
-/// From the middle of a key's first line, this reaches well into its body.
+/// How far a part reaches around a private key's first line. From the middle of that line, this is well into the key's
+/// body.
 const KEY_HEAD: usize = 400;
-/// A token is followed this far from the escape in it.
+/// How far a token is followed from the escape in it.
 const LONGEST_WORD: usize = 4096;
 
 /// How many bytes an escape takes, and the character that it stands for, if any.
 type Escape = (usize, Option<Decoded>);
 
+/// What an escape stands for.
 enum Decoded {
     Byte(u8),
     Character(char),
 }
 
+/// Decodes backslash escapes, percent-encoding and HTML entities, and drops terminal codes. No library does this,
+/// because each decoded byte must be traced back to its place in the input.
 pub(super) fn unescape(bytes: &[u8], view: &mut View) {
     let [starts] = Bits::of(bytes, |bytes| [equal(bytes, 0x1b) | equal(bytes, b'\\') | within(bytes, b'%', b'&')]);
     rewrite(
@@ -38,6 +42,7 @@ pub(super) fn unescape(bytes: &[u8], view: &mut View) {
     );
 }
 
+/// Drops the tags of HTML and XML, so that text which they split is joined.
 pub(super) fn strip_tags(bytes: &[u8], view: &mut View) {
     rewrite(
         bytes,
@@ -73,6 +78,8 @@ pub(super) fn narrow_utf16(bytes: &[u8], view: &mut View) {
     }
 }
 
+/// Adds the surroundings of each escape to the view, with the escape decoded. `next_start` finds where one may start,
+/// and `parse` reads it.
 fn rewrite(
     bytes: &[u8],
     view: &mut View,
@@ -111,7 +118,8 @@ fn rewrite(
         (start, margin) => back(start.saturating_sub(margin), floor),
     };
     // `copied` is where the open part has got to.
-    let (mut from, mut copied) = (0, None::<usize>);
+    let mut from = 0;
+    let mut copied = None::<usize>;
     while let Some(at) = next_start(from) {
         let Some((length, decoded)) = parse(&bytes[at..]) else {
             from = at + 1;
@@ -147,17 +155,22 @@ fn rewrite(
             }
         }
     }
-    copied.into_iter().for_each(|copied| view.copy(bytes, copied..part_end(copied)));
+    if let Some(copied) = copied {
+        view.copy(bytes, copied..part_end(copied));
+    }
 }
 
 fn number(digits: &[u8], radix: u32) -> Option<u32> {
+    if digits.is_empty() {
+        return None;
+    }
     digits
         .iter()
         .try_fold(0u32, |number, digit| number.checked_mul(radix)?.checked_add(char::from(*digit).to_digit(radix)?))
-        .filter(|_| !digits.is_empty())
 }
 
-/// The forms of ECMA-48: control sequences, strings such as hyperlinks, and short ones such as `ESC ( B`.
+/// Returns the length of the terminal code that `text` starts with. It knows the forms of ECMA-48: control sequences,
+/// strings such as hyperlinks, and short ones such as `ESC ( B`.
 fn terminal_code(text: &[u8]) -> Option<usize> {
     let skipping = |from: usize, range: std::ops::Range<u8>| {
         from + text[from..].iter().take(128).take_while(|byte| range.contains(byte)).count()
@@ -173,7 +186,7 @@ fn terminal_code(text: &[u8]) -> Option<usize> {
     (0x30..0x7f).contains(text.get(last)?).then_some(last + 1)
 }
 
-/// As JSON, C, Rust, Python and shells write them.
+/// Reads a backslash escape, as JSON, C, Rust, Python and shells write them.
 fn backslash(text: &[u8]) -> Option<Escape> {
     let byte = |length, byte| Some((length, Some(Decoded::Byte(byte))));
     let character = |length, code| Some((length, Some(Decoded::Character(char::from_u32(code)?))));
@@ -192,10 +205,12 @@ fn backslash(text: &[u8]) -> Option<Escape> {
         b'u' => character(6, number(text.get(2..6)?, 16)?),
         // The rules allow for escaped quotes, and skipping them spares most JSON a second search.
         b'"' | b'\'' => None,
-        other => byte(2, other).filter(|_| other.is_ascii_punctuation()),
+        other if other.is_ascii_punctuation() => byte(2, other),
+        _ => None,
     }
 }
 
+/// Reads an entity of HTML, such as `&amp;` or `&#65;`.
 fn entity(text: &[u8]) -> Option<Escape> {
     let end = text.iter().take(10).position(|byte| *byte == b';')?;
     let character = match &text[1..end] {
@@ -213,8 +228,11 @@ fn entity(text: &[u8]) -> Option<Escape> {
     Some((end + 1, Some(Decoded::Character(character))))
 }
 
+/// Returns the length of the tag that `text` starts with.
 fn tag(text: &[u8]) -> Option<usize> {
-    text.get(1).filter(|first| first.is_ascii_alphabetic() || b"/!".contains(first))?;
+    if !matches!(text.get(1)?, b'a'..=b'z' | b'A'..=b'Z' | b'/' | b'!') {
+        return None;
+    }
     let end = 1 + memchr::memchr2(b'<', b'>', &text[1..text.len().min(LONGEST_WORD)])?;
     (text[end] == b'>').then_some(end + 1)
 }

@@ -4,54 +4,62 @@ use std::io::{self, BufRead, Read, Seek};
 
 use flate2::bufread::GzDecoder;
 
-use super::{member, open};
-use crate::search::{Depth, Hit, Hits, Search};
+use super::searcher::{Depth, Searcher};
+use crate::budget::Limit;
+use crate::hit::{Hit, Hits, Unreadable};
 
-/// Charged for each member, so that millions of empty ones also reach the limit.
+/// What each member costs of the budget, so that millions of empty ones also reach the limit.
 const MEMBER_COST: i64 = 2048;
 
 pub(super) fn gzip<'a>(
-    search: &Search<'a>,
+    search: &impl Searcher<'a>,
     input: &mut dyn BufRead,
     depth: Depth,
     hits: &mut Hits<'a>,
 ) -> io::Result<()> {
     let mut members = GzipMembers { decoder: Some(GzDecoder::new(input)), labels: Vec::new() };
-    let result = open(search, &mut search.metered(&mut members), depth, hits);
+    let result = search.file(&mut search.budget().spent_by(&mut members), depth, hits);
     search.text(&members.labels, depth, hits);
     result
 }
 
-/// Several members make one file. What follows the last is left unread.
+/// Reads the members of a gzip file as one stream. What follows the last member is left unread.
 struct GzipMembers<R> {
     decoder: Option<GzDecoder<R>>,
+    /// The names, comments and extra fields of the members that have been read, one on each line.
     labels: Vec<u8>,
 }
 
 impl<R: BufRead> Read for GzipMembers<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(decoder) = self.decoder.as_mut().filter(|_| !buffer.is_empty()) {
-            if let count @ 1.. = decoder.read(buffer)? {
+        if buffer.is_empty() {
+            return Ok(0);
+        }
+        while let Some(decoder) = &mut self.decoder {
+            let count = decoder.read(buffer)?;
+            if count > 0 {
                 return Ok(count);
             }
-            let labels = decoder
-                .header()
-                .into_iter()
-                .flat_map(|header| [header.filename(), header.comment(), header.extra()])
-                .flatten();
-            labels.for_each(|label| self.labels.extend(label.iter().chain(b"\n")));
+            if let Some(header) = decoder.header() {
+                for label in [header.filename(), header.comment(), header.extra()].into_iter().flatten() {
+                    self.labels.extend(label.iter().chain(b"\n"));
+                }
+            }
             if self.labels.len() > 16 << 20 {
-                return Err(io::Error::other("it expands to more than 16 MiB of names"));
+                return Err(Limit::GzipNames.into());
             }
             let goes_on = decoder.get_mut().fill_buf()?.starts_with(b"\x1f\x8b");
-            self.decoder = self.decoder.take().filter(|_| goes_on).map(|decoder| GzDecoder::new(decoder.into_inner()));
+            self.decoder = match self.decoder.take() {
+                Some(finished) if goes_on => Some(GzDecoder::new(finished.into_inner())),
+                _ => None,
+            };
         }
         Ok(0)
     }
 }
 
 pub(super) fn tar<'a>(
-    search: &Search<'a>,
+    search: &impl Searcher<'a>,
     input: &mut dyn BufRead,
     depth: Depth,
     hits: &mut Hits<'a>,
@@ -64,7 +72,7 @@ pub(super) fn tar<'a>(
     // Raw, so that long names and extended headers come as members, and none is read into memory whole.
     for entry in ::tar::Archive::new(input).entries()?.raw(true) {
         let mut entry = entry.map_err(damaged)?;
-        search.spend(MEMBER_COST / 8)?;
+        search.budget().spend(MEMBER_COST / 8)?;
         search.text(entry.header().as_bytes(), depth, hits);
         let own_name = name.take().unwrap_or_else(|| entry.header().path_bytes().into_owned());
         if entry.header().entry_type().is_gnu_longname() && entry.size() < 1 << 16 {
@@ -76,7 +84,7 @@ pub(super) fn tar<'a>(
         }
         let size = entry.size();
         let mut content = entry.take(size);
-        member(search, &own_name, &mut content, depth, hits);
+        search.member(&own_name, &mut content, depth, hits);
         if io::copy(&mut content, &mut io::sink()).is_ok() && content.limit() > 0 {
             return Err(damaged(io::ErrorKind::Other.into()));
         }
@@ -85,7 +93,7 @@ pub(super) fn tar<'a>(
 }
 
 pub(super) fn zip<'a>(
-    search: &Search<'a>,
+    search: &impl Searcher<'a>,
     input: impl Read + Seek,
     depth: Depth,
     hits: &mut Hits<'a>,
@@ -94,7 +102,7 @@ pub(super) fn zip<'a>(
         ::zip::ZipArchive::new(input).map_err(|error| io::Error::other(format!("the zip is damaged: {error}")))?;
     search.text(archive.comment(), depth, hits);
     for index in 0..archive.len() {
-        search.spend(MEMBER_COST)?;
+        search.budget().spend(MEMBER_COST)?;
         let (name, is_encrypted) = {
             let raw = archive.by_index_raw(index)?;
             search.text(
@@ -105,10 +113,14 @@ pub(super) fn zip<'a>(
             (raw.name_raw().to_vec(), raw.encrypted())
         };
         match archive.by_index(index) {
-            Ok(content) => member(search, &name, &mut search.metered(content), depth, hits),
+            Ok(content) => search.member(&name, &mut search.budget().spent_by(content), depth, hits),
             Err(error) => {
-                let why = if is_encrypted { "it is encrypted".into() } else { error.to_string() };
-                hits.push(Hit::unreadable(format!("{}: {why}", String::from_utf8_lossy(&name))));
+                let name = String::from_utf8_lossy(&name);
+                hits.push(if is_encrypted {
+                    Hit::unreadable(Unreadable::Encrypted, format!("{name}: it is encrypted"))
+                } else {
+                    Hit::unreadable(Unreadable::Undecodable, format!("{name}: {error}"))
+                });
             }
         }
     }

@@ -7,11 +7,13 @@ use flate2::bufread::ZlibDecoder;
 use sha1::{Digest, Sha1};
 use tempfile::SpooledTempFile;
 
-use super::{SPOOL, member};
-use crate::search::{Depth, Hits, Search};
+use super::searcher::{Depth, SPOOL, Searcher};
+use crate::budget::Limit;
+use crate::hit::Hits;
 
-/// A larger object is searched as it streams by, and no delta can build on it.
-const LARGEST_KEPT: u64 = 16 << 20;
+/// The largest object that is saved for deltas to build on. A larger one is searched as it streams by.
+const LARGEST_SPOOLED: u64 = 16 << 20;
+/// The names of the kinds of object, by their numbers in a pack.
 const KINDS: [&str; 5] = ["", "commit", "tree", "blob", "tag"];
 const OFFSET_DELTA: u8 = 6;
 const NAME_DELTA: u8 = 7;
@@ -22,14 +24,15 @@ fn damaged() -> io::Error {
 
 /// Where an object's content is in the spool.
 #[derive(Clone, Copy)]
-struct Kept {
+struct Spooled {
     kind: u8,
     start: u64,
     length: usize,
 }
 
+/// Searches each object of a pack, under its kind and the start of its name.
 pub(super) fn pack<'a>(
-    search: &Search<'a>,
+    search: &impl Searcher<'a>,
     input: &mut dyn BufRead,
     depth: Depth,
     hits: &mut Hits<'a>,
@@ -37,21 +40,22 @@ pub(super) fn pack<'a>(
     let mut input = Counted { inner: input, position: 0 };
     let header: [u8; 12] = input.array()?;
     let mut spool = SpooledTempFile::new(SPOOL);
-    let (mut by_offset, mut by_name) = (HashMap::<u64, Kept>::new(), HashMap::<[u8; 20], Kept>::new());
+    let (mut by_offset, mut by_name) = (HashMap::<u64, Spooled>::new(), HashMap::<[u8; 20], Spooled>::new());
     for _ in 0..u32::from_be_bytes([header[8], header[9], header[10], header[11]]) {
-        search.spend(1024)?;
-        let (offset, [first]) = (input.position, input.array()?);
-        let (kind, size) =
-            (first >> 4 & 7, u64::from(first & 15) | if first & 0x80 == 0 { 0 } else { varint(&mut input)? << 4 });
+        search.budget().spend(1024)?;
+        let offset = input.position;
+        let [first] = input.array()?;
+        let kind = first >> 4 & 7;
+        let size = u64::from(first & 15) | if first & 0x80 == 0 { 0 } else { varint(&mut input)? << 4 };
         let base = match kind {
             1..=4 => None,
             OFFSET_DELTA => by_offset.get(&offset.checked_sub(distance(&mut input)?).ok_or_else(damaged)?).copied(),
             NAME_DELTA => by_name.get(&input.array::<20>()?).copied(),
             _ => return Err(damaged()),
         };
-        let mut inflated = search.metered(ZlibDecoder::new(&mut input));
-        if size > LARGEST_KEPT {
-            member(search, b"a large object", &mut inflated, depth, hits);
+        let mut inflated = search.budget().spent_by(ZlibDecoder::new(&mut input));
+        if size > LARGEST_SPOOLED {
+            search.member(b"a large object", &mut inflated, depth, hits);
             io::copy(&mut inflated, &mut io::sink())?;
             continue;
         }
@@ -65,12 +69,12 @@ pub(super) fn pack<'a>(
                 .seek(SeekFrom::Start(base.map_or(0, |base| base.start)))
                 .and_then(|_| spool.read_exact(&mut original))?;
             content = apply(&content, base.map(|_| &original[..]))?;
-            search.spend((original.len() / 8 + content.len()) as i64)?;
+            search.budget().spend((original.len() / 8 + content.len()) as i64)?;
         }
 
         let kind = base.map_or(kind, |base| base.kind);
         let Some(kind_name) = KINDS.get(usize::from(kind)) else {
-            member(search, b"a delta", &mut &content[..], depth, hits);
+            search.member(b"a delta", &mut &content[..], depth, hits);
             continue;
         };
         let name: [u8; 20] = Sha1::new()
@@ -78,16 +82,16 @@ pub(super) fn pack<'a>(
             .chain_update(&content)
             .finalize()
             .into();
-        member(search, format!("{kind_name} {}", hex::encode(&name[..6])).as_bytes(), &mut &content[..], depth, hits);
-        let kept = Kept { kind, start: spool.seek(SeekFrom::End(0))?, length: content.len() };
+        search.member(format!("{kind_name} {}", hex::encode(&name[..6])).as_bytes(), &mut &content[..], depth, hits);
+        let spooled = Spooled { kind, start: spool.seek(SeekFrom::End(0))?, length: content.len() };
         spool.write_all(&content)?;
-        by_offset.insert(offset, kept);
-        by_name.insert(name, kept);
+        by_offset.insert(offset, spooled);
+        by_name.insert(name, spooled);
     }
     Ok(())
 }
 
-/// Seven bits a byte, the lowest first.
+/// Reads a number that has seven bits in each byte, the lowest first.
 fn varint(input: &mut impl Read) -> io::Result<u64> {
     let mut value = 0;
     for shift in (0..49).step_by(7) {
@@ -101,7 +105,8 @@ fn varint(input: &mut impl Read) -> io::Result<u64> {
     Err(damaged())
 }
 
-/// Seven bits a byte, the highest first, with one added at each continuation.
+/// Reads the distance back to a delta's base. It has seven bits in each byte, the highest first, with one added at each
+/// continuation.
 fn distance(input: &mut Counted) -> io::Result<u64> {
     let mut value = 0;
     for _ in 0..8 {
@@ -115,11 +120,12 @@ fn distance(input: &mut Counted) -> io::Result<u64> {
     Err(damaged())
 }
 
-/// Where the base is not in the pack, gives only what the delta adds.
+/// Applies a delta to its base. If the base is not in the pack, it returns only what the delta adds.
 fn apply(mut delta: &[u8], base: Option<&[u8]>) -> io::Result<Vec<u8>> {
-    let (_, size) = (varint(&mut delta)?, varint(&mut delta)?);
-    if base.is_some() && size > LARGEST_KEPT {
-        return Err(io::Error::other("a delta in the git pack expands to more than 16 MiB"));
+    let _base_size = varint(&mut delta)?;
+    let size = varint(&mut delta)?;
+    if base.is_some() && size > LARGEST_SPOOLED {
+        return Err(Limit::GitDelta.into());
     }
     let mut content = Vec::new();
     while let Some(instruction) = delta.split_off_first().copied() {
@@ -133,8 +139,8 @@ fn apply(mut delta: &[u8], base: Option<&[u8]>) -> io::Result<Vec<u8>> {
             fields[index] = *delta.split_off_first().ok_or_else(damaged)?;
         }
         let fields = u64::from_le_bytes(fields);
-        let (start, length) =
-            (fields as u32 as usize, Some(fields >> 32).filter(|length| *length != 0).unwrap_or(1 << 16) as usize);
+        let start = fields as u32 as usize;
+        let length = if fields >> 32 == 0 { 1 << 16 } else { (fields >> 32) as usize };
         content.extend_from_slice(
             base.map_or(Some(&b"\n"[..]), |base| base.get(start..start + length)).ok_or_else(damaged)?,
         );
@@ -145,6 +151,7 @@ fn apply(mut delta: &[u8], base: Option<&[u8]>) -> io::Result<Vec<u8>> {
     Ok(content)
 }
 
+/// A reader that knows its offset in the pack.
 struct Counted<'r> {
     inner: &'r mut dyn BufRead,
     position: u64,

@@ -2,9 +2,10 @@
 
 use std::io::{self, BufRead, Read};
 
-use super::HEAD;
+use crate::magic::HEAD;
 
-/// A failure reads as the end, and is kept for later, so that all that came before it is still searched.
+/// A buffered reader on which a failure reads as the end. The failure is saved for later, so that all that came before
+/// it is still searched.
 pub(super) struct Lookahead<'r> {
     buffer: Vec<u8>,
     position: usize,
@@ -17,10 +18,12 @@ impl Lookahead<'_> {
         Lookahead { buffer: Vec::new(), position: 0, inner, failure: None }
     }
 
+    /// Returns the next bytes without consuming them. There are at least [`HEAD`], unless the input ends first.
     pub fn peek(&mut self) -> &[u8] {
         self.fill(HEAD, HEAD)
     }
 
+    /// Reads up to `read` more bytes if fewer than `wanted` are buffered, and returns the buffer.
     fn fill(&mut self, wanted: usize, read: usize) -> &[u8] {
         if self.buffer.len() - self.position < wanted && self.failure.is_none() {
             self.buffer.drain(..std::mem::take(&mut self.position));

@@ -7,20 +7,24 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read, Seek, SeekFrom};
 
-use crate::search::{Depth, Hits, Search};
+use super::searcher::{Depth, Searcher};
+use super::sqlite_rows::each_page_as_json;
+use crate::hit::Hits;
 
 const LOG_HEADER: u64 = 32;
 const FRAME_HEADER: u64 = 24;
 /// How much of a value is joined on each side of a link.
 const SEAM: usize = 2048;
-/// Any four bytes may look like a link, so only the first few to a page are followed along the whole chain.
+/// How many of the links to one page are followed along the whole chain. It is few, because any four bytes may look
+/// like a link.
 const WHOLE_CHAINS: u8 = 3;
 const LONGEST_CHAIN: usize = 16 << 20;
 
+/// The file of a database or a log, and the size of its pages.
 struct Pages<R> {
     file: R,
     size: usize,
-    /// Without the bytes that are reserved at the end of each.
+    /// The size of a page without the bytes that are reserved at its end.
     usable: usize,
 }
 
@@ -32,12 +36,15 @@ impl<R: Read + Seek> Pages<R> {
     }
 }
 
+/// Reads the big-endian number in the first four bytes.
 fn number(bytes: &[u8]) -> u32 {
     bytes.first_chunk().map_or(0, |four| u32::from_be_bytes(*four))
 }
 
+/// Searches a database or a log: its bytes, a database's rows under their columns' names, and the values that span
+/// pages.
 pub(super) fn search<'a>(
-    search: &Search<'a>,
+    search: &impl Searcher<'a>,
     mut file: impl Read + Seek,
     depth: Depth,
     hits: &mut Hits<'a>,
@@ -49,10 +56,13 @@ pub(super) fn search<'a>(
     let mut pages = Pages { file, size: 0, usable: 0 };
     let header = pages.read(0, LOG_HEADER as usize)?;
     let is_log = header[0] != b'S';
-    pages.size = match u16::from_be_bytes([header[16], header[17]]) {
-        _ if is_log => number(&header[8..]) as usize,
-        1 => 1 << 16,
-        size => size.into(),
+    pages.size = if is_log {
+        number(&header[8..]) as usize
+    } else {
+        match u16::from_be_bytes([header[16], header[17]]) {
+            1 => 1 << 16,
+            size => size.into(),
+        }
     };
     if !pages.size.is_power_of_two() || !(512..=1 << 16).contains(&pages.size) {
         return Err(io::Error::other("the database is damaged: its page size is not valid"));
@@ -62,8 +72,8 @@ pub(super) fn search<'a>(
     if !is_log {
         let size = pages.size;
         let mut page = |number: u32| pages.read(u64::from(number.checked_sub(1)?) * size as u64, size).ok();
-        super::sqlite_rows::each_page_as_json(&mut page, |json| {
-            search.spend(json.len() as i64)?;
+        each_page_as_json(&mut page, |json| {
+            search.budget().spend(json.len() as i64)?;
             search.text(json, depth, hits);
             Ok(())
         })?;
@@ -95,14 +105,13 @@ pub(super) fn search<'a>(
             for next in &versions[nearest.saturating_sub(1)..versions.len().min(nearest + 1)] {
                 let count = followed.entry(*next).or_default();
                 *count = count.saturating_add(1);
-                let joined = match at > 0 && *count <= WHOLE_CHAINS {
-                    true => [&page[..end], &chain(&mut pages, &overflow, *next)?[..]].concat(),
-                    false => {
-                        [&page[end.saturating_sub(SEAM)..end], &pages.read(next + 4, SEAM.min(pages.usable - 4))?[..]]
-                            .concat()
-                    }
+                let joined = if at > 0 && *count <= WHOLE_CHAINS {
+                    [&page[..end], &chain(&mut pages, &overflow, *next)?[..]].concat()
+                } else {
+                    let after_link = pages.read(next + 4, SEAM.min(pages.usable - 4))?;
+                    [&page[end.saturating_sub(SEAM)..end], &after_link[..]].concat()
                 };
-                search.spend(joined.len() as i64)?;
+                search.budget().spend(joined.len() as i64)?;
                 search.text(joined.strip_prefix(b"SQLite").unwrap_or(&joined), depth, hits);
             }
         }
@@ -110,9 +119,15 @@ pub(super) fn search<'a>(
     Ok(())
 }
 
+/// Joins the content of a chain of overflow pages, from the one at the offset `first`.
 fn chain(pages: &mut Pages<impl Read + Seek>, overflow: &HashMap<u32, Vec<u64>>, first: u64) -> io::Result<Vec<u8>> {
-    let (mut content, mut seen, mut next) = (Vec::new(), HashSet::new(), Some(first));
-    while let Some(offset) = next.filter(|offset| seen.insert(*offset) && content.len() < LONGEST_CHAIN) {
+    let mut content = Vec::new();
+    let mut seen = HashSet::new();
+    let mut next = Some(first);
+    while let Some(offset) = next
+        && seen.insert(offset)
+        && content.len() < LONGEST_CHAIN
+    {
         let page = pages.read(offset, pages.usable)?;
         content.extend_from_slice(&page[4..]);
         next = overflow

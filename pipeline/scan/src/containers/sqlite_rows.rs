@@ -7,11 +7,12 @@ use std::io;
 
 const INTERIOR: u8 = 0x05;
 const LEAF: u8 = 0x0d;
-/// The first page starts with the file's header.
+/// The size of the file's header, with which the first page starts.
 const FILE_HEADER: usize = 100;
-/// A table is read only where its definition has one of these.
+/// A table is read only if its definition has one of these words.
 const TELLING: [&str; 8] = ["pass", "pwd", "secret", "token", "_key", "apikey", "cred", "value"];
 
+/// One value of a row.
 enum Cell<'a> {
     Number(u64),
     Text(&'a [u8]),
@@ -23,7 +24,8 @@ pub(super) fn each_page_as_json(
     page: &mut dyn FnMut(u32) -> Option<Vec<u8>>,
     mut visit: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> io::Result<()> {
-    let (mut seen, mut tables) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut tables = Vec::new();
     each_leaf(1, page, &mut seen, |rows| {
         for row in rows {
             if let [Cell::Text(b"table"), _, _, Cell::Number(root), Cell::Text(sql)] = row[..] {
@@ -51,7 +53,7 @@ pub(super) fn each_page_as_json(
     Ok(())
 }
 
-/// The first word of each part of `CREATE TABLE name (…)`.
+/// Returns the columns' names, which are the first word of each part of `CREATE TABLE name (…)`.
 fn columns_of(sql: &str) -> Vec<String> {
     let mut depth = 0;
     let parts = sql.split_once('(').unwrap_or_default().1.split(|character| {
@@ -69,6 +71,7 @@ fn columns_of(sql: &str) -> Vec<String> {
         .collect()
 }
 
+/// Walks a table's b-tree from the page `root`, and gives `visit` the rows of each leaf. Pages in `seen` are skipped.
 fn each_leaf(
     root: u32,
     page: &mut dyn FnMut(u32) -> Option<Vec<u8>>,
@@ -77,7 +80,10 @@ fn each_leaf(
 ) -> io::Result<()> {
     let mut pending = vec![root];
     while let Some(number) = pending.pop() {
-        let Some(bytes) = seen.insert(number).then(|| page(number)).flatten() else { continue };
+        if !seen.insert(number) {
+            continue;
+        }
+        let Some(bytes) = page(number) else { continue };
         let header = &bytes[if number == 1 { FILE_HEADER } else { 0 }..];
         let count = usize::from(u16::from_be_bytes([header[3], header[4]]));
         let places = header[if header[0] == LEAF { 8 } else { 12 }..].as_chunks().0.iter().take(count);
@@ -101,11 +107,13 @@ fn each_leaf(
     Ok(())
 }
 
-/// A cell has the row's size and id, the size of a header, a type for each value, and then the values.
+/// Parses a leaf's cell. It has the row's size and id, the size of a header, a type for each value, and then the
+/// values.
 fn row_of(mut cell: &[u8]) -> Option<Vec<Cell<'_>>> {
     const MOST_COLUMNS: usize = 200;
     const LONGEST_VALUE: usize = 4096;
-    let (_size, _id) = (varint(&mut cell)?, varint(&mut cell)?);
+    let _size = varint(&mut cell)?;
+    let _id = varint(&mut cell)?;
     let record = cell;
     let (mut types, mut values) = record.split_at_checked(varint(&mut cell)? as usize)?;
     varint(&mut types)?;
@@ -131,6 +139,7 @@ fn row_of(mut cell: &[u8]) -> Option<Vec<Cell<'_>>> {
     Some(row)
 }
 
+/// Takes one of SQLite's variable-length numbers off the front of `bytes`.
 fn varint(bytes: &mut &[u8]) -> Option<u64> {
     let last = bytes.iter().take(9).position(|byte| *byte < 0x80).unwrap_or(8);
     let digits = bytes.split_off(..=last)?;

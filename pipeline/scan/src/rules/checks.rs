@@ -1,6 +1,5 @@
-//! Tests that a regex cannot make: checksums, placeholders, and which hosts and names are private.
+//! The tests that a regex cannot make, such as checksums, with which a rule confirms its match.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
 
 use base64::Engine;
@@ -8,9 +7,11 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 use memchr::memmem;
 use serde::Deserialize;
 
-use super::labels::judge::{self, Bar, is_plain_value};
+use super::hosts::is_private_host;
+use super::judge::{self, Bar, is_placeholder, is_plain_value};
 use super::urls;
 
+/// A test that a rule's match must pass. `rules.toml` names one in `check`.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Check {
@@ -19,116 +20,53 @@ pub(crate) enum Check {
     /// The last eight are the CRC-32 of all before the `_` that precedes them, as little-endian hex.
     CrcHex,
 
-    /// Has a digit and a letter after its prefix, as a name in a program seldom does.
+    /// It has a digit and a letter after its prefix, as a name in a program seldom does.
     Mixed,
-    /// Has no long run of one character, as encoded binary data does.
+    /// It has no long run of one character, as encoded binary data does.
     Varied,
+    /// It is an AWS key's id, and not a word in capitals or a part of other data.
     Aws,
-    /// Base64 of `USER:PASSWORD`.
+    /// It is base64 of `USER:PASSWORD`.
     Login,
-    /// Takes in the rest of the key.
+    /// It starts a private key, and the match is extended over the rest of the key.
     KeyBlock,
-    /// Not a placeholder, a path or a piece of code.
+    /// It is not a placeholder, a path or a piece of code.
     Value,
 
-    /// A value that looks random.
+    /// It looks random.
     Token,
-    /// These two start at `://`, and find their own part of the URL.
+    /// The URL whose `://` was matched has a password, which becomes the match.
     UrlPassword,
+    /// The URL whose `://` was matched has a private host, which becomes the match.
     UrlHost,
+    /// It is a private address, or a name in a private domain.
     PrivateHost,
+    /// It is the name of a person's account, and not a generic one.
     Person,
 }
 
-const PLACEHOLDER_PARTS: [&str; 12] = [
-    "example",
-    "xxxxx",
-    "000000000000",
-    "your-",
-    "your_",
-    "-here",
-    "_here",
-    "redacted",
-    "placeholder",
-    "changeme",
-    "change_me",
-    "change-me",
-];
-
-/// Accounts of images, CI systems and documentation.
+/// The generic accounts of images, CI systems and documentation.
 const NOBODY_IN_PARTICULAR: &str = "user username user1 user2 users name you me myuser myname yourname your_name youruser someone \
     someuser foo bar example test testuser guest shared public default all admin administrator root runner runneradmin runner~1 \
     linuxbrew node app ubuntu debian ec2-user vagrant vscode codespace circleci travis jenkins jovyan nonroot build builder ci \
     dev git ftp www login apt myself foobar xxx index dir localhost proofrun home local directory";
-/// The first three also count under a public domain.
-const PRIVATE_DOMAINS: [&str; 8] = ["internal", "corp", "intranet", "local", "lan", "svc", "consul", "localdomain"];
-/// The same everywhere, so they say nothing about a network.
-const WELL_KNOWN_HOSTS: [&str; 7] = [
-    ".docker.internal",
-    "host.containers.internal",
-    "metadata.google.internal",
-    "kubernetes.default.svc",
-    "kubernetes.default.svc.cluster.local",
-    "localhost.localdomain",
-    "proofrun.local",
-];
 
 pub(crate) fn is_nobody_in_particular(name: &str) -> bool {
     NOBODY_IN_PARTICULAR.split_whitespace().any(|generic| generic.eq_ignore_ascii_case(name))
 }
 
-pub(super) fn is_placeholder(secret: &[u8]) -> bool {
-    let lowercase = secret.to_ascii_lowercase();
-    let tail = &secret[secret.len().saturating_sub(16)..];
-    let is_one_character = tail.len() >= 6 && tail.iter().all(|byte| *byte == tail[0]);
-    is_one_character
-        || PLACEHOLDER_PARTS.iter().any(|part| lowercase.windows(part.len()).any(|window| window == part.as_bytes()))
-}
-
-/// Most hosts are public, and this much tells for nearly all of them.
-pub(super) fn may_be_private_host(text: &[u8]) -> bool {
-    let head = |label: &[u8]| label.first_chunk().map(|[a, b, c]| u32::from_le_bytes([*a, *b, *c, 0]) | 0x20_2020);
-    let may_be_private =
-        |label: &[u8]| PRIVATE_DOMAINS.iter().chain(&["arpa"]).any(|name| head(name.as_bytes()) == head(label));
-    matches!(text.first(), Some(b'1' | b'[')) || text.split(|byte| *byte == b'.').any(may_be_private)
-}
-
-fn is_private_host(text: &[u8]) -> bool {
-    if !may_be_private_host(text) {
-        return false;
-    }
-    let Ok(text) = str::from_utf8(text) else { return false };
-    let host = match text.strip_prefix('[') {
-        Some(rest) => {
-            return rest
-                .split(']')
-                .next()
-                .and_then(|address| address.parse().ok())
-                .is_some_and(|address: Ipv6Addr| address.is_unique_local());
-        }
-        None => text.split(':').next().unwrap_or_default().trim_end_matches('.'),
-    };
-    if let Some(address) = host.starts_with('1').then(|| host.parse::<Ipv4Addr>().ok()).flatten() {
-        // The second range is the carrier-grade one that overlay networks use.
-        return address.is_private() || address.octets()[0] == 100 && address.octets()[1] & 0xc0 == 64;
-    }
-    let mut labels = host.rsplit('.');
-    let is_among = |label: &str, names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(label));
-    let is_private = labels.next().is_some_and(|last| is_among(last, &PRIVATE_DOMAINS))
-        || labels.any(|label| is_among(label, &PRIVATE_DOMAINS[..3]));
-    (is_private && host.contains('.') || host.ends_with(".home.arpa"))
-        && !WELL_KNOWN_HOSTS.iter().any(|known| host.to_lowercase().ends_with(known))
-}
-
+/// Writes a number as six digits of base 62.
 fn base62(mut number: u32, digits: &[u8; 62]) -> [u8; 6] {
     let mut text = [0; 6];
     for place in text.iter_mut().rev() {
-        (*place, number) = (digits[number as usize % 62], number / 62);
+        *place = digits[number as usize % 62];
+        number /= 62;
     }
     text
 }
 
-/// Gives the range to redact, if `found` in `bytes` passes. `prefix` is the length of its fixed start, if it has one.
+/// Returns the range to redact, if the match at `found` passes the check. `prefix` is the length of its fixed start, if
+/// it has one.
 pub(crate) fn confirm(check: Option<Check>, bytes: &[u8], found: Range<usize>, prefix: usize) -> Option<Range<usize>> {
     let found = match check {
         Some(Check::UrlPassword) => urls::password(bytes, found.end)?,
@@ -170,36 +108,21 @@ pub(crate) fn confirm(check: Option<Check>, bytes: &[u8], found: Range<usize>, p
                 && memmem::find(secret, b"AAAA").is_none()
                 && (is_mixed() || !continues(Some(found.end)))
         }
-        Some(Check::Login) => {
-            let login = BASE64_STANDARD_NO_PAD
-                .decode(text.trim_end_matches('='))
-                .ok()
-                .and_then(|login| String::from_utf8(login).ok());
-            let password = login
-                .as_ref()
-                .filter(|login| !login.contains(char::is_control))
-                .and_then(|login| login.split_once(':'));
-            password.is_some_and(|(user, password)| {
-                is_plain_value(if password.is_empty() { user } else { password }) && password != "open sesame"
-            })
-        }
+        Some(Check::Login) => is_login(&text),
         Some(Check::KeyBlock) => return key_block(bytes, found),
         Some(Check::Value) => is_plain_value(&text),
-        Some(Check::Token) => judge::clears(secret, Bar::Token),
+        Some(Check::Token) => judge::meets(secret, Bar::Token),
 
         Some(Check::UrlPassword) => {
             is_plain_value(&text) && !["x-oauth-basic", "bar", "foobar", "xyz", "123"].contains(&&*text)
-                || judge::clears(secret, Bar::Random)
+                || judge::meets(secret, Bar::Random)
         }
         Some(Check::UrlHost | Check::PrivateHost) => {
-            return is_private_host(secret).then(|| {
-                found.start
-                    ..found.start
-                        + text
-                            .trim_end_matches(|c: char| !c.is_ascii_alphanumeric() && c != ']')
-                            .len()
-                            .min(secret.len())
-            });
+            if !is_private_host(secret) {
+                return None;
+            }
+            let host = text.trim_end_matches(|character: char| !character.is_ascii_alphanumeric() && character != ']');
+            return Some(found.start..found.start + host.len().min(secret.len()));
         }
         Some(Check::Person) => {
             !is_nobody_in_particular(text.trim_end_matches('.')) && text.len() > 1 && !is_file_name(&text)
@@ -208,14 +131,26 @@ pub(crate) fn confirm(check: Option<Check>, bytes: &[u8], found: Range<usize>, p
     (holds && !is_placeholder(secret)).then_some(found)
 }
 
-/// A web route such as `/home/index.html`.
+/// Whether `encoded` is base64 of `USER:PASSWORD`, with a password, or else a user, that could be a secret.
+fn is_login(encoded: &str) -> bool {
+    let Ok(login) = BASE64_STANDARD_NO_PAD.decode(encoded.trim_end_matches('=')) else { return false };
+    let Ok(login) = String::from_utf8(login) else { return false };
+    if login.contains(char::is_control) {
+        return false;
+    }
+    let Some((user, password)) = login.split_once(':') else { return false };
+    is_plain_value(if password.is_empty() { user } else { password }) && password != "open sesame"
+}
+
+/// Whether the name is a file's, as in the web route `/home/index.html`.
 fn is_file_name(text: &str) -> bool {
     text.rsplit_once('.').is_some_and(|(_, extension)| {
         ["js", "ts", "jsx", "tsx", "vue", "html", "css", "php", "json", "md", "txt", "png"].contains(&extension)
     })
 }
 
-/// Words and hashes right beside a token, as in a database's row, do not count.
+/// Whether a match is a chance part of longer base64. Words and hashes right beside a token, as in a database's row, do
+/// not count as that.
 fn is_within_encoded_data(bytes: &[u8], found: &Range<usize>) -> bool {
     let is_encoded = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+/-_\r\n".contains(byte);
     let is_noise = |side: &[u8]| {
@@ -240,7 +175,7 @@ fn is_within_encoded_data(bytes: &[u8], found: &Range<usize>) -> bool {
             || is_noise(&before) && is_noise(&after) && touches(&after))
 }
 
-/// Up to the closing line or, where that is missing, as far as a key could reach.
+/// Extends a private key's match up to its closing line or, if that is missing, as far as a key could reach.
 fn key_block(bytes: &[u8], found: Range<usize>) -> Option<Range<usize>> {
     const LONGEST_KEY: usize = 16 << 10;
     // A block that closes before its first long line is a template.

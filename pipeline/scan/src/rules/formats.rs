@@ -3,20 +3,25 @@
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
-use regex_automata::meta::Regex;
-use regex_automata::util::syntax;
 use regex_automata::{Anchored, Input};
 use serde::Deserialize;
 
 use super::checks::{self, Check};
-use super::{LONGEST_MATCH, LOOK_BACK, randomness, wrapping};
+use super::limits::{LONGEST_MATCH, LOOK_BACK};
+use super::{randomness, wrapping};
+use crate::pattern::Pattern;
 
+/// The built-in rules, as TOML. Tests and benchmarks make their samples from it.
+pub const RULES: &str = include_str!("rules.toml");
+
+/// The regex that `<=>` stands for in a rule: an operator such as `=` or `:`, with any quotes and spaces around it.
 const ASSIGNMENT: &str = r#"(?:\\*["'])?[ \t]{0,20}(?:=>|:=|[=:])[ \t]{0,20}(?:\\*["'])?"#;
 /// The most lines over which a token is followed.
 const MOST_PIECES: usize = 100;
-/// Once so much follows a fixed start and is not random, no token is coming.
+/// If this many bytes follow a fixed start and are not random, no token is coming.
 const LONGEST_WORDS: usize = 32;
 
+/// One entry of `rules.toml`, whose opening comment describes the fields.
 #[derive(Deserialize)]
 pub(crate) struct Rule {
     pub name: String,
@@ -26,20 +31,22 @@ pub(crate) struct Rule {
     #[serde(default)]
     pub(super) any_case: bool,
     check: Option<Check>,
-    /// It finds a token by the token's own start, wherever that stands.
+    /// Whether the rule finds a token by the token's own start, wherever that stands, and needs no label.
     #[serde(skip)]
     pub is_self_evident: bool,
+    /// The regexes of `then` and `before`, each compiled at its first use.
     #[serde(skip)]
     compiled: [OnceLock<Pattern>; 2],
 }
 
+/// Returns the built-in rules, which are parsed at the first call.
 pub(crate) fn built_in() -> &'static [Rule] {
     #[derive(Deserialize)]
     struct File {
         rule: Vec<Rule>,
     }
-    static RULES: LazyLock<File> = LazyLock::new(|| {
-        let mut file: File = toml::from_str(crate::RULES).expect("the rules are tested");
+    static PARSED: LazyLock<File> = LazyLock::new(|| {
+        let mut file: File = toml::from_str(RULES).expect("the rules are tested");
         for rule in &mut file.rule {
             let is_token = !matches!(rule.check, Some(Check::PrivateHost));
             rule.is_self_evident =
@@ -47,44 +54,12 @@ pub(crate) fn built_in() -> &'static [Rule] {
         }
         file
     });
-    &RULES.rule
-}
-
-/// A regex for bytes, with ASCII classes unless its own text is not ASCII.
-#[derive(Clone)]
-pub(crate) struct Pattern {
-    pub regex: Regex,
-    has_secret: bool,
-}
-
-impl Pattern {
-    pub fn new(text: &str) -> Result<Pattern, String> {
-        let mut builder = Regex::builder();
-        builder
-            .syntax(syntax::Config::new().unicode(!text.is_ascii()).utf8(false))
-            .configure(Regex::config().utf8_empty(false).dfa(false));
-        let regex = builder.build(text).map_err(|error| match error.syntax_error() {
-            Some(error) => error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: ").into(),
-            None => error.to_string(),
-        })?;
-        Ok(Pattern { has_secret: regex.group_info().to_index(Default::default(), "secret").is_some(), regex })
-    }
-
-    /// The whole match, and the group `secret` if there is one.
-    pub(super) fn find(&self, input: &Input) -> Option<(Range<usize>, Option<Range<usize>>)> {
-        let whole = self.regex.search(input)?.range();
-        if !self.has_secret {
-            return Some((whole, None));
-        }
-        let mut groups = self.regex.create_captures();
-        self.regex.search_captures(&input.clone().range(whole.clone()).anchored(Anchored::Yes), &mut groups);
-        Some((whole, groups.get_group_by_name("secret").map(|secret| secret.range())))
-    }
+    &PARSED.rule
 }
 
 impl Rule {
-    /// For a token whose fixed start, of this length, begins at `start`, and that goes on over the following lines.
-    /// `is_whole` says that its first line matches by itself.
+    /// Returns the range of a token that goes on over the following lines. Its fixed start begins at `start` and has
+    /// `length` bytes. `is_whole` says that its first line matches by itself.
     pub(super) fn confirm_wrapped(
         &self,
         bytes: &[u8],
@@ -98,7 +73,8 @@ impl Rule {
             return None;
         }
         let mut piece = wrapping::piece_at(bytes, start);
-        let (mut joined, mut end) = (Vec::new(), None);
+        let mut joined = Vec::new();
+        let mut end = None;
         for _ in 0..MOST_PIECES {
             let Some(next) = wrapping::next_piece(bytes, &piece) else { break };
             if is_whole && !wrapping::is_more_of_token(bytes, &next) {
@@ -117,13 +93,15 @@ impl Rule {
             if let Some(found) =
                 found.filter(|found| found.end > before && randomness::looks_random(&joined[length..found.end]))
             {
-                (end, is_whole) = (Some(next.start + found.end - before), true);
+                end = Some(next.start + found.end - before);
+                is_whole = true;
             }
             piece = next;
         }
         Some(start..end?)
     }
 
+    /// Returns the range to redact, if the rule matches around the fixed start that was found at `start`.
     pub(super) fn confirm(&self, bytes: &[u8], start: Range<usize>) -> Option<Range<usize>> {
         let Some(then) = &self.then else { return checks::confirm(self.check, bytes, start, 0) };
         // Words such as "password" are common, and seldom assigned to.

@@ -3,19 +3,22 @@
 //! An Aho-Corasick automaton of this size is several times slower, because each step waits for the last, and takes longer
 //! to build than a small run takes in all.
 
-/// Folds case. It also merges digits and punctuation with letters, which costs only a comparison.
+/// The mask that folds case. It also merges digits and punctuation with letters, which costs only a comparison.
 const FOLD: u32 = 0x1f1f_1f1f;
 const SLOTS: usize = 1 << 18;
 
+/// The length of the shortest keyword that can be sought.
 pub(crate) const MIN_LENGTH: usize = 3;
 
+/// A fixed text to look for.
 pub(crate) struct Keyword {
     pub text: Vec<u8>,
     pub any_case: bool,
-    /// The caller's.
+    /// A number by which the caller knows the keyword.
     pub id: usize,
 }
 
+/// A set of keywords, with the two sieves that rule out nearly every place in a text.
 pub(crate) struct Keywords {
     /// By the hash of four bytes, a bit for each place at which a keyword may start: one before them, with them, one after.
     may_start: Box<[u8; SLOTS]>,
@@ -26,6 +29,7 @@ pub(crate) struct Keywords {
     entries: Vec<Entry>,
 }
 
+/// A keyword in its bucket.
 struct Entry {
     /// Up to eight bytes of the keyword with case folded, and which of them count.
     head: u64,
@@ -36,7 +40,7 @@ struct Entry {
 const BUCKETS: usize = 1 << 13;
 const HEADS: usize = 1 << 15;
 const HEAD_LENGTHS: [usize; 3] = [3, 4, 6];
-/// Blocks whose marks are gathered before any is looked at.
+/// How many blocks have their marks gathered before any is looked at.
 const BATCH: usize = 8;
 const ANY_CASE: u64 = 0x2020_2020_2020_2020;
 
@@ -53,6 +57,7 @@ fn head_slot(head: u64, length: usize) -> usize {
         as usize
 }
 
+/// Returns the first eight bytes as one number, padded with zeroes.
 fn head_of(bytes: &[u8]) -> u64 {
     u64::from_le_bytes(
         bytes
@@ -66,19 +71,27 @@ impl Keywords {
     pub fn new(keywords: Vec<Keyword>) -> Keywords {
         let mut may_start: Box<[u8; SLOTS]> = vec![0; SLOTS].try_into().expect("that is its length");
         let mut heads: Box<[u8; HEADS]> = vec![0; HEADS].try_into().expect("that is its length");
-        let (mut buckets, mut entries) = (vec![0; BUCKETS + 1], Vec::new());
+        let mut buckets = vec![0; BUCKETS + 1];
+        let mut entries = Vec::new();
         for keyword in keywords {
             assert!(keyword.text.len() >= MIN_LENGTH);
-            let (head, mask) = (head_of(&keyword.text), u64::MAX >> (64 - 8 * keyword.text.len().min(8)));
+            let head = head_of(&keyword.text);
+            let mask = u64::MAX >> (64 - 8 * keyword.text.len().min(8));
             let mut mark = |word: u32, place: u8| may_start[hash(word)] |= 1 << place;
             // Only even places are looked at, so a keyword is entered for an even start and for an odd one.
-            match keyword.text.len() {
-                MIN_LENGTH => (0..32).for_each(|any| mark(head as u32 | any << 24, 1)),
-                _ => mark(head as u32, 1),
+            if keyword.text.len() == MIN_LENGTH {
+                for any in 0..32 {
+                    mark(head as u32 | any << 24, 1);
+                }
+            } else {
+                mark(head as u32, 1);
             }
-            match keyword.text.len() {
-                ..5 => (0..32).for_each(|any| mark((head as u32) << 8 | any, 2)),
-                _ => mark((head >> 8) as u32, 0),
+            if keyword.text.len() < 5 {
+                for any in 0..32 {
+                    mark((head as u32) << 8 | any, 2);
+                }
+            } else {
+                mark((head >> 8) as u32, 0);
             }
             let class = HEAD_LENGTHS.iter().rposition(|length| *length <= keyword.text.len()).unwrap_or(0);
             heads[head_slot(head, HEAD_LENGTHS[class])] |= 1 << class;
@@ -86,11 +99,13 @@ impl Keywords {
             entries.push(Entry { head: (head | ANY_CASE) & mask, mask, keyword });
         }
         entries.sort_by_key(|entry| bucket(entry.head));
-        (0..BUCKETS).for_each(|index| buckets[index + 1] += buckets[index]);
+        for index in 0..BUCKETS {
+            buckets[index + 1] += buckets[index];
+        }
         Keywords { may_start, heads, buckets, entries }
     }
 
-    /// Those that `bytes` starts with.
+    /// Lists the keywords that `bytes` starts with.
     #[inline(always)]
     pub fn at_start<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = &'a Keyword> {
         let head = head_of(bytes);
@@ -106,15 +121,18 @@ impl Keywords {
         })
     }
 
+    /// Calls `found` with each keyword in `bytes` and its offset, in order.
+    ///
     /// A branch that the processor cannot guess costs more than all else here. So places pass two sieves in batches, and
     /// each sieve writes every place down and only then counts it or not.
     pub fn search(&self, bytes: &[u8], mut found: impl FnMut(&Keyword, usize)) {
-        let (mut marked, mut starts) = ([0u16; 64 * BATCH + 4], [0u16; 3 * 64 * BATCH + 1]);
+        let mut marked = [0u16; 64 * BATCH + 4];
+        let mut starts = [0u16; 3 * 64 * BATCH + 1];
         // Two looks may point at the odd place between them.
         let mut last = usize::MAX;
         for base in (0..bytes.len()).step_by(128 * BATCH) {
             let count = self.mark(&bytes[base..], &mut marked);
-            let mut kept = 0;
+            let mut passed = 0;
             for offset in &marked[..count] {
                 let at = base + usize::from(*offset);
                 let mut places = self.may_start[hash(head_of(&bytes[at..]) as u32)];
@@ -125,12 +143,12 @@ impl Keywords {
                     let head = head_of(bytes.get(next.wrapping_sub(1)..).unwrap_or_default());
                     let fits = (0..3)
                         .fold(0, |fits, class| fits | self.heads[head_slot(head, HEAD_LENGTHS[class])] & 1 << class);
-                    starts[kept] = next_offset;
-                    kept += usize::from(fits != 0);
+                    starts[passed] = next_offset;
+                    passed += usize::from(fits != 0);
                     places &= places - 1;
                 }
             }
-            for at in starts[..kept].iter().filter_map(|next| (base + usize::from(*next)).checked_sub(1)) {
+            for at in starts[..passed].iter().filter_map(|next| (base + usize::from(*next)).checked_sub(1)) {
                 if std::mem::replace(&mut last, at) != at {
                     for keyword in self.at_start(&bytes[at..]) {
                         found(keyword, at);
@@ -164,7 +182,7 @@ impl Keywords {
         count
     }
 
-    /// A bit for each even place that is worth a look. This is the hot loop of the whole scan.
+    /// Returns a bit for each even place that is worth a look. This is the hot loop of the whole scan.
     #[inline(never)]
     fn marked_in(&self, block: &[u8; 128 + 2]) -> u64 {
         let word = |at: usize| u32::from_le_bytes(*block[at..].first_chunk().expect("the block is two bytes longer"));

@@ -5,11 +5,12 @@
 
 use std::ops::Range;
 
-use super::LONGEST_MATCH;
+use super::limits::LONGEST_MATCH;
 use super::randomness::looks_random;
 
+/// The length of a seed, which is a short stretch of a value that is sought as a keyword.
 const SEED: usize = 6;
-/// Of a longer value only the two ends have seeds.
+/// A value that is longer than this has seeds only at its two ends.
 const SEEDED: usize = 256;
 /// With fewer letters and digits than this, a value is found only as it is.
 const FEWEST_FOLLOWED: usize = 6;
@@ -22,22 +23,24 @@ const WIDEST_LINE: usize = 300;
 pub struct Known {
     pub rule: String,
     pub value: String,
-    /// So many of its characters in a row count as the value, if they look random.
+    /// If set, this many of its characters in a row count as the value, provided that they look random.
     pub telling_part: Option<usize>,
 }
 
 impl Known {
+    /// Makes a known value that counts only as a whole.
     pub fn whole(rule: &str, value: &str) -> Known {
         Known { rule: rule.into(), value: value.into(), telling_part: None }
     }
 
-    /// Short stretches of letters and digits, one of which is whole in any form of the value.
+    /// Chooses short stretches of letters and digits, one of which is whole in any form of the value.
     pub(super) fn seeds(&self) -> Vec<Range<usize>> {
         let value = self.value.as_bytes();
         if value.iter().filter(|byte| byte.is_ascii_alphanumeric()).count() < FEWEST_FOLLOWED {
             return Vec::new();
         }
-        let (mut runs, mut start) = (Vec::new(), 0);
+        let mut runs = Vec::new();
+        let mut start = 0;
         for run in value.split(|byte| !byte.is_ascii_alphanumeric()) {
             runs.push(start..start + run.len());
             start += run.len() + 1;
@@ -56,7 +59,8 @@ impl Known {
         seeds
     }
 
-    /// The value's `seed` has been found at `at` in `text`. Gives the range of the value or of a telling part of it.
+    /// Follows the value both ways from a `seed` that was found at `at` in `text`. Returns the range of the value, or
+    /// of a telling part of it.
     pub(super) fn around(&self, seed: &Range<usize>, text: &[u8], at: usize) -> Option<Range<usize>> {
         let value = self.value.as_bytes();
         let forth = follow(&value[seed.start..], &text[at..]);
@@ -81,14 +85,16 @@ impl Known {
 struct Agreement {
     in_value: usize,
     in_text: usize,
-    /// No letter or digit of the value is left.
+    /// Whether no letter or digit of the value is left.
     is_whole: bool,
 }
 
+/// Follows the letters and digits of `value` through `text`, past any changed punctuation and line breaks.
 fn follow(value: &[u8], text: &[u8]) -> Agreement {
     let (mut in_value, mut in_text) = (0, 0);
     loop {
-        let (wanted, rest) = (&value[in_value..], &text[in_text..]);
+        let wanted = &value[in_value..];
+        let rest = &text[in_text..];
         let Some(signs) = wanted.iter().position(u8::is_ascii_alphanumeric) else {
             let same = wanted.iter().zip(rest).take_while(|(a, b)| a == b).count();
             return Agreement { in_value: in_value + same, in_text: in_text + same, is_whole: true };
@@ -112,7 +118,7 @@ fn starts_with(text: &[u8], head: &[u8]) -> bool {
     text.get(..head.len()).is_some_and(|start| start.eq_ignore_ascii_case(head))
 }
 
-/// Where `head` comes after some form of so many characters that are no letters or digits.
+/// Finds `head` after some form of `signs` characters that are not letters or digits.
 fn past_signs(head: &[u8], text: &[u8], signs: usize) -> Option<usize> {
     let mut is_in_escape = false;
     for (at, byte) in text.iter().enumerate().take(signs * LONGEST_ESCAPE + usize::from(signs > 0)) {
@@ -127,7 +133,7 @@ fn past_signs(head: &[u8], text: &[u8], signs: usize) -> Option<usize> {
     None
 }
 
-/// Where `head` comes on the next line, past any frame, other cells or prefix.
+/// Finds `head` on the next line, past any frame, other cells or prefix.
 fn on_next_line(head: &[u8], text: &[u8]) -> Option<usize> {
     if text.first()?.is_ascii_alphanumeric() {
         return None;

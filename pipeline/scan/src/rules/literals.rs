@@ -8,12 +8,14 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 
 use super::checks::is_nobody_in_particular;
 use super::keywords::{Keyword, MIN_LENGTH};
-use super::{DENIED, HOST_NAME, Known, USER_NAME};
-use crate::{Host, Policy};
+use super::known::Known;
+use crate::policy::{Host, Policy};
+use crate::rule_names::{DENIED, HOST_NAME, USER_NAME};
 
-/// Shorter than this, a text turns up by chance in binary data, and its encodings do in any.
+/// A text that is shorter than this turns up by chance in binary data, and its encodings do in any data.
 pub(super) const DISTINCTIVE: usize = 7;
 
+/// Where a literal comes from, which decides the surroundings in which it counts.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Known,
@@ -24,6 +26,7 @@ enum Kind {
     Machine,
 }
 
+/// One fixed text, and the rule that a match of it is reported under.
 pub(super) struct Literal {
     pub rule: String,
     text: Vec<u8>,
@@ -33,6 +36,7 @@ pub(super) struct Literal {
     seed: Option<(Arc<Known>, Range<usize>)>,
 }
 
+/// Makes the literals for the known values, the `deny` terms and the host's names, with their encodings and seeds.
 pub(super) fn all(policy: &Policy, host: &Host, known: &[Known]) -> Vec<Literal> {
     let terms = policy.deny.iter().flat_map(|term| [term.clone(), term.to_lowercase(), term.to_uppercase()]);
     let texts = known
@@ -47,15 +51,7 @@ pub(super) fn all(policy: &Policy, host: &Host, known: &[Known]) -> Vec<Literal>
         // The carriers find these too, but only from a length at which encoded text can be told from words.
         if text.len() >= DISTINCTIVE {
             literals.push(literal(hex::encode(&text).into(), true));
-            literals.push(literal(
-                text.encode_utf16()
-                    .flat_map(u16::to_le_bytes)
-                    .collect::<Vec<u8>>()
-                    .strip_suffix(&[0])
-                    .unwrap_or(text.as_bytes())
-                    .into(),
-                true,
-            ));
+            literals.push(literal(utf16_core(&text), true));
             literals.extend(base64_cores(text.as_bytes()).map(|core| literal(core.into(), false)));
         }
         literals.push(Literal { kind, ..literal(text.into(), true) });
@@ -85,7 +81,13 @@ pub(super) fn all(policy: &Policy, host: &Host, known: &[Known]) -> Vec<Literal>
     literals
 }
 
-/// For each of the three offsets at which `text` can lie in base64, the characters that depend on it alone.
+/// Returns `text` in little-endian UTF-16 without its last zero, so that it matches in either byte order.
+fn utf16_core(text: &str) -> Vec<u8> {
+    let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    wide.strip_suffix(&[0]).unwrap_or(text.as_bytes()).into()
+}
+
+/// Returns, for each of the three offsets at which `text` can lie in base64, the characters that depend on it alone.
 fn base64_cores(text: &[u8]) -> impl Iterator<Item = String> {
     (0..3).flat_map(move |offset| {
         let shifted = [&[0; 2][..offset], text].concat();
@@ -107,6 +109,7 @@ impl Literal {
         matches!(self.kind, Kind::Known | Kind::Encoded)
     }
 
+    /// Returns the range to redact, if the literal counts where it was found.
     pub fn confirm(&self, bytes: &[u8], found: Range<usize>) -> Option<Range<usize>> {
         if let Some((known, seed)) = &self.seed {
             return known.around(seed, bytes, found.start);
@@ -144,6 +147,7 @@ impl Literal {
     }
 }
 
+/// Whether the bytes on both sides of a match are text, and not binary data.
 fn is_text(before: &[u8], after: &[u8]) -> bool {
     let near = [&before[before.len().saturating_sub(8)..], &after[..after.len().min(8)]];
     // The first and last bytes may be parts of characters that the window cuts.
@@ -154,10 +158,8 @@ fn is_text(before: &[u8], after: &[u8]) -> bool {
 fn is_in_host_path(before: &[u8]) -> bool {
     let start =
         before.iter().rposition(|byte| !byte.is_ascii_alphanumeric() && !b"/._-".contains(byte)).map_or(0, |at| at + 1);
-    let (path, own) = (
-        &before[start..],
-        ["/work/", "/tmp/", "/home/user/", "/src/", "/deps/", "/opt/subject/", "/usr/", "/bin/", "/etc/"],
-    );
+    let path = &before[start..];
+    let own = ["/work/", "/tmp/", "/home/user/", "/src/", "/deps/", "/opt/subject/", "/usr/", "/bin/", "/etc/"];
     let path = if path.starts_with(b"///") { &path[2..] } else { path };
     path.starts_with(b"/")
         && path.ends_with(b"/")
@@ -165,7 +167,8 @@ fn is_in_host_path(before: &[u8]) -> bool {
         && !own.iter().any(|own| path.starts_with(own.as_bytes()))
 }
 
-/// An author's mail address or a project's site may well bear the same name.
+/// Whether `rest` starts with a public domain. An author's mail address or a project's site may well bear the user's or
+/// the machine's name.
 fn is_public_domain(rest: &[u8]) -> bool {
     let length = rest.iter().take(100).take_while(|byte| byte.is_ascii_alphanumeric() || b".-".contains(byte)).count();
     let host = String::from_utf8_lossy(&rest[..length]).to_lowercase();

@@ -2,9 +2,12 @@
 
 mod checks;
 mod formats;
+mod hosts;
+mod judge;
 mod keywords;
 mod known;
 mod labels;
+mod limits;
 mod literals;
 mod randomness;
 mod urls;
@@ -14,35 +17,33 @@ use std::ops::Range;
 
 use regex_automata::Input;
 
-pub(crate) use self::formats::{Pattern, Rule, built_in};
+pub use self::formats::RULES;
+pub(crate) use self::formats::{Rule, built_in};
 use self::keywords::{Keyword, Keywords};
 pub use self::known::Known;
 use self::labels::Finder;
+pub(crate) use self::limits::LONGEST_MATCH;
+use self::limits::LOOK_BACK;
 use self::literals::Literal;
 pub(crate) use self::randomness::looks_random;
-use crate::containers::EMBEDDED_MAGIC;
-use crate::{Host, OwnRule, Policy};
+use crate::magic::EMBEDDED_MAGIC;
+use crate::policy::{Host, OwnRule, Policy};
+use crate::rule_names::{ASSIGNED_SECRET, DENIED, HOST_NAME, PASSWORD, UNREADABLE, USER_NAME};
 
-pub(crate) const DENIED: &str = "deny";
-pub(crate) const HOST_NAME: &str = "host-name";
-pub(crate) const USER_NAME: &str = "user-name";
-pub(crate) const PASSWORD: &str = "password";
-pub(crate) const ASSIGNED_SECRET: &str = "assigned-secret";
-pub(crate) const BEARER_TOKEN: &str = "bearer-token";
-pub(crate) const URL_PASSWORD: &str = "url-password";
+/// Lists the built-in rules' names, some more than once.
+pub fn rule_names() -> impl Iterator<Item = &'static str> {
+    let in_code = [UNREADABLE, DENIED, PASSWORD, ASSIGNED_SECRET, HOST_NAME, USER_NAME];
+    built_in().iter().map(|rule| rule.name.as_str()).chain(in_code)
+}
 
-/// How far `before` looks.
-const LOOK_BACK: usize = 128;
-/// Longer than any secret. It also bounds the work that one keyword can cause.
-pub(crate) const LONGEST_MATCH: usize = 16 << 10;
-
+/// Something that the rules have noticed in plain text.
 pub(crate) enum Sighting<'a> {
     Secret {
         rule: &'a str,
         range: Range<usize>,
         is_known: bool,
     },
-    /// Perhaps the start of an archive.
+    /// A magic number at this offset, which may be the start of an archive.
     Magic(usize),
 }
 
@@ -54,9 +55,11 @@ enum Lead {
     Magic,
 }
 
+/// All rules of one policy, ready to search with.
 pub(crate) struct Rules {
-    /// By the keyword's id.
+    /// What each keyword is the sign of, by the keyword's id.
     leads: Vec<Lead>,
+    /// The rules that have no keyword, and so search the whole text.
     own: Vec<OwnRule>,
     keywords: Keywords,
     /// How far a term or rule of the project's may reach over spaces.
@@ -74,19 +77,20 @@ impl Rules {
         Rules::with(policy, host, known, formats.chain(labels))
     }
 
-    /// Finds these values, and nothing else.
+    /// Makes rules that find these values, and nothing else.
     pub fn of_known(known: &[Known]) -> Rules {
         Rules::with(&Policy::default(), &Host::default(), known, std::iter::empty())
     }
 
-    /// `others` holds keywords, each with whether it counts in any case.
+    /// Builds the keyword search. `others` holds further keywords, each with whether it matches in any case.
     fn with(
         policy: &Policy,
         host: &Host,
         known: &[Known],
         others: impl Iterator<Item = (&'static str, bool, Lead)>,
     ) -> Rules {
-        let (mut keywords, mut leads) = (Vec::new(), Vec::new());
+        let mut keywords = Vec::new();
+        let mut leads = Vec::new();
         for literal in literals::all(policy, host, known) {
             keywords.push(literal.keyword(leads.len()));
             leads.push(Lead::Literal(literal));
@@ -105,11 +109,10 @@ impl Rules {
             .filter(|text| text.contains([' ', '"', ',', '\n']));
         let reach = spaced.map(str::len).chain(policy.rules.iter().map(|_| LOOK_BACK)).max().unwrap_or(0);
         // Literals know only the cases of ASCII.
-        let in_any_case = policy.deny.iter().filter(|term| !term.is_ascii()).filter_map(|term| {
+        let needs_regex = |term: &&String| !term.is_ascii() && term.len() >= literals::DISTINCTIVE;
+        let in_any_case = policy.deny.iter().filter(needs_regex).filter_map(|term| {
             let escaped: String = term.chars().map(|character| format!(r"\u{{{:x}}}", u32::from(character))).collect();
-            OwnRule::new(DENIED.into(), &format!("(?iu){escaped}"), None)
-                .ok()
-                .filter(|_| term.len() >= literals::DISTINCTIVE)
+            OwnRule::new(DENIED.into(), &format!("(?iu){escaped}"), None).ok()
         });
         Rules {
             reach,
@@ -119,9 +122,13 @@ impl Rules {
         }
     }
 
+    /// Reports each secret and each magic number in `bytes`, without decoding anything.
     pub fn search<'a>(&'a self, bytes: &[u8], mut found: impl FnMut(Sighting<'a>)) {
         // What has been found is not searched again for its own kind, or a long token would take quadratic time.
-        let (mut last_format, mut known_until, mut labelled_until, mut labelled) = (("", 0), 0, 0, Vec::new());
+        let mut last_format = ("", 0);
+        let mut known_until = 0;
+        let mut labelled_until = 0;
+        let mut labelled = Vec::new();
         let mut plain_url = usize::MAX;
         self.keywords.search(bytes, |keyword, at| {
             let start = at..at + keyword.text.len();

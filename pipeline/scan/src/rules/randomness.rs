@@ -30,10 +30,13 @@ const FOLLOWERS: [&str; 26] = [
     "aeio",
 ];
 
+/// [`FOLLOWERS`] as a set of bits for each letter.
 const COMMON_PAIRS: [u32; 26] = {
-    let (mut pairs, mut first) = ([0; 26], 0);
+    let mut pairs = [0; 26];
+    let mut first = 0;
     while first < pairs.len() {
-        let (followers, mut index) = (FOLLOWERS[first].as_bytes(), 0);
+        let followers = FOLLOWERS[first].as_bytes();
+        let mut index = 0;
         while index < followers.len() {
             pairs[first] |= 1 << (followers[index] - b'a');
             index += 1;
@@ -50,7 +53,8 @@ fn is_common_pair(first: u8, second: u8) -> bool {
 
 /// Whether the two characters at the start of `rest` seldom stand together in a name.
 fn is_odd_pair(rest: &[u8]) -> bool {
-    let (first, second) = (rest[0], rest[1]);
+    let first = rest[0];
+    let second = rest[1];
     if first.is_ascii_digit() || second.is_ascii_digit() {
         return first.is_ascii_digit() != second.is_ascii_digit();
     }
@@ -63,7 +67,8 @@ fn is_odd_pair(rest: &[u8]) -> bool {
     }
 }
 
-/// For a run of letters and digits. In a name, about one pair in ten is odd, and in a random text more than five.
+/// Whether a run of letters and digits is random. In a name, about one pair in ten is odd, and in a random text more
+/// than five.
 fn is_random_run(run: &[u8]) -> bool {
     if run.len() >= 8 && run.iter().all(u8::is_ascii_hexdigit) && !run.iter().all(u8::is_ascii_digit) {
         return true;
@@ -142,10 +147,10 @@ mod tests {
     }
 
     proptest! {
-            /// A short token can spell words by chance, so another seed may find one among thousands that does.
-    #[test]
-            fn a_token_in_any_usual_alphabet_is_random(token in usual_token()) {
-                prop_assert!(random_length(&token) >= 12, "{}", token.escape_ascii());
-            }
+        /// A short token can spell words by chance, so another seed may find one among thousands that does.
+        #[test]
+        fn a_token_in_any_usual_alphabet_is_random(token in usual_token()) {
+            prop_assert!(random_length(&token) >= 12, "{}", token.escape_ascii());
         }
+    }
 }

@@ -5,26 +5,27 @@ use std::ops::Range;
 use super::randomness::{has_both_cases, looks_random};
 use crate::bits::{Bits, equal, within};
 
-/// A longer line was not wrapped.
+/// The widest line that may have been wrapped.
 const WIDEST: usize = 400;
-/// No format's fixed start is longer.
+/// The length of the longest fixed start of a format.
 const LONGEST_START: usize = 12;
 
 pub(super) fn is_in_token(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-_.+/=~".contains(byte)
 }
 
-/// `|`, or the first byte of a character that draws a box.
+/// Whether the byte is `|`, or the first of a character that draws a box.
 fn is_bar(byte: &u8) -> bool {
     matches!(byte, b'|' | 0xe2)
 }
 
-/// The run of a token's characters that starts at `start`.
+/// Returns the run of a token's characters that starts at `start`.
 pub(super) fn piece_at(bytes: &[u8], start: usize) -> Range<usize> {
     start..start + bytes[start..].iter().take(WIDEST).take_while(|byte| is_in_token(byte)).count()
 }
 
-/// The run on the next line that would continue `piece`, if nothing but a frame follows that on its own line.
+/// Returns the run on the next line that would continue `piece`, if nothing but a frame follows `piece` on its own
+/// line.
 pub(super) fn next_piece(bytes: &[u8], piece: &Range<usize>) -> Option<Range<usize>> {
     let rest = &bytes[piece.end..bytes.len().min(piece.end + WIDEST)];
     let after = rest.iter().find(|byte| !b" \r\\".contains(byte))?;
@@ -65,7 +66,7 @@ pub(super) fn is_more_of_token(bytes: &[u8], piece: &Range<usize>) -> bool {
     (looks_random(text) || is_short_and_mixed) && !is_assignment && stands_alone
 }
 
-/// Where a value that ends at `value.end` ends with the lines that continue it.
+/// Returns where a value ends once the lines that continue it are counted.
 pub(super) fn end_of_wrapped(bytes: &[u8], value: &Range<usize>) -> usize {
     let pieces = std::iter::successors(Some(value.clone()), |piece| {
         next_piece(bytes, piece).filter(|next| is_more_of_token(bytes, next))

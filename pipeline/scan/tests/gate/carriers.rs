@@ -2,16 +2,16 @@
 
 use std::fs;
 use std::io::{Cursor, Write};
-use std::path::Path;
 use std::process::Command;
 
 use base64::prelude::*;
 
 use crate::samples::Random;
 
+/// A way to wrap bytes, with its name.
 pub type Carrier = (&'static str, fn(&[u8], &mut Random) -> Vec<u8>);
 
-/// These take text.
+/// The carriers that take only text.
 pub const FOR_TEXT: [Carrier; 12] = [
     ("colour", |text, random| {
         interleaved(
@@ -47,7 +47,8 @@ pub const FOR_TEXT: [Carrier; 12] = [
     ("long-line", |text, random| [&b"word, ".repeat(random.below(3000))[..], text, &b" word,".repeat(500)].concat()),
     ("among-binary", |text, random| [&random.bytes(300)[..], &[0], text, &[0], &random.bytes(300)].concat()),
     ("tar-link", |text, _| {
-        let (mut tar, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+        let mut tar = tar::Builder::new(Vec::new());
+        let mut header = tar::Header::new_gnu();
         header.set_entry_type(tar::EntryType::Symlink);
         header.set_size(0);
         tar.append_pax_extensions([("linkpath", text)]).unwrap();
@@ -56,7 +57,7 @@ pub const FOR_TEXT: [Carrier; 12] = [
     }),
 ];
 
-/// These take any bytes, and give text.
+/// The carriers that take any bytes, and give text.
 pub const ENCODINGS: [Carrier; 12] = [
     ("base64-prefixed", |bytes, random| {
         let (before, after) =
@@ -81,7 +82,8 @@ pub const ENCODINGS: [Carrier; 12] = [
         bytes.iter().map(|byte| format!("{prefix}{byte:02x}")).collect::<Vec<_>>().join(separator).into()
     }),
     ("hex-dump", |bytes, random| {
-        let (width, columns) = (1 + random.below(2), [16, 16, 8, 10][random.below(4)]);
+        let width = 1 + random.below(2);
+        let columns = [16, 16, 8, 10][random.below(4)];
         let line = |(index, row): (usize, &[u8])| {
             let shown: String =
                 row.iter().map(|byte| if byte.is_ascii_graphic() { char::from(*byte) } else { '.' }).collect();
@@ -103,6 +105,7 @@ pub const ENCODINGS: [Carrier; 12] = [
     ("byte-escapes", |bytes, _| bytes.iter().flat_map(|byte| format!("\\x{byte:02x}").into_bytes()).collect()),
 ];
 
+/// The carriers that compress or pack any bytes.
 pub const ARCHIVES: [Carrier; 7] = [
     ("gzip", |bytes, _| gzip(bytes)),
     ("gzip-members", |bytes, _| [gzip(&bytes[..bytes.len() / 2]), gzip(&bytes[bytes.len() / 2..])].concat()),
@@ -117,7 +120,7 @@ pub const ARCHIVES: [Carrier; 7] = [
     ("zip", |bytes, _| zip(bytes)),
 ];
 
-/// Slow, because each starts programs or makes files.
+/// The carriers that are slow, because each starts programs or makes files.
 pub const STORES: [Carrier; 7] = [
     ("od", |text, random| {
         let file = tempfile::NamedTempFile::new().unwrap();
@@ -132,7 +135,8 @@ pub const STORES: [Carrier; 7] = [
     ("git-pack", |text, _| repository(&[text], true)),
     ("git-delta", |text, random| {
         // Each version is a delta of a longer one that has only half of the text.
-        let (shared, half) = (random.fill(&"{l30} filler\n".repeat(60)).into_bytes(), text.len() / 2);
+        let shared = random.fill(&"{l30} filler\n".repeat(60)).into_bytes();
+        let half = text.len() / 2;
         repository(&[&[&shared, &text[..half], b"\n", &shared].concat(), &[&shared, text].concat()], true)
     }),
 ];
@@ -147,6 +151,7 @@ fn escaped_for_markup(byte: u8) -> Vec<u8> {
     }
 }
 
+/// Writes each byte with `each`, and puts one of `breaks` before some of them.
 fn interleaved(text: &[u8], random: &mut Random, breaks: &[&str], each: fn(u8) -> Vec<u8>) -> Vec<u8> {
     let rate = [3, 12, 40][random.below(3)];
     let mut with_break = |byte: &u8| {
@@ -167,7 +172,8 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 pub fn tar(name: &str, bytes: &[u8]) -> Vec<u8> {
-    let (mut tar, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    let mut tar = tar::Builder::new(Vec::new());
+    let mut header = tar::Header::new_gnu();
     header.set_size(bytes.len() as u64);
     tar.append_data(&mut header, name, bytes).unwrap();
     tar.into_inner().unwrap()
@@ -184,7 +190,8 @@ pub fn zip(bytes: &[u8]) -> Vec<u8> {
     zip.finish().unwrap().into_inner()
 }
 
-/// With small pages and padding of any length, so that the text often lies across two pages.
+/// Returns a database's `file` with the text in one row. It has small pages and padding of any length, so that the text
+/// often lies across two pages.
 pub fn database(text: &[u8], random: &mut Random, afterwards: &str, file: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let connection = rusqlite::Connection::open(folder.path().join("db")).unwrap();
@@ -204,7 +211,7 @@ pub fn database(text: &[u8], random: &mut Random, afterwards: &str, file: &str) 
     fs::read(folder.path().join(file)).unwrap()
 }
 
-/// The one loose object, or the pack of all.
+/// Stores blobs with git, and returns the one loose object or the pack of all.
 pub fn repository(blobs: &[&[u8]], packed: bool) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let git = |script: &str| {
@@ -217,10 +224,9 @@ pub fn repository(blobs: &[&[u8]], packed: bool) -> Vec<u8> {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         output.stdout
     };
-    blobs
-        .iter()
-        .enumerate()
-        .for_each(|(index, blob)| fs::write(Path::join(folder.path(), index.to_string()), blob).unwrap());
+    for (index, blob) in blobs.iter().enumerate() {
+        fs::write(folder.path().join(index.to_string()), blob).unwrap();
+    }
     let then = if packed {
         "git pack-objects -q --stdout $(test -e 1 && test $(($(wc -c < 1) % 2)) = 0 && echo --delta-base-offset)"
     } else {

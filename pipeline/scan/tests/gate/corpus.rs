@@ -10,13 +10,14 @@ use crate::{findings, rules_found};
 
 #[test]
 fn each_rule_matches_its_sample_and_not_its_miss() {
-    let (gate, mut random, mut wrong) = (Gate::default(), Random::new(), BTreeSet::new());
+    let gate = Gate::default();
+    let mut random = Random::new();
+    let mut wrong = BTreeSet::new();
     for template in templates().iter().flat_map(|template| [template; 20]) {
         let [sample, miss] = [&template.sample, &template.miss].map(|text| random.fill(text));
-        wrong.extend(
-            (!rules_found(&gate, &sample).contains(&template.name))
-                .then(|| format!("{} misses {sample}", template.name)),
-        );
+        if !rules_found(&gate, &sample).contains(&template.name) {
+            wrong.insert(format!("{} misses {sample}", template.name));
+        }
         wrong.extend(rules_found(&gate, &miss).iter().map(|rule| format!("{rule} matches {miss}")));
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
@@ -25,7 +26,9 @@ fn each_rule_matches_its_sample_and_not_its_miss() {
 
 /// Wraps each sample in the carriers that `choose` gives, the first innermost. It must be found, and be gone after redaction.
 fn assert_all_found(every: usize, mut choose: impl FnMut(&mut Random) -> Vec<Vec<Carrier>>) {
-    let (gate, mut random, mut wrong) = (Gate::default(), Random::new(), Vec::new());
+    let gate = Gate::default();
+    let mut random = Random::new();
+    let mut wrong = Vec::new();
     for template in templates().iter().step_by(every) {
         for nest in choose(&mut random) {
             let (before, after) =
@@ -78,7 +81,8 @@ fn carriers_are_seen_through_when_nested() {
 #[test]
 fn known_values_and_denied_terms_are_found_in_every_carrier() {
     let mut random = Random::new();
-    let (canary, passed) = (random.fill("canary_{h32}"), random.fill("p@ss/w{a6}+ &rd"));
+    let canary = random.fill("canary_{h32}");
+    let passed = random.fill("p@ss/w{a6}+ &rd");
     let policy = Policy { deny: vec!["Nightjar".into(), "Ünïcode-Plan".into()], ..Policy::default() };
     let gate =
         Gate::new(&policy, &Host::default(), &[Known::whole("canary", &canary), Known::whole("passed", &passed)]);
@@ -95,7 +99,8 @@ fn known_values_and_denied_terms_are_found_in_every_carrier() {
 
 #[test]
 fn a_secret_is_found_once_and_on_its_line_at_any_offset_of_a_long_stream() {
-    let (gate, mut random) = (Gate::default(), Random::new());
+    let gate = Gate::default();
+    let mut random = Random::new();
     for lines in (0..40).map(|step| (512 << 10) / 8 - 20 + step).chain([229_370, 700_000]) {
         let text =
             format!("{}a {} b\n{}", "filler.\n".repeat(lines), random.fill("ghp_{k36}"), "filler.\n".repeat(40_000));
@@ -110,7 +115,8 @@ fn a_secret_is_found_once_and_on_its_line_at_any_offset_of_a_long_stream() {
 
 #[test]
 fn a_secret_at_the_end_of_a_large_encoded_archive_is_found() {
-    let (gate, mut random) = (Gate::default(), Random::new());
+    let gate = Gate::default();
+    let mut random = Random::new();
     let archive = crate::carriers::gzip(&[random.bytes(1 << 20), random.fill(" ghp_{k36}").into()].concat());
     for (name, wrap) in [ENCODINGS[0], ENCODINGS[3], ENCODINGS[4]] {
         assert_eq!(
@@ -123,14 +129,16 @@ fn a_secret_at_the_end_of_a_large_encoded_archive_is_found() {
 
 #[test]
 fn a_compressed_value_that_spans_database_pages_is_found() {
-    let (gate, mut random) = (Gate::default(), Random::new());
+    let gate = Gate::default();
+    let mut random = Random::new();
     let value = crate::carriers::gzip(&[random.bytes(3000), random.fill(" ghp_{k36}").into()].concat());
     assert!(rules_found(&gate, database(&value, &mut random, "", "db")).contains(&"github-token".into()));
 }
 
 #[test]
 fn redaction_keeps_what_is_around_and_withholds_what_is_not_text() {
-    let (gate, mut random) = (Gate::default(), Random::new());
+    let gate = Gate::default();
+    let mut random = Random::new();
     let cleared = |text: &str| {
         gate.clear(Place::output("file"), text.as_bytes(), usize::MAX)
             .cleared

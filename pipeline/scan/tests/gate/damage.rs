@@ -39,14 +39,18 @@ fn an_archive_that_is_cut_short_or_corrupt_is_a_finding() {
     is_unreadable(b"7z\xbc\xaf\x27\x1c and so on", "7z");
 }
 
-#[test]
-fn an_encrypted_zip_is_a_finding() {
+fn encrypted_zip() -> Vec<u8> {
     let mut zip = zip(b"text");
     // The first bit of the flags, in the member's header and in the directory.
     let directory = zip.windows(4).position(|mark| mark == b"PK\x01\x02").unwrap();
     zip[6] |= 1;
     zip[directory + 8] |= 1;
-    is_unreadable(&zip, "notes/a.txt: it is encrypted");
+    zip
+}
+
+#[test]
+fn an_encrypted_zip_is_a_finding() {
+    is_unreadable(&encrypted_zip(), "notes/a.txt: it is encrypted");
 }
 
 #[test]
@@ -54,6 +58,19 @@ fn archives_are_read_eight_deep_and_no_deeper() {
     let nested = |depth| (0..depth).fold(b"text".to_vec(), |bytes, _| gzip(&bytes));
     assert_eq!(findings(&Gate::default(), nested(8)), []);
     is_unreadable(&nested(9), "nested more than 8 deep");
+}
+
+#[test]
+fn a_limit_or_encryption_counts_in_the_middle_of_other_data_but_damage_does_not() {
+    let embedded = |archive: &[u8]| [b"the log follows\n", archive].concat();
+    let nested = (0..9).fold(b"text".to_vec(), |bytes, _| gzip(&bytes));
+    let details = |bytes| findings(&Gate::default(), bytes).into_iter().filter_map(|found| found.detail);
+    assert!(details(embedded(&nested)).any(|detail| detail.contains("nested more than 8 deep")));
+    assert!(details(embedded(&encrypted_zip())).any(|detail| detail.contains("it is encrypted")));
+
+    // The member's name has no say in what kind of failure this is.
+    let damaged = gzip(&tar("encrypted", &gzip(&Random::new().bytes(5000))[..2000]));
+    assert_eq!(findings(&Gate::default(), embedded(&damaged)), []);
 }
 
 #[test]
@@ -106,7 +123,9 @@ proptest! {
             if index == 0 && picks.len() == 1 { &specimen[..] } else { &specimen[..=cut.index(specimen.len())] }
         };
         let mut bytes = picks.iter().enumerate().map(part).collect::<Vec<_>>().concat();
-        edits.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = *byte);
+        for (at, byte) in &edits {
+            *at.get_mut(&mut bytes) = *byte;
+        }
         let gate = Gate::default();
         if let Some(cleared) = gate.clear(Place::output("file"), &bytes, usize::MAX).cleared {
             prop_assert_eq!(findings(&gate, &**cleared), []);

@@ -56,7 +56,9 @@ const HARMLESS: [&str; 45] = [
 
 #[test]
 fn ordinary_output_has_no_finding_in_any_carrier() {
-    let (gate, mut random, mut wrong) = (Gate::default(), Random::new(), Vec::new());
+    let gate = Gate::default();
+    let mut random = Random::new();
+    let mut wrong = Vec::new();
     // A dump's column of characters cuts words, and part of a harmless name need not be harmless.
     let is_whole = |(name, _): &&Carrier| *name != "hex-dump";
     for template in HARMLESS {
@@ -78,7 +80,8 @@ fn ordinary_output_has_no_finding_in_any_carrier() {
 
 #[test]
 fn random_data_has_no_finding() {
-    let (gate, mut random) = (Gate::default(), Random::new());
+    let gate = Gate::default();
+    let mut random = Random::new();
     let noise = random.bytes(2 << 20);
     for bytes in [
         noise.clone(),

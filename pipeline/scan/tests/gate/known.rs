@@ -10,7 +10,7 @@ fn gate_for(value: &str) -> Gate {
     Gate::new(&Policy::default(), &Host::default(), &Known::with_parts("passed", value))
 }
 
-/// Each sign of the value as `write` gives it.
+/// Rewrites each character of the value that is not a letter or a digit.
 fn with_signs(value: &str, write: impl Fn(char) -> String) -> String {
     value
         .chars()
@@ -18,6 +18,7 @@ fn with_signs(value: &str, write: impl Fn(char) -> String) -> String {
         .collect()
 }
 
+/// Returns the value as various programs would quote, escape or wrap it.
 fn forms(value: &str) -> Vec<String> {
     let json = |text: &str| serde_json::to_string(text).unwrap();
     let in_box = |width: usize| {
@@ -57,7 +58,9 @@ proptest! {
 #[test]
 fn a_secret_part_counts_and_a_public_one_does_not() {
     let mut random = Random::new();
-    let (token, line, password) = (random.fill("{a40}"), random.fill("{b64}"), random.fill("7{a11}"));
+    let token = random.fill("{a40}");
+    let line = random.fill("{b64}");
+    let password = random.fill("7{a11}");
     let document = serde_json::json!({
         "type": "service_account", "token_uri": "https://oauth2.example.com/v4/token", "client_email": "deploy-robot@project.example.com",
         "signing": token, "nested": { "key": format!("first\n{line}\n"), "password": password, "phrase": "seven green otters jump" },

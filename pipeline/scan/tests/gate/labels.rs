@@ -5,7 +5,7 @@ use proofrun_scan::Gate;
 use crate::samples::Random;
 use crate::{findings, masked};
 
-/// `§` stands for the secret. Any password may stand there.
+/// Texts in which any password may stand at `§`.
 const WITH_PASSWORD: &[&str] = &[
     "DB_PASSWORD=§\n",
     "export PGPASSWORD='§'\n",
@@ -103,7 +103,7 @@ const WITH_PASSWORD: &[&str] = &[
     "\x1b[34;1m\"password\"\x1b[0m: \x1b[0;32m\"§\"\x1b[0m",
 ];
 
-/// A long, random token stands at `§`.
+/// Texts in which a long, random token stands at `§`.
 const WITH_TOKEN: &[&str] = &[
     "users:\n- name: u\n  user:\n    token: §\n",
     r#"{"level":"info","token":"§"}"#,
@@ -141,7 +141,7 @@ const WITH_TOKEN: &[&str] = &[
     r#"{"api_keys": {"prod": "§"}}"#,
 ];
 
-/// Beside a label, and no secret.
+/// Texts that have a label, but no secret beside it.
 const HARMLESS: &[&str] = &[
     "unexpected token: IDENTIFIER_LITERAL  Token { kind: StringLiteral, span: 10..24 }  token=0x7ffd5e8c1a40",
     "secret: registry-credentials-5d8f7c9b4  secretName: default-token-x7k2p",
@@ -165,7 +165,9 @@ const HARMLESS: &[&str] = &[
 ];
 
 fn assert_all_masked(templates: &[&str], secrets: &[&str]) {
-    let (gate, mut random, mut wrong) = (Gate::default(), Random::new(), std::collections::BTreeSet::new());
+    let gate = Gate::default();
+    let mut random = Random::new();
+    let mut wrong = std::collections::BTreeSet::new();
     for template in templates {
         for shape in secrets.iter().flat_map(|shape| [shape; 3]) {
             let secret = random.fill(shape);
@@ -213,7 +215,8 @@ fn a_token_is_masked_whole_in_every_syntax() {
 
 #[test]
 fn names_references_positions_and_ciphertext_are_no_secrets() {
-    let (gate, mut random) = (Gate::default(), Random::new());
+    let gate = Gate::default();
+    let mut random = Random::new();
     for template in HARMLESS.iter().flat_map(|template| [template; 10]) {
         let text = random.fill(template);
         assert_eq!(masked(&gate, &text), text);
@@ -229,7 +232,8 @@ fn a_passphrase_or_a_number_is_a_password_too() {
 
 #[test]
 fn a_column_of_a_database_labels_its_values() {
-    let (folder, mut random) = (tempfile::tempdir().unwrap(), Random::new());
+    let folder = tempfile::tempdir().unwrap();
+    let mut random = Random::new();
     for (index, (table, row, is_secret)) in [
         ("users (id INTEGER PRIMARY KEY, size DECIMAL(4, 2), \"password\" TEXT)", "NULL, 1, '{a16}'", true),
         ("settings (key, value)", "'api_token', '{a24}'", true),
@@ -238,7 +242,8 @@ fn a_column_of_a_database_labels_its_values() {
     .into_iter()
     .enumerate()
     {
-        let (file, name) = (folder.path().join(index.to_string()), table.split(' ').next().unwrap());
+        let file = folder.path().join(index.to_string());
+        let name = table.split(' ').next().unwrap();
         let filler = format!(
             "WITH n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT 3000) INSERT INTO {name} SELECT {} FROM n",
             row.replace('{', "-")

@@ -82,7 +82,8 @@ fn a_known_value_is_found_wherever_a_line_breaks_it() {
 
 #[test]
 fn a_password_once_seen_is_redacted_where_it_stands_alone() {
-    let (gate, value) = (Gate::default(), ["Hk3wP7", "bQ1zY5c"].concat());
+    let gate = Gate::default();
+    let value = ["Hk3wP7", "bQ1zY5c"].concat();
     let text = format!("using {value}\nPASSWORD={value}\n");
     let cleared = gate.clear(Place::output("file"), text.as_bytes(), usize::MAX).cleared.unwrap();
     assert_eq!(&**cleared, b"using [REDACTED password]\nPASSWORD=[REDACTED password]\n");

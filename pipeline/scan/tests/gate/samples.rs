@@ -7,6 +7,7 @@ const DIGITS: &str = "0123456789";
 const UPPER: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
 const LOWER: &str = "abcdefghijklmnopqrstuvwxyz";
 
+/// A rule's name, with the templates of a text that it must match and of one that it must not.
 #[derive(Deserialize)]
 pub struct Template {
     pub name: String,
@@ -22,6 +23,7 @@ pub fn templates() -> Vec<Template> {
     toml::from_str::<File>(proofrun_scan::RULES).unwrap().rule
 }
 
+/// A seeded generator, so that a failure can be repeated.
 pub struct Random(u64);
 
 impl Random {
@@ -43,9 +45,10 @@ impl Random {
         (0..count).map(|_| char::from(alphabet[self.below(alphabet.len())])).collect()
     }
 
-    /// Replaces each `{CLASS COUNT}`.
+    /// Replaces each placeholder, such as `{a12}`, with that many random characters of that class.
     pub fn fill(&mut self, template: &str) -> String {
-        let (mut text, mut rest) = (String::new(), template);
+        let mut text = String::new();
+        let mut rest = template;
         while let Some((before, after)) = rest.split_once('{') {
             text += before;
             let (inside, after_brace) = after.split_once('}').unwrap_or((after, ""));
@@ -64,8 +67,8 @@ impl Random {
                 }
                 // Thirty characters and their checksum in base 62.
                 (Some('k'), Some(36)) => {
-                    let (body, digits) =
-                        (self.pick(&[DIGITS, UPPER, LOWER], 30), [DIGITS, UPPER, LOWER].concat().into_bytes());
+                    let body = self.pick(&[DIGITS, UPPER, LOWER], 30);
+                    let digits = [DIGITS, UPPER, LOWER].concat().into_bytes();
                     let digit =
                         |place| char::from(digits[(crc32fast::hash(body.as_bytes()) / 62u32.pow(place) % 62) as usize]);
                     format!("{body}{}", (0..6).rev().map(digit).collect::<String>())
@@ -74,8 +77,8 @@ impl Random {
                 (Some('g'), Some(8)) => {
                     hex::encode(crc32fast::hash(text.trim_end_matches('_').as_bytes()).to_le_bytes())
                 }
-                _ if inside == "U" => self.fill("{h8}-{h4}-4{h3}-a{h3}-{h12}"),
-                _ if inside == "p" => {
+                (Some('U'), None) if inside.len() == 1 => self.fill("{h8}-{h4}-4{h3}-a{h3}-{h12}"),
+                (Some('p'), None) if inside.len() == 1 => {
                     ["PRIVATE ", "RSA PRIVATE ", "OPENSSH PRIVATE ", "EC PRIVATE "][self.below(4)].into()
                 }
                 _ => {

@@ -9,7 +9,8 @@ const TOKENS: [&str; 5] = ["ghp_{k36}", "glpat-7{a19}", "AKIA{u8}7{u7}", "sk_liv
 
 #[test]
 fn a_token_is_found_wherever_one_break_cuts_it() {
-    let (gate, mut random) = (Gate::default(), Random::new());
+    let gate = Gate::default();
+    let mut random = Random::new();
     for token in TOKENS.map(|template| random.fill(template)) {
         for (head, tail) in (1..token.len() - 7).map(|at| token.split_at(at)) {
             for gap in ["\n", "\r\n    ", " \\\n", " │\n│ "] {
@@ -25,7 +26,8 @@ fn a_token_is_found_wherever_one_break_cuts_it() {
 
 #[test]
 fn a_token_is_found_in_a_narrow_terminal_a_cell_and_a_log() {
-    let (gate, mut random) = (Gate::default(), Random::new());
+    let gate = Gate::default();
+    let mut random = Random::new();
     for token in TOKENS.map(|template| random.fill(template)) {
         for width in [6, 10, 17] {
             for frame in ["@\r\n", "| id | @ | other |\n", "2027-01-02T10:00:00Z app: @\n"] {
@@ -39,7 +41,8 @@ fn a_token_is_found_in_a_narrow_terminal_a_cell_and_a_log() {
 
 #[test]
 fn lines_of_words_do_not_add_up_to_a_token_and_a_word_after_one_stays() {
-    let (gate, token) = (Gate::default(), Random::new().fill("glpat-7{a19}"));
+    let gate = Gate::default();
+    let token = Random::new().fill("glpat-7{a19}");
     let help =
         "Tokens start with glpat-\nand_are_followed_by_twenty_characters\nglpat-\nconfiguration\nauthentication\n";
     assert_eq!(masked(&gate, help), help);
@@ -48,7 +51,8 @@ fn lines_of_words_do_not_add_up_to_a_token_and_a_word_after_one_stays() {
 
 #[test]
 fn live_output_holds_an_unfinished_word_and_masks_the_rest_of_one_that_was_shown() {
-    let (gate, token) = (Gate::default(), Random::new().fill("ghp_{k36}"));
+    let gate = Gate::default();
+    let token = Random::new().fill("ghp_{k36}");
     let mut live = Live::new(&gate);
     let mut shown = |raw: &str, is_due: bool| {
         live.push(raw.as_bytes());

@@ -2,45 +2,57 @@
 
 use std::ops::Range;
 
-use super::judge::{self, Bar};
-use super::{past, rest_of_line};
-use crate::rules::{LONGEST_MATCH, wrapping};
+use super::text::{past, rest_of_line};
+use crate::rules::judge::{self, Bar};
+use crate::rules::limits::LONGEST_MATCH;
+use crate::rules::randomness::looks_random;
+use crate::rules::wrapping;
 
-/// Of a longer value only this much is judged, which bounds the work that one label can cause.
+/// How much of a long value is judged. This bounds the work that one label can cause.
 const JUDGED: usize = 320;
 
+/// What surrounds a value, which decides where it ends if it has no quotes.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Setting {
     /// The name starts its line, so the value has the rest.
     OwnLine,
     /// It is the text of an element, so it ends at a tag.
     Element,
+    /// It stands among other text, so it ends with its word.
     Within,
 }
 
-/// The value that starts at `start`, without its quotes, if it clears the bar.
+/// Returns the value that starts at `start`, without its quotes, if it meets the bar.
 pub(super) fn secret(bytes: &[u8], start: usize, bar: Bar, setting: Setting) -> Option<Range<usize>> {
     if setting == Setting::Element
         && let Some(end) = memchr::memmem::find(rest_of_line(bytes, start, JUDGED), b"</")
         && !bytes[start..start + end].ends_with(b"]]>")
     {
-        return judge::clears(&bytes[start..start + end], bar).then_some(start..start + end);
+        return judge::meets(&bytes[start..start + end], bar).then_some(start..start + end);
     }
     let quote = past(bytes, start, b"\\");
     if !b"\"'`".contains(bytes.get(quote)?) {
         return bare(bytes, start, bar, setting);
     }
-    let (opening, start) = (&bytes[start..=quote], quote + 1);
+    let opening = &bytes[start..=quote];
+    let start = quote + 1;
     let text = rest_of_line(bytes, start, JUDGED);
     match closing_quote(text, opening) {
-        Some(end) => judge::clears(&text[..end], bar).then_some(start..start + end),
+        Some(end) => judge::meets(&text[..end], bar).then_some(start..start + end),
         None => bare(bytes, start, bar, Setting::Within),
     }
 }
 
-/// `opening` is the quote with the backslashes before it, of which a string within a string has some.
+/// Like [`secret`], for a value that stands among other text.
+pub(super) fn secret_at(bytes: &[u8], start: usize, bar: Bar) -> Option<Range<usize>> {
+    secret(bytes, start, bar, Setting::Within)
+}
+
+/// Finds where a quoted value ends. `opening` is its quote with the backslashes before it, of which a string within a
+/// string has some.
 fn closing_quote(text: &[u8], opening: &[u8]) -> Option<usize> {
-    let (quote, escapes) = (opening[opening.len() - 1], opening.len() - 1);
+    let quote = opening[opening.len() - 1];
+    let escapes = opening.len() - 1;
     let mut at = 0;
     loop {
         at += memchr::memchr(quote, text.get(at..)?)?;
@@ -57,13 +69,14 @@ fn closing_quote(text: &[u8], opening: &[u8]) -> Option<usize> {
     }
 }
 
+/// Returns a value that has no quotes, if it meets the bar.
 fn bare(bytes: &[u8], start: usize, bar: Bar, setting: Setting) -> Option<Range<usize>> {
     let length = |most: usize| {
         let rest = &bytes[start..bytes.len().min(start + most)];
         (0..rest.len()).find(|at| ends_value(&rest[*at..])).unwrap_or(rest.len())
     };
     let judged = length(JUDGED);
-    if !judge::clears(without_closers(&bytes[start..start + judged]), bar) {
+    if !judge::meets(without_closers(&bytes[start..start + judged]), bar) {
         return None;
     }
     let word = &bytes[start..start + if judged == JUDGED { length(LONGEST_MATCH) } else { judged }];
@@ -78,6 +91,7 @@ fn bare(bytes: &[u8], start: usize, bar: Bar, setting: Setting) -> Option<Range<
     Some(start..wrapping::end_of_wrapped(bytes, &(start..end)))
 }
 
+/// Whether `rest` starts with something that ends a value without quotes.
 fn ends_value(rest: &[u8]) -> bool {
     match rest {
         [0..=b' ' | 0x7f, ..] | [b'<', b'/', ..] | [b']', b']', b'>', ..] | [0xe2, 0x94 | 0x95, ..] => true,
@@ -90,14 +104,15 @@ fn ends_value(rest: &[u8]) -> bool {
     }
 }
 
-/// Such as `user=` in a query, or `Initial Catalog=` in a connection string.
+/// Whether the text starts with another parameter, such as `user=` in a query or `Initial Catalog=` in a connection
+/// string.
 fn starts_with_parameter(text: &[u8]) -> bool {
     let name =
         &text[..text.iter().take(30).take_while(|byte| byte.is_ascii_alphabetic() || b"_- ".contains(byte)).count()];
-    name.len() > 1 && text.get(name.len()) == Some(&b'=') && !crate::rules::randomness::looks_random(name)
+    name.len() > 1 && text.get(name.len()) == Some(&b'=') && !looks_random(name)
 }
 
-/// Without the punctuation of the sentence or the list around it.
+/// Strips a word of the closing punctuation of the sentence or the list around it.
 fn without_closers(word: &[u8]) -> &[u8] {
     let mut word = word;
     while let [rest @ .., last @ (b',' | b';' | b'.' | b':' | b')' | b']' | b'}' | b'>')] = word {

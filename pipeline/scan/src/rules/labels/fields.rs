@@ -5,15 +5,16 @@ use std::sync::LazyLock;
 
 use memchr::memmem;
 
+use super::extent::secret_at;
 use super::joint::past_closing;
-use super::judge::Bar;
 use super::name::Label;
-use super::{past, secret_at};
+use super::text::past;
+use crate::rules::judge::Bar;
 
-/// From one of the fields to the other.
+/// The most bytes from one of the two fields to the other.
 const FARTHEST: usize = 200;
 
-/// The secret in a field that follows `from`, in the same record.
+/// Finds the secret in a field that follows `from`, in the same record.
 pub(super) fn after(bytes: &[u8], from: usize, bar: Bar) -> Option<Range<usize>> {
     let closed = past_closing(bytes, from);
     let next = bytes.get(past(bytes, closed, b" :="))?;
@@ -41,7 +42,7 @@ pub(super) fn after(bytes: &[u8], from: usize, bar: Bar) -> Option<Range<usize>>
     secret_at(bytes, past(bytes, at, b":=> \t"), bar.max(Bar::Password))
 }
 
-/// The secret in a field that comes before `end`, in the same record.
+/// Finds the secret in a field that comes before `end`, in the same record.
 pub(super) fn before(bytes: &[u8], end: usize, bar: Bar) -> Option<Range<usize>> {
     let start = end.saturating_sub(2 * FARTHEST);
     let lead = &bytes[start..end];
@@ -54,7 +55,7 @@ pub(super) fn before(bytes: &[u8], end: usize, bar: Bar) -> Option<Range<usize>>
     secret_at(bytes, past(bytes, at, b": "), bar.max(Bar::Password)).filter(|value| value.end < end)
 }
 
-/// The same where the label is itself the value of a field called `name` or `key`.
+/// Like [`before`], for a label that is itself the value of a field called `name` or `key`.
 pub(super) fn before_name(bytes: &[u8], label: &Label) -> Option<Range<usize>> {
     let lead = &bytes[..label.name.start];
     let lead = &lead[..lead.len() - lead.iter().rev().take(8).take_while(|byte| b"\\\"': ".contains(byte)).count()];

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use super::judge::{self, Bar};
-use super::{Found, fields, has_assignment, past, rest_of_line, secret_at};
-use crate::rules::{ASSIGNED_SECRET, PASSWORD, URL_PASSWORD};
+use super::extent::secret_at;
+use super::fields;
+use super::text::{Found, has_assignment, past, rest_of_line};
+use crate::rule_names::{ASSIGNED_SECRET, PASSWORD, URL_PASSWORD};
+use crate::rules::judge::{self, Bar};
 
 const LONGEST_LINE: usize = 400;
 
@@ -41,8 +43,10 @@ const COMMANDS: [(&str, &[&str], Form); 18] = [
     ("smbclient", &["-U", "--user"], Form::Login(b'%')),
 ];
 
+/// The words of [`COMMANDS`] alone, to be sought as keywords.
 pub(super) const PROGRAMS: [&str; COMMANDS.len()] = {
-    let (mut programs, mut index) = ([""; COMMANDS.len()], 0);
+    let mut programs = [""; COMMANDS.len()];
+    let mut index = 0;
     while index < programs.len() {
         programs[index] = COMMANDS[index].0;
         index += 1;
@@ -50,7 +54,7 @@ pub(super) const PROGRAMS: [&str; COMMANDS.len()] = {
     programs
 };
 
-/// The arguments may be parted by spaces, or be the items of a list.
+/// Finds a password among a command's options. The arguments may be parted by spaces, or be the items of a list.
 pub(super) fn command(bytes: &[u8], program: Range<usize>, found: &mut Found) {
     let Some((_, options, form)) = COMMANDS.iter().find(|(name, ..)| name.as_bytes() == &bytes[program.clone()]) else {
         return;
@@ -76,7 +80,7 @@ pub(super) fn command(bytes: &[u8], program: Range<usize>, found: &mut Found) {
     }
 }
 
-/// Any cookie with a random value may be a login, whatever its name.
+/// Finds cookies with random values. Any of those may be a login, whatever its name.
 pub(super) fn cookies(bytes: &[u8], word: Range<usize>, found: &mut Found) {
     let from = past(bytes, word.end, b"sS");
     if !bytes.get(from).is_some_and(|byte| b":= \"'\\".contains(byte)) {
@@ -101,27 +105,29 @@ pub(super) fn cookies(bytes: &[u8], word: Range<usize>, found: &mut Found) {
         // After `Cookie:` comes a name first.
         let is_pair = at == from && has_assignment(value) && name.len() <= 2;
         let is_for_statistics = name.trim_ascii().starts_with(b"_g") || name.starts_with(b"; _g");
-        if !is_pair && !is_for_statistics && judge::clears(value, Bar::Token) {
+        if !is_pair && !is_for_statistics && judge::meets(value, Bar::Token) {
             found.push((ASSIGNED_SECRET, start..start + value.len()));
         }
         at = if is_pair { start } else { start + value.len() };
     }
 }
 
-/// A line of the file in which curl and wget keep cookies has seven fields, of which the fourth is true or false.
+/// Finds a cookie in the file in which curl and wget save them. A line there has seven fields, of which the fourth is
+/// true or false.
 pub(super) fn cookie_jar(bytes: &[u8], flag: Range<usize>, found: &mut Found) {
     let line = rest_of_line(bytes, flag.end, 4096).trim_ascii_end();
     let mut fields = line.split(|byte| *byte == b'\t');
     if let (Some(expiry), Some(_name), Some(value), None) = (fields.next(), fields.next(), fields.next(), fields.next())
         && expiry.iter().all(u8::is_ascii_digit)
         && bytes[flag.start + 1].is_ascii_uppercase()
-        && judge::clears(value, Bar::Token)
+        && judge::meets(value, Bar::Token)
     {
         found.push((ASSIGNED_SECRET, flag.end + line.len() - value.len()..flag.end + line.len()));
     }
 }
 
-/// Terraform's `"sensitive": true` and AWS's `SecureString` mark the value of their record, whatever that is called.
+/// Finds the value of a record that Terraform's `"sensitive": true` or AWS's `SecureString` marks, whatever the record
+/// is called.
 pub(super) fn marked_as_sensitive(bytes: &[u8], mark: Range<usize>, found: &mut Found) {
     let after = past(bytes, mark.end, b"\\\": ");
     let from = if bytes[after..].starts_with(b"true") {
@@ -136,7 +142,7 @@ pub(super) fn marked_as_sensitive(bytes: &[u8], mark: Range<usize>, found: &mut 
     found.extend(value.map(|value| (ASSIGNED_SECRET, value)));
 }
 
-/// SQL's `IDENTIFIED BY 'PASSWORD'`, perhaps with a plug-in's name between the two words.
+/// Finds the password in SQL's `IDENTIFIED BY 'PASSWORD'`, which may have a plug-in's name between the two words.
 pub(super) fn identified_by(bytes: &[u8], word: Range<usize>, found: &mut Found) {
     let line = rest_of_line(bytes, word.end - 1, 60);
     let Some(by) = line.windows(4).position(|word| word.eq_ignore_ascii_case(b" by ")) else { return };
@@ -147,7 +153,7 @@ pub(super) fn identified_by(bytes: &[u8], word: Range<usize>, found: &mut Found)
     }
 }
 
-/// A line `HOST:5432:DATABASE:USER:PASSWORD`.
+/// Finds the password in a line `HOST:5432:DATABASE:USER:PASSWORD`.
 pub(super) fn pgpass(bytes: &[u8], port: Range<usize>, found: &mut Found) {
     let line = rest_of_line(bytes, port.end, LONGEST_LINE);
     if let Some(colon) = memchr::memchr_iter(b':', line).nth(1)
@@ -157,7 +163,7 @@ pub(super) fn pgpass(bytes: &[u8], port: Range<usize>, found: &mut Found) {
     }
 }
 
-/// Go's drivers take `USER:PASSWORD@tcp(HOST)/DATABASE`.
+/// Finds the password in `USER:PASSWORD@tcp(HOST)/DATABASE`, which Go's drivers take.
 pub(super) fn go_data_source(bytes: &[u8], network: Range<usize>, found: &mut Found) {
     let length = bytes[..network.start]
         .iter()
@@ -168,24 +174,24 @@ pub(super) fn go_data_source(bytes: &[u8], network: Range<usize>, found: &mut Fo
     let login = &bytes[network.start - length..network.start];
     let from = memchr::memmem::find(login, b"://").map_or(0, |scheme| scheme + 3);
     if let Some(colon) = memchr::memchr(b':', &login[from..])
-        && judge::clears(&login[from + colon + 1..], Bar::Password)
+        && judge::meets(&login[from + colon + 1..], Bar::Password)
     {
         found.push((URL_PASSWORD, network.start - length + from + colon + 1..network.start));
     }
 }
 
-/// Oracle's driver takes `USER/PASSWORD@HOST`.
+/// Finds the password in `USER/PASSWORD@HOST`, which Oracle's driver takes.
 pub(super) fn oracle_data_source(bytes: &[u8], scheme: Range<usize>, found: &mut Found) {
     let line = rest_of_line(bytes, scheme.end, 200);
     let login = line.split(|byte| matches!(byte, b'@' | b' ')).next().unwrap_or_default();
     if let Some(slash) = memchr::memchr(b'/', login)
-        && judge::clears(&login[slash + 1..], Bar::Password)
+        && judge::meets(&login[slash + 1..], Bar::Password)
     {
         found.push((URL_PASSWORD, scheme.end + slash + 1..scheme.end + login.len()));
     }
 }
 
-/// With `-b`, its last argument is the password.
+/// Finds the password of `htpasswd -b`, which is its last argument.
 pub(super) fn htpasswd(bytes: &[u8], program: Range<usize>, found: &mut Found) {
     let line = rest_of_line(bytes, program.end, LONGEST_LINE).trim_ascii_end();
     let has_password = line.split(|byte| *byte == b' ').any(|word| word.starts_with(b"-") && word.contains(&b'b'));
@@ -196,7 +202,8 @@ pub(super) fn htpasswd(bytes: &[u8], program: Range<usize>, found: &mut Found) {
     }
 }
 
-/// The trace of `echo PASSWORD | tool --password-stdin` has the two commands on two lines, in either order.
+/// Finds the password in the trace of `echo PASSWORD | tool --password-stdin`, which has the two commands on two lines,
+/// in either order.
 pub(super) fn echoed(bytes: &[u8], option: Range<usize>, found: &mut Found) {
     if !bytes[..option.start].ends_with(b"--password") {
         return;

@@ -2,22 +2,24 @@
 
 use std::ops::Range;
 
-use super::extent::{self, Setting};
-use super::judge::{self, Bar};
+use super::extent::{self, Setting, secret_at};
 use super::name::Label;
-use super::{has_assignment, past, rest_of_line, secret_at};
+use super::text::{has_assignment, past, rest_of_line};
+use crate::rules::judge::{self, Bar};
 use crate::rules::randomness::is_uuid;
 
 const SPACES: &[u8] = b" \t";
 const BLANKS: &[u8] = b" \t\r\n";
 const QUOTES: &[u8] = b"\"'`";
-/// Such as `Some(`, `[]string{` or `(string) (len=12) `.
+/// The longest text that a language prints before a value, such as `Some(`, `[]string{` or `(string) (len=12) `.
 const LONGEST_WRAPPER: usize = 48;
 
-/// The secret that follows the label.
+/// Finds the secret that follows the label. The less the syntax between them looks like an assignment, the higher the
+/// bar.
 pub(super) fn value_of(bytes: &[u8], label: &Label) -> Option<Range<usize>> {
     let closed = past_closing(bytes, label.name.end);
-    let (is_quoted, at) = (closed > label.name.end, past(bytes, closed, SPACES));
+    let is_quoted = closed > label.name.end;
+    let at = past(bytes, closed, SPACES);
     let doubtful = label.bar.max(Bar::Random);
     let flagged = label.bar.max(if label.is_flag { Bar::Password } else { Bar::Random });
     match &bytes[at..] {
@@ -46,13 +48,19 @@ pub(super) fn value_of(bytes: &[u8], label: &Label) -> Option<Range<usize>> {
         [b'>', ..] => extent::secret(bytes, past_tags(bytes, at + 1), label.bar.max(Bar::Password), Setting::Element),
         [b'<', b'/', ..] => secret_at(bytes, past_tags(bytes, at), doubtful),
         [b'(', ..] if at == closed => wrapped(bytes, at, doubtful),
-        _ if at == closed => None,
-        _ if label.is_flag => secret_at(bytes, at, flagged),
-        _ => in_words(bytes, at, label),
+        _ => {
+            if at == closed {
+                None
+            } else if label.is_flag {
+                secret_at(bytes, at, flagged)
+            } else {
+                in_words(bytes, at, label)
+            }
+        }
     }
 }
 
-/// Past what closes a name: its quote, a bracket, or Markdown's emphasis.
+/// Skips what closes a name: its quote, a bracket, or Markdown's emphasis.
 pub(super) fn past_closing(bytes: &[u8], at: usize) -> usize {
     let quote = past(bytes, at, b"\\");
     let mut at = if bytes.get(quote).is_some_and(|byte| QUOTES.contains(byte)) { quote + 1 } else { at };
@@ -70,7 +78,7 @@ pub(super) fn past_closing(bytes: &[u8], at: usize) -> usize {
     past(bytes, at, b"]*")
 }
 
-/// Past spaces and line breaks, also where those are written as escapes.
+/// Skips spaces and line breaks, also where those are written as escapes.
 fn past_blanks(bytes: &[u8], mut at: usize) -> usize {
     for _ in 0..4 {
         at = past(bytes, at, BLANKS);
@@ -82,7 +90,7 @@ fn past_blanks(bytes: &[u8], mut at: usize) -> usize {
     at
 }
 
-/// Past the tags that end the name's element and start the value's.
+/// Skips the tags that end the name's element and start the value's.
 fn past_tags(bytes: &[u8], mut at: usize) -> usize {
     for index in 0..3 {
         at = past(bytes, at, BLANKS);
@@ -100,9 +108,10 @@ fn past_tags(bytes: &[u8], mut at: usize) -> usize {
     at
 }
 
-/// `at` is just after the operator.
+/// Finds the value of an assignment. `at` is just after the operator.
 fn assigned(bytes: &[u8], at: usize, label: &Label, bar: Bar) -> Option<Range<usize>> {
-    let (start, doubtful) = (past_marks(bytes, past(bytes, at, SPACES)), bar.max(Bar::Random));
+    let start = past_marks(bytes, past(bytes, at, SPACES));
+    let doubtful = bar.max(Bar::Random);
     // After `NAME=`, a space starts something else.
     let bar = if start > at && bytes[at - 1] == b'=' && at == label.name.end + 1 { doubtful } else { bar };
     if label.has_scheme {
@@ -119,7 +128,7 @@ fn assigned(bytes: &[u8], at: usize, label: &Label, bar: Bar) -> Option<Range<us
         // A long string of TOML, or a quote that CSV has doubled.
         let start = past_blanks(bytes, past(bytes, start, b"\""));
         let length = rest_of_line(bytes, start, 300).split(|byte| *byte == b'"').next()?.len();
-        return judge::clears(&bytes[start..start + length], doubtful).then_some(start..start + length);
+        return judge::meets(&bytes[start..start + length], doubtful).then_some(start..start + length);
     }
     let marks = past(bytes, start, b"|>+-");
     if matches!(bytes[marks..], [b'\r' | b'\n', ..] | [b'\\', b'n' | b'\n', ..]) {
@@ -138,7 +147,7 @@ fn assigned(bytes: &[u8], at: usize, label: &Label, bar: Bar) -> Option<Range<us
         .or_else(|| second_item(bytes, start, label))
 }
 
-/// Past a comment, an anchor or a tag of YAML, or the end of Markdown's emphasis.
+/// Skips a comment, an anchor or a tag of YAML, or the end of Markdown's emphasis.
 fn past_marks(bytes: &[u8], at: usize) -> usize {
     let line = rest_of_line(bytes, at, 100);
     match line {
@@ -152,7 +161,7 @@ fn past_marks(bytes: &[u8], at: usize) -> usize {
     }
 }
 
-/// The password in `('USER', 'PASSWORD')`, or the first value of a map of secrets.
+/// Finds the password in `('USER', 'PASSWORD')`, or the first value of a map of secrets.
 fn second_item(bytes: &[u8], start: usize, label: &Label) -> Option<Range<usize>> {
     let separator = match bytes.get(start)? {
         b'(' => b',',
@@ -164,7 +173,7 @@ fn second_item(bytes: &[u8], start: usize, label: &Label) -> Option<Range<usize>
     quoted_at(bytes, past(bytes, end + 1, SPACES), label.bar.max(Bar::Random))
 }
 
-/// A value within what a language prints around it.
+/// Finds a value within what a language prints around it, such as `Some("…")`.
 fn wrapped(bytes: &[u8], start: usize, bar: Bar) -> Option<Range<usize>> {
     let is_in_wrapper = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_.:*&<>=()[]{ ".contains(byte);
     let wrapper = &bytes[start..start + bytes[start..].iter().take(LONGEST_WRAPPER).take_while(is_in_wrapper).count()];
@@ -184,13 +193,14 @@ fn wrapped(bytes: &[u8], start: usize, bar: Bar) -> Option<Range<usize>> {
     secret_at(bytes, start + opening.len(), bar)
 }
 
+/// Finds a value at `at`, but only one in quotes.
 fn quoted_at(bytes: &[u8], at: usize, bar: Bar) -> Option<Range<usize>> {
     // Python puts this before bytes.
     let at = if bytes.get(at..at + 2) == Some(b"b'") { at + 1 } else { at };
     if QUOTES.contains(bytes.get(past(bytes, at, b"\\"))?) { secret_at(bytes, at, bar) } else { None }
 }
 
-/// A value that has the next line to itself.
+/// Finds a value that has the next line to itself.
 fn alone_on_line(bytes: &[u8], line_end: usize, bar: Bar) -> Option<Range<usize>> {
     let start = past_blanks(bytes, line_end);
     let value = secret_at(bytes, if bytes[start..].starts_with(b"- ") { start + 2 } else { start }, bar)?;
@@ -199,9 +209,11 @@ fn alone_on_line(bytes: &[u8], line_end: usize, bar: Bar) -> Option<Range<usize>
     (!is_key && matches!(after, None | Some(b'\n' | b'\\'))).then_some(value)
 }
 
-/// Only a space or a few words follow the name, as in netrc, SQL, a table of two columns or a sentence.
+/// Finds a value that only a space or a few words part from its name, as in netrc, SQL, a table of two columns or a
+/// sentence.
 fn in_words(bytes: &[u8], at: usize, label: &Label) -> Option<Range<usize>> {
-    let (rest, bar) = (&bytes[at..], label.bar.max(Bar::Random));
+    let rest = &bytes[at..];
+    let bar = label.bar.max(Bar::Random);
     // These are a file's name, and the verb.
     if bytes[..label.name.start].ends_with(b"/")
         || bytes[label.name.clone()].eq_ignore_ascii_case(b"pass") && bytes[label.name.start + 1] == b'a'
@@ -242,9 +254,10 @@ fn in_words(bytes: &[u8], at: usize, label: &Label) -> Option<Range<usize>> {
     (at > label.name.end + 1 || !is_uuid(&bytes[value.clone()])).then_some(value)
 }
 
-/// The next item of a list that `value` is in, or the new value where a change shows the old one first.
+/// Finds the next item of a list that `value` is in, or the new value where a change shows the old one first.
 pub(super) fn next_in_list(bytes: &[u8], value: &Range<usize>, bar: Bar) -> Option<Range<usize>> {
-    let (after, bar) = (past(bytes, past_closing(bytes, value.end), SPACES), bar.max(Bar::Random));
+    let after = past(bytes, past_closing(bytes, value.end), SPACES);
+    let bar = bar.max(Bar::Random);
     let is_item = bytes[..value.start].trim_ascii_end().ends_with(b"-") || bytes[..value.start].ends_with(b"- \"");
     let next = match &bytes[after..] {
         [b'-' | b'=', b'>', ..] => quoted_at(bytes, past(bytes, after + 2, SPACES), bar)?,

@@ -2,21 +2,24 @@
 
 use std::ops::Range;
 
-use super::judge::Bar;
-use crate::rules::{ASSIGNED_SECRET, BEARER_TOKEN, PASSWORD};
+use crate::rule_names::{ASSIGNED_SECRET, BEARER_TOKEN, PASSWORD};
+use crate::rules::judge::Bar;
 
+/// How far a name is followed on each side of its keyword.
 const LONGEST_SIDE: usize = 40;
 const MAX_WORDS: usize = 24;
 
+/// A name that says that its value is secret.
 pub(super) struct Label {
     pub name: Range<usize>,
+    /// The bar that its value must meet.
     pub bar: Bar,
     pub rule: &'static str,
-    /// It is an option of a command, so that a space is enough to give it a value.
+    /// Whether it is an option of a command, so that a space is enough to give it a value.
     pub is_flag: bool,
-    /// It names several secrets, which may be the values of a map.
+    /// Whether it names several secrets, which may be the values of a map.
     pub is_plural: bool,
-    /// It is a header whose value starts with a scheme.
+    /// Whether it is a header whose value starts with a scheme, such as `Bearer`.
     pub has_scheme: bool,
 }
 
@@ -25,7 +28,7 @@ fn is_in_name(byte: &&u8) -> bool {
 }
 
 impl Label {
-    /// The name that holds `keyword`, if it is a secret's.
+    /// Returns the name that holds `keyword`, if it is a secret's.
     pub fn around(bytes: &[u8], keyword: Range<usize>) -> Option<Label> {
         let mut end = keyword.end + bytes[keyword.end..].iter().take(LONGEST_SIDE).take_while(is_in_name).count();
         end -= bytes[keyword.end..end].iter().rev().take_while(|byte| **byte == b'-').count();
@@ -40,7 +43,8 @@ impl Label {
         let start = word_before(keyword.start);
         // In "API key", "next token" or `api.key`, the word before counts too.
         let has_neighbour = start == keyword.start && start > 1 && matches!(bytes[start - 1], b' ' | b'.');
-        let (own, words_from) = (&bytes[start..end], if has_neighbour { word_before(start - 1) } else { start });
+        let own = &bytes[start..end];
+        let words_from = if has_neighbour { word_before(start - 1) } else { start };
 
         let mut buffer = [0; 4 * LONGEST_SIDE];
         let (words, count) = words_of(&bytes[words_from..end], &mut buffer);
@@ -97,12 +101,15 @@ fn goes_on_as_a_sentence(rest: &[u8]) -> bool {
         && !matches!(word, b"" | b"is" | b"was" | b"set" | b"to" | b"for" | b"value" | b"generated")
 }
 
-/// The words of a name in lower case, whether punctuation, digits or capitals part them.
+/// Splits a name into its words in lower case, whether punctuation, digits or capitals part them. Returns the words and
+/// their number.
 fn words_of<'a>(name: &[u8], buffer: &'a mut [u8; 4 * LONGEST_SIDE]) -> ([&'a [u8]; MAX_WORDS], usize) {
     let lowercase = &mut buffer[..name.len()];
     lowercase.copy_from_slice(name);
     lowercase.make_ascii_lowercase();
-    let (mut words, mut count, mut start) = ([&[][..]; MAX_WORDS], 0, 0);
+    let mut words = [&[][..]; MAX_WORDS];
+    let mut count = 0;
+    let mut start = 0;
     for at in 0..=name.len() {
         let is_letter = name.get(at).is_some_and(u8::is_ascii_alphabetic);
         let starts_word = is_letter
@@ -120,7 +127,8 @@ fn words_of<'a>(name: &[u8], buffer: &'a mut [u8; 4 * LONGEST_SIDE]) -> ([&'a [u
     (words, count)
 }
 
-/// Goes by the last word that means a secret, and by those that follow it.
+/// Returns the bar and the rule for a name. It goes by the last word that means a secret, and by those that follow it.
+/// `is_variable` says that the name is in capitals.
 fn meaning(words: &[&[u8]], is_variable: bool) -> Option<(Bar, &'static str)> {
     let mut has_unknown_ending = false;
     for (index, word) in words.iter().enumerate().rev().take(4) {
@@ -141,6 +149,7 @@ fn meaning(words: &[&[u8]], is_variable: bool) -> Option<(Bar, &'static str)> {
     None
 }
 
+/// Returns the bar and the rule if `word` means a secret. `before` is the word in front of it.
 fn secret_word(word: &[u8], before: &[u8], is_variable: bool) -> Option<(Bar, &'static str)> {
     if let Some(one) = word.strip_suffix(b"s")
         && matches!(one, b"password" | b"token" | b"key" | b"secret")
@@ -167,14 +176,19 @@ fn secret_word(word: &[u8], before: &[u8], is_variable: bool) -> Option<(Bar, &'
     if let Some(of) = qualifier(b"pass").or(qualifier(b"pwd")) {
         let is_other_word =
             of.ends_with(b"by") || matches!(of, b"com" | b"sur" | b"encom" | b"old" | b"multi" | b"ask");
-        return (!is_other_word)
-            .then_some((if is_variable && !of.is_empty() { Bar::Password } else { Bar::Random }, PASSWORD));
+        if is_other_word {
+            return None;
+        }
+        return Some((if is_variable && !of.is_empty() { Bar::Password } else { Bar::Random }, PASSWORD));
     }
     if word.ends_with(b"secret") {
         return Some(if is_variable { (Bar::Password, PASSWORD) } else { (Bar::Random, ASSIGNED_SECRET) });
     }
     let bar = if let Some(of) = qualifier(b"token") {
-        (!is_position(of)).then_some(Bar::Token)?
+        if is_position(of) {
+            return None;
+        }
+        Bar::Token
     } else if let Some(of) = qualifier(b"key") {
         if is_secret_key(of) {
             Bar::Token
@@ -201,7 +215,7 @@ fn is_among(word: &[u8], words: &str) -> bool {
     words.as_bytes().split(|byte| *byte == b' ').any(|other| other == word)
 }
 
-/// A token of this kind marks a place in a list or a request, and opens nothing.
+/// Whether a token of this kind only marks a place in a list or a request, and opens nothing.
 fn is_position(qualifier: &[u8]) -> bool {
     matches!(
         qualifier,
@@ -246,7 +260,8 @@ fn is_public_key(qualifier: &[u8]) -> bool {
     )
 }
 
-/// After a secret's word, these name something else: where it is kept, what it is called, or how it is used.
+/// Whether this word, after a secret's word, names something else: where it is stored, what it is called, or how it is
+/// used.
 fn is_about_a_secret(word: &[u8]) -> bool {
     matches!(
         word,
@@ -297,7 +312,7 @@ fn is_about_a_secret(word: &[u8]) -> bool {
     )
 }
 
-/// After a secret's word, these leave it the secret.
+/// Whether this word, after a secret's word, still names the secret itself.
 fn is_form_of_a_secret(word: &[u8]) -> bool {
     matches!(
         word,

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use super::judge::{self, Bar};
+use super::extent::secret_at;
 use super::name::Label;
-use super::{Found, has_assignment, past, rest_of_line, secret_at};
+use super::text::{Found, has_assignment, past, rest_of_line};
+use crate::rules::judge::{self, Bar};
+use crate::rules::limits::LONGEST_MATCH;
 
 const WIDEST: usize = 400;
 /// After so many rows in a row with no secret, the table is taken to have ended.
@@ -17,6 +19,7 @@ fn is_in_heading(byte: &&u8) -> bool {
         || matches!(byte, b' ' | b'\t' | b'\r' | b'_' | b'-' | b'|' | b',' | b';' | b'"' | b'`' | b'#' | 0x80..)
 }
 
+/// Finds the secrets in the column that the label heads, if its line is a table's heading.
 pub(super) fn values_of(bytes: &[u8], label: &Label, found: &mut Found) {
     let name = &label.name;
     let start = name.start - bytes[..name.start].iter().rev().take(WIDEST).take_while(is_in_heading).count();
@@ -25,48 +28,50 @@ pub(super) fn values_of(bytes: &[u8], label: &Label, found: &mut Found) {
         return;
     }
     let end = name.end + bytes[name.end..].iter().take(WIDEST).take_while(is_in_heading).count();
-    let (heading, lead, bar) = (&bytes[start..end], &bytes[start..name.start], label.bar.max(Bar::Random));
+    let heading = &bytes[start..end];
+    let lead = &bytes[start..name.start];
+    let bar = label.bar.max(Bar::Random);
     let mut add = |value| found.push((label.rule, value));
     match (before, bytes.get(end)) {
         (Some(b'('), Some(b')')) => in_sql(bytes, end + 1, count(lead, b","), label.bar.max(Bar::Password), &mut add),
         (None | Some(b'\n'), Some(b'\n')) => {
-            match SEPARATORS
-                .iter()
-                .map(|separator| separator.as_bytes())
-                .find(|separator| count(heading, separator) > 0)
-            {
-                Some(separator) => each_row(bytes, end + 1, &mut add, |row| {
-                    in_cell(bytes, row, separator, count(lead, separator), bar)
-                }),
-                None => {
-                    // A heading may have two words.
-                    let column = memchr::memmem::rfind(lead, b"  ").map_or(0, |gap| gap + 2);
-                    let is_cell = count(&lead[column..], b" ") <= 1
-                        && matches!(bytes[name.end..], [b'\r' | b'\n', ..] | [b' ', b' ' | b'\n', ..]);
-                    // A line with only the name may be anything, such as Python's `pass`.
-                    if heading.trim_ascii().len() == name.len() {
-                        let row = rest_of_line(bytes, end + 1, 10 * WIDEST);
-                        let (start, text) = (end + 1 + row.len() - row.trim_ascii_start().len(), row.trim_ascii());
-                        if label.bar != Bar::Random
-                            && !text.contains(&b' ')
-                            && let Some(value) = in_column(bytes, start..start + text.len(), 0, bar)
-                        {
-                            add(value);
-                        }
-                    } else if is_cell {
-                        each_row(bytes, end + 1, &mut add, |row| in_column(bytes, row, column, bar));
-                    }
+            let mut separators = SEPARATORS.iter().map(|separator| separator.as_bytes());
+            if let Some(separator) = separators.find(|separator| count(heading, separator) > 0) {
+                each_row(bytes, end + 1, &mut add, |row| in_cell(bytes, row, separator, count(lead, separator), bar));
+                return;
+            }
+            // A heading may have two words.
+            let column = memchr::memmem::rfind(lead, b"  ").map_or(0, |gap| gap + 2);
+            let is_cell = count(&lead[column..], b" ") <= 1
+                && matches!(bytes[name.end..], [b'\r' | b'\n', ..] | [b' ', b' ' | b'\n', ..]);
+            // A line with only the name may be anything, such as Python's `pass`.
+            if heading.trim_ascii().len() == name.len() {
+                if label.bar != Bar::Random
+                    && let Some(value) = only_word_of_row(bytes, end + 1, bar)
+                {
+                    add(value);
                 }
+            } else if is_cell {
+                each_row(bytes, end + 1, &mut add, |row| in_column(bytes, row, column, bar));
             }
         }
         _ => {}
     }
 }
 
+/// Finds a secret that is the only word of the row at `row_start`.
+fn only_word_of_row(bytes: &[u8], row_start: usize, bar: Bar) -> Option<Range<usize>> {
+    let row = rest_of_line(bytes, row_start, 10 * WIDEST);
+    let start = row_start + row.len() - row.trim_ascii_start().len();
+    let text = row.trim_ascii();
+    if text.contains(&b' ') { None } else { in_column(bytes, start..start + text.len(), 0, bar) }
+}
+
 fn count(text: &[u8], part: &[u8]) -> usize {
     text.windows(part.len()).filter(|window| *window == part).count()
 }
 
+/// Looks for a secret in each row from `start`, until the table seems to end.
 fn each_row(
     bytes: &[u8],
     mut start: usize,
@@ -90,6 +95,7 @@ fn each_row(
     }
 }
 
+/// Finds a secret in the cell with this index, in a row whose cells have a separator.
 fn in_cell(bytes: &[u8], row: Range<usize>, separator: &[u8], index: usize, bar: Bar) -> Option<Range<usize>> {
     // The rows of a box may have a thinner line than its heading.
     let separator = if separator == "┃".as_bytes() { "│".as_bytes() } else { separator };
@@ -98,9 +104,10 @@ fn in_cell(bytes: &[u8], row: Range<usize>, separator: &[u8], index: usize, bar:
     let end = ends.get(index).copied().or(ends.first().map(|_| row.end))?;
     let start = past(bytes, start, b" \"").min(end);
     let end = end - bytes[start..end].iter().rev().take_while(|byte| b" \r\"".contains(byte)).count();
-    judge::clears(&bytes[start..end], bar).then_some(start..end)
+    judge::meets(&bytes[start..end], bar).then_some(start..end)
 }
 
+/// Finds a secret at this offset, in a row whose cells are aligned with spaces.
 fn in_column(bytes: &[u8], row: Range<usize>, column: usize, bar: Bar) -> Option<Range<usize>> {
     let at = row.start + column;
     if at >= row.end {
@@ -114,10 +121,11 @@ fn in_column(bytes: &[u8], row: Range<usize>, column: usize, bar: Bar) -> Option
     };
     let word = bytes[start.min(row.end)..row.end].split(|byte| *byte <= b' ').next()?;
     let is_assignment = word.contains(&b':') || has_assignment(word);
-    (!is_assignment && judge::clears(word, bar)).then_some(start..start + word.len())
+    (!is_assignment && judge::meets(word, bar)).then_some(start..start + word.len())
 }
 
-/// `at` is just after a list of columns, of which the secret's has this index.
+/// Finds the secrets in the rows of an `INSERT` or a `COPY`. `at` is just after the list of columns, in which the
+/// secret's has this index.
 fn in_sql(bytes: &[u8], at: usize, index: usize, bar: Bar, add: &mut impl FnMut(Range<usize>)) {
     let at = past(bytes, at, b" \r\n");
     let starts_with =
@@ -128,8 +136,13 @@ fn in_sql(bytes: &[u8], at: usize, index: usize, bar: Bar, add: &mut impl FnMut(
     if !starts_with("values") {
         return;
     }
-    let (mut depth, mut column, mut is_in_text) = (0, 0, false);
-    for at in (at + "values".len()..bytes.len()).take(crate::rules::LONGEST_MATCH) {
+    let mut depth = 0;
+    let mut column = 0;
+    let mut is_in_text = false;
+    for at in (at + "values".len()..bytes.len()).take(LONGEST_MATCH) {
+        if is_in_text && bytes[at] != b'\'' {
+            continue;
+        }
         match bytes[at] {
             b'\'' => {
                 let opens = !is_in_text && bytes[at - 1] != b'\'';
@@ -141,7 +154,6 @@ fn in_sql(bytes: &[u8], at: usize, index: usize, bar: Bar, add: &mut impl FnMut(
                 }
                 is_in_text = !is_in_text;
             }
-            _ if is_in_text => {}
             b'(' if depth == MOST_NESTED => return,
             b'(' => depth += 1,
             b')' if depth > 0 => depth -= 1,

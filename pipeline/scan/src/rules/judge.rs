@@ -1,23 +1,23 @@
 //! Whether a value could be a secret. The less a label says, the more the value must look like one.
 
-use crate::rules::checks::is_placeholder;
-use crate::rules::randomness::{has_both_cases, looks_random, random_length};
+use super::randomness::{has_both_cases, looks_random, random_length};
 
-/// What a value must be, from the least to the most.
+/// How much a value must look like a secret to count as one, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Bar {
-    /// Anything that is not a name or a piece of code.
+    /// It may be anything that is not a name or a piece of code.
     Any,
-    /// More than a word.
+    /// It must be more than a word.
     Password,
-    /// Random, if short.
+    /// It must be random, but may be short.
     Random,
-    /// Long and random.
+    /// It must be long and random.
     Token,
-    /// Long and random in both cases, and so no hash or id.
+    /// It must be long and random in both cases, and so not a hash or an id.
     MixedToken,
 }
 
+/// Words that stand where a secret would, and are none.
 const STAND_INS: [&str; 22] = [
     "password1",
     "password2",
@@ -65,7 +65,8 @@ const SEALED: [&str; 18] = [
     "-----BEGIN",
 ];
 
-pub(crate) fn clears(value: &[u8], bar: Bar) -> bool {
+/// Whether a value looks enough like a secret to meet the bar.
+pub(crate) fn meets(value: &[u8], bar: Bar) -> bool {
     let shortest = match bar {
         Bar::Any => 6,
         Bar::Password | Bar::Random => 8,
@@ -95,6 +96,7 @@ pub(crate) fn clears(value: &[u8], bar: Bar) -> bool {
     is_plausible && !stands_for_something_else(text, is_random)
 }
 
+/// Whether a value that is too short for a token still looks generated. `random` is its [`random_length`].
 fn is_short_and_random(value: &[u8], random: usize) -> bool {
     let signs = value.iter().filter(|byte| b"!#$%&*+;?@^~".contains(byte)).count();
     let has_digit = value.iter().any(u8::is_ascii_digit);
@@ -104,7 +106,7 @@ fn is_short_and_random(value: &[u8], random: usize) -> bool {
             || has_digit && signs > 0 && 3 * (random + 2 * signs) >= 2 * value.len())
 }
 
-/// A mask, a placeholder, a reference, a path, an address, a hash or ciphertext.
+/// Whether the text is a mask, a placeholder, a reference, a path, an address, a hash or ciphertext.
 fn stands_for_something_else(text: &str, is_random: bool) -> bool {
     let is_masked = ["***", "...", "…", "[REDACTED"].iter().any(|mask| text.contains(mask));
     let is_template = ["${", "$(", "{{", "#{", "%{", "%(", "<%"]
@@ -137,7 +139,7 @@ fn stands_for_something_else(text: &str, is_random: bool) -> bool {
         || is_placeholder(text.as_bytes())
 }
 
-/// base64 has slashes too, but does not start with a word.
+/// Whether the text is a file's path. base64 has slashes too, but does not start with a word.
 fn is_path(text: &str, is_random: bool) -> bool {
     let is_word = |part: &str| {
         part.len() >= 3 && !part[1..].contains(char::is_uppercase) && !looks_random(part.as_bytes())
@@ -151,9 +153,10 @@ fn is_path(text: &str, is_random: bool) -> bool {
         || starts_with_folder && (is_random || text.starts_with('/'))
 }
 
-/// Not a stand-in, a variable or a piece of code.
+/// Whether the text is a value in itself, and not a stand-in, a variable or a piece of code.
 pub(crate) fn is_plain_value(value: &str) -> bool {
-    let (lowercase, has_digit) = (value.to_lowercase(), value.contains(|character: char| character.is_ascii_digit()));
+    let lowercase = value.to_lowercase();
+    let has_digit = value.contains(|character: char| character.is_ascii_digit());
     let word = lowercase.trim_matches(|character: char| !character.is_alphanumeric());
     let is_reference = value.starts_with(['$', '%', '{', '[', '(', '<', '/', '`', '='])
         || ["./", "~/", "--", "...", "#{", "@{"].iter().any(|start| value.starts_with(start));
@@ -171,7 +174,7 @@ pub(crate) fn is_plain_value(value: &str) -> bool {
     !is_reference && !is_masked && !is_code && !is_name && !STAND_INS.contains(&word) && !value.contains("[REDACTED")
 }
 
-/// What a person would choose: letters and digits, such as `summer2026`.
+/// Whether the text is what a person would choose: letters and digits, such as `summer2026`.
 fn is_chosen_password(text: &str) -> bool {
     let is_sentence = text.split(' ').filter(|word| word.chars().all(char::is_alphabetic)).count() >= 2;
     text.contains(|character: char| character.is_ascii_digit())
@@ -182,7 +185,7 @@ fn is_chosen_password(text: &str) -> bool {
         && !is_version_or_time(text)
 }
 
-/// A long number, one very long word, or four words and more that make no sentence and no name.
+/// Whether the text is a long number, one very long word, or four or more words that make no sentence and no name.
 fn is_passphrase(text: &str) -> bool {
     const OF_MESSAGES: &str = "the not and for you your must are was has have with from this that cannot can least only please enter invalid \
         empty missing wrong required too should will user name admin key file auth api prod app default";
@@ -200,7 +203,7 @@ fn is_passphrase(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit()) || is_one_long_word || words.len() >= 4 && words.iter().all(is_drawn)
 }
 
-/// Such as `self.password2`, `hash_sha256(x)` or `Option<u8>`.
+/// Whether the text is code, such as `self.password2`, `hash_sha256(x)` or `Option<u8>`.
 fn is_identifier(text: &str) -> bool {
     let is_word = |part: &str| {
         part.trim_end_matches(|character: char| character.is_ascii_digit())
@@ -211,11 +214,36 @@ fn is_identifier(text: &str) -> bool {
     (text.starts_with('_') || text.contains(['.', '(', '[', '<', '/'])) && parts.all(is_word)
 }
 
-/// Such as `^4.0.1-beta.1`, `1:4.13+dfsg1-1` or `2027-01-02T10:00:00Z`.
+/// Whether the text is a version or a time, such as `^4.0.1-beta.1`, `1:4.13+dfsg1-1` or `2027-01-02T10:00:00Z`.
 fn is_version_or_time(text: &str) -> bool {
     let text = text.trim_start_matches(['^', '~', '>', '=', 'v']);
     let numbers = &text[..text
         .find(|character: char| !character.is_ascii_digit() && !".:-".contains(character))
         .unwrap_or(text.len())];
     numbers.split(['.', ':', '-']).filter(|number| !number.is_empty()).count() >= 3
+}
+
+/// A value that holds one of these, in any case, is a placeholder.
+const PLACEHOLDER_PARTS: [&str; 12] = [
+    "example",
+    "xxxxx",
+    "000000000000",
+    "your-",
+    "your_",
+    "-here",
+    "_here",
+    "redacted",
+    "placeholder",
+    "changeme",
+    "change_me",
+    "change-me",
+];
+
+/// Whether a value only shows where a secret would go, as `your-token-here` and `xxxxxx` do.
+pub(super) fn is_placeholder(secret: &[u8]) -> bool {
+    let lowercase = secret.to_ascii_lowercase();
+    let tail = &secret[secret.len().saturating_sub(16)..];
+    let is_one_character = tail.len() >= 6 && tail.iter().all(|byte| *byte == tail[0]);
+    is_one_character
+        || PLACEHOLDER_PARTS.iter().any(|part| lowercase.windows(part.len()).any(|window| window == part.as_bytes()))
 }
