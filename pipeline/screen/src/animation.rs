@@ -1,41 +1,43 @@
 //! A recording as an animated GIF. Each frame holds only the rows that changed.
 
-use gif::{Encoder, Repeat};
+use gif::{Encoder, EncodingError, Repeat};
 
 use crate::Frame;
 use crate::raster::Canvas;
 
-/// In seconds, before it starts again.
+/// How long the last frame is shown before the animation starts again, in seconds.
 const LAST_PAUSE: f64 = 3.0;
 
-/// `None` where every frame is blank.
+/// Draws the frames as a GIF, without blank ones at either end. Returns `None` if every frame is blank.
 pub fn gif(frames: &[Frame], command: &str) -> Option<Vec<u8>> {
     let is_shown = |frame: &Frame| !frame.screen.is_blank();
     let frames = &frames[frames.iter().position(is_shown)?..=frames.iter().rposition(is_shown)?];
     let rows = frames.iter().map(|frame| frame.screen.used_rows()).max()?;
-    let mut canvas = Canvas::new(&frames[0].screen, rows, command, 23);
-    let (width, height) = canvas.pixels.dimensions();
+    let canvas = Canvas::new(&frames[0].screen, rows, command, 23);
+    Some(encode(frames, rows, canvas).expect("writing to memory cannot fail"))
+}
 
-    let mut encode = || {
-        let mut encoder = Encoder::new(Vec::new(), width as u16, height as u16, &[])?;
-        encoder.set_repeat(Repeat::Infinite)?;
-        for (index, Frame { screen, seconds }) in frames.iter().enumerate() {
-            let before = index.checked_sub(1).map(|index| &frames[index].screen.rows);
-            let changed: Vec<usize> =
-                (0..rows).filter(|row| before.is_none_or(|before| before[*row] != screen.rows[*row])).collect();
-            changed.iter().for_each(|row| canvas.draw(*row, &screen.rows[*row]));
-            let (top, bottom) = match changed.first().zip(changed.last()).filter(|_| index > 0) {
-                Some((first, last)) => (canvas.top_of(*first), canvas.top_of(last + 1)),
-                None => (0, height),
-            };
-            let strip = &canvas.pixels.as_raw()[(top * width * 3) as usize..(bottom * width * 3) as usize];
-            let seconds = if index + 1 == frames.len() { LAST_PAUSE } else { *seconds };
-            let frame = gif::Frame::from_rgb_speed(width as u16, (bottom - top) as u16, strip, 30);
-            encoder.write_frame(&gif::Frame { top: top as u16, delay: (seconds * 100.0) as u16, ..frame })?;
+fn encode(frames: &[Frame], rows: usize, mut canvas: Canvas) -> Result<Vec<u8>, EncodingError> {
+    let (width, height) = canvas.pixels.dimensions();
+    let mut encoder = Encoder::new(Vec::new(), width as u16, height as u16, &[])?;
+    encoder.set_repeat(Repeat::Infinite)?;
+    for (index, Frame { screen, seconds }) in frames.iter().enumerate() {
+        let before = index.checked_sub(1).map(|index| &frames[index].screen.rows);
+        let changed: Vec<usize> =
+            (0..rows).filter(|row| before.is_none_or(|before| before[*row] != screen.rows[*row])).collect();
+        for row in &changed {
+            canvas.draw(*row, &screen.rows[*row]);
         }
-        encoder.into_inner()
-    };
-    Some(encode().expect("writing to memory cannot fail"))
+        let (top, bottom) = match (changed.first(), changed.last()) {
+            (Some(first), Some(last)) if index > 0 => (canvas.top_of(*first), canvas.top_of(last + 1)),
+            _ => (0, height),
+        };
+        let strip = &canvas.pixels.as_raw()[(top * width * 3) as usize..(bottom * width * 3) as usize];
+        let seconds = if index + 1 == frames.len() { LAST_PAUSE } else { *seconds };
+        let frame = gif::Frame::from_rgb_speed(width as u16, (bottom - top) as u16, strip, 30);
+        encoder.write_frame(&gif::Frame { top: top as u16, delay: (seconds * 100.0) as u16, ..frame })?;
+    }
+    encoder.into_inner()
 }
 
 #[cfg(test)]

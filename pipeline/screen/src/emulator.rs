@@ -7,20 +7,22 @@ use proofrun_model::{Key, ScreenSize};
 use crate::Screen;
 
 const ESCAPE: u8 = 0x1b;
-/// Longer than any question.
+/// How many bytes of an escape sequence are remembered. That is more than any question has.
 const REMEMBERED: usize = 5;
 
+/// A terminal that is fed a program's output as it grows.
 pub struct Emulator {
     terminal: avt::Terminal,
     /// The start of a character whose end has not come yet.
     undecoded: Vec<u8>,
     /// The start of the last escape sequence.
     sequence: Vec<u8>,
-    /// How many bytes it has taken.
+    /// How many bytes of output it has taken.
     pub position: usize,
-    /// The position after the last text, if a full-screen view got that. What follows it is the program tidying up.
+    /// The position after the last text, if that text went to a full-screen view. What follows it is the program
+    /// tidying up.
     pub last_full_view: Option<usize>,
-    /// What the terminal owes the program.
+    /// The answers to the program's questions that have not been sent to it yet.
     pub answers: String,
     /// The text of the rows that have scrolled out of the history, with wrapped ones joined. It is gathered only if this is set.
     pub scrolled: Option<String>,
@@ -31,7 +33,7 @@ pub struct Emulator {
 struct Effects {
     has_printed: bool,
     has_erased: bool,
-    /// `None` where nobody asks for it.
+    /// The text that has scrolled away, or `None` if nobody asks for it.
     scrolled: Option<String>,
 }
 
@@ -62,7 +64,7 @@ impl Observer for Effects {
 }
 
 impl Emulator {
-    /// `history` is how many rows are kept once they have scrolled away.
+    /// Makes an empty terminal. `history` is how many rows are kept once they have scrolled away.
     pub fn new(size: ScreenSize, history: usize) -> Emulator {
         let terminal = avt::Terminal::with_scrollback(size.columns.into(), size.rows.into(), Some(history));
         Emulator {
@@ -76,15 +78,17 @@ impl Emulator {
         }
     }
 
-    /// `output` is all that the program has written so far, of which this takes what is new.
+    /// Takes all new output. `output` is everything that the program has written so far.
     pub fn catch_up(&mut self, output: &[u8]) {
         while self.advance(output) {}
     }
 
     /// Takes new output only as far as the next byte that could erase something. So a caller that looks after each
-    /// call sees whatever was shown, however the output was split. `false` where there was nothing new.
+    /// call sees whatever was shown, however the output was split. Returns `false` if nothing was new.
     pub fn advance(&mut self, output: &[u8]) -> bool {
-        let (new, mut length, mut is_asking) = (&output[self.position..], 0, false);
+        let new = &output[self.position..];
+        let mut length = 0;
+        let mut is_asking = false;
         for byte in new.iter().take(self.terminal.size().0) {
             if *byte < b' ' && length > 0 || is_asking {
                 break;
@@ -111,8 +115,10 @@ impl Emulator {
         length > 0
     }
 
+    /// Returns the answer to the last escape sequence, if that is a question.
     fn answer(&self) -> Option<String> {
-        let (cursor, (columns, _)) = (self.terminal.cursor(), self.terminal.size());
+        let cursor = self.terminal.cursor();
+        let (columns, _) = self.terminal.size();
         match &self.sequence[..] {
             b"\x1b[6n" => Some(format!("\x1b[{};{}R", cursor.row + 1, columns.min(cursor.col + 1))),
             b"\x1b[5n" => Some("\x1b[0n".into()),
@@ -122,7 +128,7 @@ impl Emulator {
         }
     }
 
-    /// Says whether anything visible was printed.
+    /// Feeds bytes to the terminal, holding back an unfinished character. Returns whether anything visible was printed.
     fn decode(&mut self, bytes: &[u8]) -> bool {
         self.undecoded.extend_from_slice(bytes);
         let invalid = self.undecoded.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
@@ -135,13 +141,15 @@ impl Emulator {
         effects.has_printed
     }
 
+    /// Returns what a key sends in the terminal's current mode.
     pub fn sent_by<'k>(&self, key: &'k Key) -> &'k str {
         if self.terminal.cursor_key_app_mode() { &key.application } else { &key.normal }
     }
 
     /// Whether `test` holds for the screen's text, either row by row or with wrapped rows joined.
     pub fn shows(&self, test: impl Fn(&[u8]) -> bool) -> bool {
-        let (screen, mut rows) = (self.terminal.screen(), String::new());
+        let screen = self.terminal.screen();
+        let mut rows = String::new();
         for row in screen.visible_rows() {
             rows.extend(row.chars());
             rows.truncate(rows.trim_end_matches(' ').len());
@@ -154,7 +162,7 @@ impl Emulator {
             || wraps() && test(screen.text().join("\n").as_bytes())
     }
 
-    /// With its history, if it keeps any.
+    /// Returns what the terminal shows, below its history if it keeps any.
     pub fn screen(&self) -> Screen {
         Screen::of(&self.terminal)
     }
@@ -210,7 +218,8 @@ pub(crate) mod tests {
 
     #[test]
     fn text_that_scrolls_away_at_once_is_still_seen() {
-        let (mut emulator, mut seen) = (after(b""), false);
+        let mut emulator = after(b"");
+        let mut seen = false;
         while emulator.advance(b"ready\r\n1\r\n2\r\n3\r\n") {
             seen |= emulator.shows(|text| text.starts_with(b"ready"));
         }
@@ -220,8 +229,11 @@ pub(crate) mod tests {
     proptest! {
         #[test]
         fn the_result_does_not_depend_on_how_output_is_split(output in output(), size in 1..7usize) {
-            let (whole, mut split) = (after(&output), after(b""));
-            (0..output.len()).step_by(size).for_each(|end| split.catch_up(&output[..end]));
+            let whole = after(&output);
+            let mut split = after(b"");
+            for end in (0..output.len()).step_by(size) {
+                split.catch_up(&output[..end]);
+            }
             split.catch_up(&output);
             prop_assert_eq!((whole.screen(), whole.answers), (split.screen(), split.answers));
         }

@@ -1,4 +1,5 @@
-//! Keys by name, as xterm sends them. A combination that xterm cannot tell from a plainer one goes as CSI u.
+//! Turns the names of keys into what xterm sends for them. A combination that xterm cannot tell from a plainer one is
+//! sent in the `CSI u` encoding.
 
 use proofrun_model::Key;
 
@@ -6,12 +7,15 @@ const SHIFT: u8 = 1;
 const ALT: u8 = 2;
 const CTRL: u8 = 4;
 
+/// How a key is encoded.
 #[derive(Clone, Copy)]
 enum Code {
     Character(char),
-    /// Follows the cursor key mode.
+    /// The last letter of a sequence whose form follows the cursor key mode.
     Cursor(char),
+    /// The last letter of the sequence for one of F1 to F4.
     Function(char),
+    /// The number in a sequence that ends in `~`.
     Numbered(u8),
 }
 
@@ -45,11 +49,12 @@ const KEYS: [(&str, Code); 27] = [
     ("F12", Code::Numbered(24)),
 ];
 
+/// Lists the keys that have names.
 pub fn key_names() -> impl Iterator<Item = &'static str> {
     KEYS.into_iter().map(|(name, _)| name)
 }
 
-/// A name or one character, after any of `Ctrl-`, `Alt-` and `Shift-`.
+/// Looks up a key. `name` is a key's name or one character, after any of `Ctrl-`, `Alt-` and `Shift-`.
 pub fn key(mut name: &str) -> Option<Key> {
     let mut held = 0;
     while let Some((modifier, rest)) = name.split_once(['-', '+']).filter(|(_, rest)| !rest.is_empty()) {
@@ -72,6 +77,7 @@ pub fn key(mut name: &str) -> Option<Key> {
     Some(Key { application: normal.clone(), normal })
 }
 
+/// Encodes a character that is typed while the modifiers in the bit set `held` are down.
 fn with_modifiers(character: char, held: u8) -> String {
     let plain = match (held & !ALT, character.to_ascii_uppercase()) {
         (0, _) => character,

@@ -3,17 +3,20 @@
 mod animation;
 mod emulator;
 mod keys;
+mod picture;
 mod raster;
 mod recording;
 mod screen;
 mod style;
 mod svg;
 mod terminfo;
+mod title;
 
 pub use animation::gif;
 pub use emulator::Emulator;
 pub use keys::{key, key_names};
-pub use raster::{describe_picture, png, proportion};
+pub use picture::{describe_picture, proportion};
+pub use raster::png;
 pub use recording::{Frame, Recording};
 pub use screen::{Screen, Span};
 pub use style::{Colour, Style, coloured};

@@ -1,34 +1,37 @@
 //! A screen as pixels. The font is built in, so a picture is the same on every machine.
 
 use std::collections::HashMap;
-use std::io::Cursor;
 use std::ops::Range;
 
 use ab_glyph::{Font, FontRef, ScaleFont, point};
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
-use image::{ImageReader, Rgb, RgbImage};
+use image::{Rgb, RgbImage};
 
 use crate::style::{PAPER, TITLE_BAR};
+use crate::title::title;
 use crate::{Colour, Screen, Span};
 
-/// A larger screen is drawn with smaller cells, to bound the picture's memory.
+/// A screen with more cells than this is drawn with smaller ones, to bound the picture's memory.
 const MANY_CELLS: usize = 10_000;
-/// Few enough that a frame's colours mostly fit into a GIF's palette as they are.
+/// The number of shades in a glyph's edges. They are few, so that a frame's colours mostly fit into a GIF's palette as
+/// they are.
 const SHADES: f32 = 7.0;
 
-/// Offsets from the cell's corner, and how much of each pixel is covered.
+/// The pixels of a character: the offsets of each from the cell's corner, and how much of it is covered.
 type Glyph = Vec<(i32, i32, u8)>;
 
+/// A picture of a screen, whose rows can be drawn one at a time.
 pub(crate) struct Canvas {
     pub pixels: RgbImage,
+    /// The width and height of a cell, in pixels.
     cell: (u32, u32),
-    /// Regular, bold, and one with more symbols.
+    /// The regular font, the bold one, and one with more symbols.
     fonts: [FontRef<'static>; 3],
     glyphs: HashMap<(char, bool), Glyph>,
 }
 
 impl Canvas {
-    /// An empty screen of `rows` rows, under its title bar. `height` is that of a cell, in pixels.
+    /// Draws an empty screen of `rows` rows under its title bar. `height` is that of a cell, in pixels.
     pub fn new(screen: &Screen, rows: usize, command: &str, height: u32) -> Canvas {
         let height = if screen.columns * rows > MANY_CELLS { 15 } else { height };
         let fonts = [dejavu::sans_mono::regular(), dejavu::sans_mono::bold(), dejavu::sans::regular()];
@@ -39,7 +42,7 @@ impl Canvas {
         canvas.pixels = RgbImage::from_pixel(size.0, size.1, Rgb(PAPER.0));
         let bar = canvas.top_of(0) - canvas.margin();
         canvas.fill(0..size.0, 0..bar, TITLE_BAR);
-        canvas.draw_at((bar - height) / 2, &screen.title(command));
+        canvas.draw_at((bar - height) / 2, &title(command, screen.columns));
         canvas
     }
 
@@ -47,20 +50,25 @@ impl Canvas {
         self.cell.1 * 2 / 3
     }
 
+    /// Returns the y coordinate at which a row starts.
     pub fn top_of(&self, row: usize) -> u32 {
         self.cell.1 * (1 + row as u32) + 2 * self.margin()
     }
 
+    /// Draws a row over whatever it showed before.
     pub fn draw(&mut self, row: usize, spans: &[Span]) {
         self.fill(0..self.pixels.width(), self.top_of(row)..self.top_of(row + 1), PAPER);
         self.draw_at(self.top_of(row), spans);
     }
 
     fn draw_at(&mut self, top: u32, spans: &[Span]) {
-        let ((width, height), margin) = (self.cell, self.margin());
+        let (width, height) = self.cell;
+        let margin = self.margin();
         let across =
             |span: &Span| margin + span.column as u32 * width..margin + (span.column + span.width) as u32 * width;
-        spans.iter().for_each(|span| self.fill(across(span), top..top + height, span.style.paper));
+        for span in spans {
+            self.fill(across(span), top..top + height, span.style.paper);
+        }
         for span @ Span { style, .. } in spans {
             for (character, left) in span.text.chars().zip(across(span).step_by(width as usize)) {
                 let outline = || outline(&self.fonts, character, style.bold, height);
@@ -80,11 +88,15 @@ impl Canvas {
     }
 
     fn fill(&mut self, across: Range<u32>, down: Range<u32>, colour: Colour) {
-        down.for_each(|y| across.clone().for_each(|x| self.pixels.put_pixel(x, y, Rgb(colour.0))));
+        for y in down {
+            for x in across.clone() {
+                self.pixels.put_pixel(x, y, Rgb(colour.0));
+            }
+        }
     }
 }
 
-/// Cut to its row, so that a row can be drawn again alone.
+/// Rasterises a character in the first font that has it. It is cut to its row, so that a row can be drawn again alone.
 fn outline(fonts: &[FontRef; 3], character: char, bold: bool, height: u32) -> Glyph {
     let choices = [&fonts[usize::from(bold)], &fonts[0], &fonts[2]];
     let font = choices.into_iter().find(|font| font.glyph_id(character).0 != 0).unwrap_or(&fonts[0]);
@@ -101,41 +113,22 @@ fn outline(fonts: &[FontRef; 3], character: char, bold: bool, height: u32) -> Gl
     glyph
 }
 
-/// At twice the usual size, so that it is sharp on a dense display.
+/// Draws a screen as a PNG. It has twice the usual size, so that it is sharp on a dense display.
 pub fn png(screen: &Screen, command: &str) -> Vec<u8> {
     let mut canvas = Canvas::new(screen, screen.used_rows(), command, 35);
-    screen.rows[..screen.used_rows()].iter().enumerate().for_each(|(row, spans)| canvas.draw(row, spans));
+    for (row, spans) in screen.rows[..screen.used_rows()].iter().enumerate() {
+        canvas.draw(row, spans);
+    }
     let mut file = Vec::new();
     let encoder = PngEncoder::new_with_quality(&mut file, CompressionType::Level(2), FilterType::NoFilter);
     canvas.pixels.write_with_encoder(encoder).expect("writing to memory cannot fail");
     file
 }
 
-/// Its height over its width, where a picture states both.
-pub fn proportion(file: &[u8]) -> Option<f64> {
-    let of_svg = || {
-        let start = String::from_utf8_lossy(&file[..file.len().min(400)]).into_owned();
-        let number = |name: &str| start.split_once(&format!(" {name}=\""))?.1.split('"').next()?.parse().ok();
-        number("width").zip(number("height"))
-    };
-    let reader = ImageReader::new(Cursor::new(file)).with_guessed_format().ok()?;
-    let (width, height): (u32, u32) = reader.into_dimensions().ok().or_else(of_svg)?;
-    Some(f64::from(height) / f64::from(width.max(1)))
-}
-
-/// A picture that a program made, in words. `Err` says why it shows nothing.
-pub fn describe_picture(file: &[u8]) -> Result<String, String> {
-    let decoded =
-        ImageReader::new(Cursor::new(file)).with_guessed_format().map_err(Into::into).and_then(ImageReader::decode);
-    let picture = decoded.map_err(|error| format!("no PNG, JPEG or GIF that can be read: {error}"))?.into_rgba8();
-    let mut colours = picture.pixels().map(|pixel| if pixel[3] == 0 { [0; 4] } else { pixel.0 });
-    let (first, size) = (colours.next(), format!("{} by {} pixels", picture.width(), picture.height()));
-    if colours.all(|colour| Some(colour) == first) { Err(format!("{size}, all of one colour")) } else { Ok(size) }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::describe_picture;
     use crate::emulator::tests::after;
 
     #[test]

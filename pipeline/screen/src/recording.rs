@@ -8,35 +8,40 @@ use serde_json::json;
 
 use crate::{Emulator, Screen, TERM};
 
-/// Rows that a transcript keeps of what scrolled away.
+/// How many of the rows that scrolled away a transcript keeps.
 const HISTORY: usize = 500;
 const MAX_FRAMES: usize = 200;
-/// In seconds. A program that is driven by a script is too fast to watch, and one that waits is too slow.
+/// The bounds of a frame's time, in seconds. A program that a script drives is too fast to watch, and one that waits is
+/// too slow.
 const SHORTEST_FRAME: f64 = 0.04;
 const LONGEST_FRAME: f64 = 1.0;
 
+/// The output of a program in a terminal, from which its screen at any moment can be replayed.
 #[derive(Clone)]
 pub struct Recording {
     pub size: ScreenSize,
     pub bytes: Vec<u8>,
-    /// Seconds since the start, and how many bytes had come by then.
+    /// For each piece of output, the seconds since the start and how many bytes had come by then.
     pub arrivals: Vec<(f64, usize)>,
-    /// How many bytes had come each time that something was typed or a screen was taken.
+    /// For each turn of the dialogue, how many bytes had come by then. A turn is when something is typed or a screen is
+    /// taken.
     pub turns: Vec<usize>,
 }
 
+/// One screen of an animation, and how long it is shown.
 pub struct Frame {
     pub screen: Screen,
     pub seconds: f64,
 }
 
 impl Recording {
-    /// Output with no times.
+    /// Makes a recording of output whose times are not known.
     pub fn still(size: ScreenSize, bytes: Vec<u8>) -> Recording {
         Recording { size, arrivals: vec![(0.0, bytes.len())], bytes, turns: Vec::new() }
     }
 
-    /// The same recording with parts replaced. A position within what changed moves to its end.
+    /// Returns the same recording with other bytes, such as redacted ones. A position within the part that changed
+    /// moves to that part's end.
     pub fn with_bytes(&self, bytes: Vec<u8>) -> Recording {
         let head = self.bytes.iter().zip(&bytes).take_while(|(old, new)| old == new).count();
         let tails = self.bytes[head..].iter().rev().zip(bytes[head..].iter().rev());
@@ -52,7 +57,7 @@ impl Recording {
         }
     }
 
-    /// As it was at one of its turns.
+    /// Returns the recording as it was at one of its turns.
     pub fn until(&self, turn: usize) -> Recording {
         let end = self.turns[turn];
         let mut arrivals: Vec<_> = self.arrivals.iter().copied().take_while(|(_, at)| *at < end).collect();
@@ -60,17 +65,17 @@ impl Recording {
         Recording { size: self.size, bytes: self.bytes[..end].into(), arrivals, turns: self.turns[..turn].into() }
     }
 
-    /// The screen at the end or, where a full-screen program has left that blank, its last view.
+    /// Returns the screen at the end or, if a full-screen program has left that blank, the program's last view.
     pub fn screen(&self) -> Screen {
         self.shown(0)
     }
 
-    /// The same, below what has scrolled away.
+    /// Like [`Recording::screen`], with the rows that have scrolled away above it.
     pub fn transcript(&self) -> Screen {
         self.shown(HISTORY)
     }
 
-    /// The text of all rows that have scrolled off the top, with wrapped ones joined.
+    /// Returns the text of all rows that have scrolled off the top, with wrapped ones joined.
     pub fn scrolled_text(&self) -> String {
         let mut emulator = Emulator::new(self.size, 0);
         emulator.scrolled = Some(String::new());
@@ -91,10 +96,11 @@ impl Recording {
         }
     }
 
-    /// A frame for each turn, and for each pause in the output.
+    /// Replays the recording as an animation, with a frame for each turn and for each pause in the output.
     pub fn frames(&self) -> Vec<Frame> {
         let gaps = self.arrivals.windows(2).map(|pair| (pair[0].1, (pair[1].0 - pair[0].0).min(LONGEST_FRAME)));
-        let (mut moments, mut passed) = (Vec::new(), 0.0);
+        let mut moments = Vec::new();
+        let mut passed = 0.0;
         for (at, gap) in gaps {
             passed += gap;
             if passed >= SHORTEST_FRAME {
@@ -106,7 +112,8 @@ impl Recording {
         moments.extend(turns.chain([&self.bytes.len()]).map(|at| (*at, LONGEST_FRAME)));
         moments.sort_by_key(|(at, _)| *at);
 
-        let (mut emulator, mut frames) = (Emulator::new(self.size, 0), Vec::<Frame>::new());
+        let mut emulator = Emulator::new(self.size, 0);
+        let mut frames = Vec::<Frame>::new();
         for (at, seconds) in moments {
             emulator.catch_up(&self.bytes[..at]);
             let screen = emulator.screen();
@@ -118,12 +125,14 @@ impl Recording {
         frames
     }
 
-    /// In asciicast version 2. What was typed is left out, because no echo may have shown it.
+    /// Renders the recording as an asciicast of version 2. What was typed is left out, because it may not have been
+    /// echoed.
     pub fn cast(&self, command: &str) -> String {
         let ScreenSize { columns, rows } = self.size;
         let header =
             json!({ "version": 2, "width": columns, "height": rows, "command": command, "env": { "TERM": TERM } });
-        let (mut cast, mut start) = (format!("{header}\n"), 0);
+        let mut cast = format!("{header}\n");
+        let mut start = 0;
         for (seconds, at) in &self.arrivals {
             let end = boundary(&self.bytes, *at).max(start);
             if end > start {

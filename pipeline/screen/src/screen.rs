@@ -1,11 +1,10 @@
 //! What a terminal shows at one moment.
 
-use proofrun_model::ScreenSize;
 use proofrun_model::text::is_invisible;
 
-use crate::style::{PAPER, TITLE, TITLE_BAR};
-use crate::{Emulator, Style};
+use crate::style::{PAPER, Style};
 
+/// The rows of a terminal at one moment, each as spans of styled text.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Screen {
     pub(crate) columns: usize,
@@ -14,7 +13,8 @@ pub struct Screen {
     wraps: Vec<bool>,
 }
 
-/// Cells of one style: either ASCII, or one other character, whose width no font can be trusted with.
+/// A run of cells in one style. It holds either ASCII or one other character, because no font can be trusted with that
+/// character's width.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Span {
     pub(crate) column: usize,
@@ -33,33 +33,31 @@ impl Screen {
         }
     }
 
-    /// Each row is a line, with no spaces at its end. Empty rows at the bottom are left out.
+    /// Returns the text, with each row as a line that has no spaces at its end. Empty rows at the bottom are left out.
     pub fn text(&self) -> String {
         self.lines(|_| false)
     }
 
-    /// The same, with wrapped rows joined.
+    /// Like [`Screen::text`], with wrapped rows joined.
     pub fn unwrapped(&self) -> String {
         self.lines(|row| self.wraps[row])
     }
 
-    /// For the gate: each row that reaches the right edge runs on into the next, less borders and line numbers. So
-    /// a program that wraps text itself does not hide a token by that.
+    /// Returns the text for the gate to search. Each row that reaches the right edge runs on into the next, without
+    /// borders and line numbers, so that a program which wraps text itself cannot hide a token that way.
     pub fn run_together(&self) -> String {
-        let is_frame = |character: char| !character.is_ascii_alphanumeric() && !"_-".contains(character);
-        let row = |line: &str| {
+        let mut text = String::new();
+        for line in self.text().lines() {
+            text += without_frame(line);
             let reaches_edge = line.chars().count() + 3 >= self.columns || line.ends_with(['│', '┃', '║', '|']);
-            let text = line.trim_matches(is_frame);
-            let after_number = text.split_once(' ').filter(|(first, _)| first.parse::<u32>().is_ok());
-            format!(
-                "{}{}",
-                after_number.map_or(text, |(_, rest)| rest.trim_matches(is_frame)),
-                if reaches_edge { "" } else { "\n" }
-            )
-        };
-        self.text().lines().map(row).collect()
+            if !reaches_edge {
+                text.push('\n');
+            }
+        }
+        text
     }
 
+    /// Returns the text, with no line break after each row for which `goes_on` holds.
     fn lines(&self, goes_on: impl Fn(usize) -> bool) -> String {
         let mut text = String::new();
         for (index, row) in self.rows.iter().enumerate() {
@@ -74,41 +72,46 @@ impl Screen {
                 text.push('\n');
             }
         }
-        Some(text.trim_end()).filter(|text| !text.is_empty()).map_or_else(String::new, |text| format!("{text}\n"))
+        let text = text.trim_end();
+        if text.is_empty() { String::new() } else { format!("{text}\n") }
     }
 
-    /// Nothing stands out: no character can be seen, and the background is of one colour.
+    /// Whether nothing stands out: no character can be seen, and the background is of one colour.
     pub fn is_blank(&self) -> bool {
         let spans = || self.rows.iter().flatten();
         let is_filled = spans().map(|span| span.width).sum::<usize>() == self.columns * self.rows.len();
-        let paper = spans().next().filter(|_| is_filled).map_or(PAPER, |span| span.style.paper);
+        let paper = match spans().next() {
+            Some(first) if is_filled => first.style.paper,
+            _ => PAPER,
+        };
         spans().all(|span| span.style.paper == paper && (span.text.trim().is_empty() || span.style.ink == paper))
     }
 
-    /// Down to the last row that holds anything.
+    /// Counts the rows down to the last that holds anything. It is at least one.
     pub fn used_rows(&self) -> usize {
         self.rows.iter().rposition(|row| !row.is_empty()).map_or(1, |last| last + 1)
     }
+}
 
-    /// The row that a picture has above the screen.
-    pub(crate) fn title(&self, command: &str) -> Vec<Span> {
-        let command = command.split_whitespace().collect::<Vec<_>>().join(" ").replace(is_invisible, " ");
-        let mut emulator = Emulator::new(ScreenSize { columns: self.columns as u16, rows: 1 }, 0);
-        let cut = if command.chars().count() + 2 > self.columns { "…" } else { "" };
-        // With wrapping off, the last column takes all that does not fit.
-        emulator.catch_up(format!("\x1b[?7l$ {command}{cut}").as_bytes());
-        let style = Style { ink: TITLE, paper: TITLE_BAR, ..Style::PLAIN };
-        emulator.screen().rows.remove(0).into_iter().map(|span| Span { style, ..span }).collect()
+/// Strips a row of any border around it, and of a line number at its start.
+fn without_frame(line: &str) -> &str {
+    let is_frame = |character: char| !character.is_ascii_alphanumeric() && !"_-".contains(character);
+    let text = line.trim_matches(is_frame);
+    match text.split_once(' ') {
+        Some((first, rest)) if first.parse::<u32>().is_ok() => rest.trim_matches(is_frame),
+        _ => text,
     }
 }
 
+/// Groups a row's cells into spans, and leaves out the empty cells at its end.
 fn spans(row: &avt::Row) -> Vec<Span> {
     let is_empty = |cell: &avt::Cell| cell.char() == ' ' && Style::of(cell.pen()).paper == PAPER;
     let used = row.cells().iter().rposition(|cell| !is_empty(cell)).map_or(0, |last| last + 1);
     let mut spans: Vec<Span> = Vec::new();
     for (column, cell) in row.cells()[..used].iter().enumerate().filter(|(_, cell)| cell.width() > 0) {
         let character = if is_invisible(cell.char()) { char::REPLACEMENT_CHARACTER } else { cell.char() };
-        let (style, width) = (Style::of(cell.pen()), usize::from(cell.width()));
+        let style = Style::of(cell.pen());
+        let width = usize::from(cell.width());
         match spans.last_mut() {
             Some(last) if last.style == style && character.is_ascii() && last.text.is_ascii() => {
                 last.text.push(character);

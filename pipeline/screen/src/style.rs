@@ -1,9 +1,11 @@
 //! Colours and text attributes, in the one dark theme that all pictures share.
 
 use std::fmt;
+use std::ops::Range;
 
 use proofrun_model::text::printable;
 
+/// A colour as red, green and blue.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Colour(pub [u8; 3]);
 
@@ -15,6 +17,7 @@ pub(crate) const PAPER: Colour = hex(0x14171f);
 pub(crate) const INK: Colour = hex(0xd9dee8);
 pub(crate) const TITLE_BAR: Colour = hex(0x262b38);
 pub(crate) const TITLE: Colour = hex(0x9aa3b5);
+/// The sixteen basic colours of a terminal: eight normal ones, and then eight bright ones.
 const BASIC: [u32; 16] = [
     0x2a2f3c, 0xf2707a, 0x6fd08c, 0xe8c46a, 0x6fa8f5, 0xcf92f0, 0x5fd0dc, 0xc4cad6, //
     0x737c90, 0xff949c, 0x94e8ab, 0xf7dc94, 0x98c3ff, 0xe2b4fa, 0x8fe6ee, 0xffffff,
@@ -32,7 +35,7 @@ impl Colour {
         }
     }
 
-    /// `share` of it, out of 255, on top of `below`.
+    /// Blends this colour over `below`. `share` is its opacity, out of 255.
     pub(crate) fn over(self, below: Colour, share: u8) -> Colour {
         let mix = |top: u8, below: u8| (u32::from(top) * u32::from(share) + u32::from(below) * u32::from(!share)) / 255;
         Colour(std::array::from_fn(|channel| mix(self.0[channel], below.0[channel]) as u8))
@@ -45,6 +48,7 @@ impl fmt::Display for Colour {
     }
 }
 
+/// How text looks. `ink` is the colour of the characters, and `paper` that of the background.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Style {
     pub ink: Colour,
@@ -72,31 +76,51 @@ impl Style {
         }
     }
 
-    /// What differs from plain text. `ink` names the property for that: `color`, or SVG's `fill`.
+    /// Returns the CSS for what differs from plain text, or `None` if nothing does. `ink` names the property for the
+    /// text's colour: `color`, or SVG's `fill`.
     pub fn css(&self, ink: &str) -> Option<String> {
-        let parts = [
-            (self.ink != INK).then(|| format!("{ink}:{}", self.ink)),
-            (self.paper != PAPER).then(|| format!("background:{}", self.paper)),
-            self.bold.then(|| "font-weight:bold".into()),
-            self.italic.then(|| "font-style:italic".into()),
-            self.strikethrough.then(|| "text-decoration:line-through".into()),
-            self.underline.then(|| "text-decoration:underline".into()),
+        let mut parts = Vec::new();
+        if self.ink != INK {
+            parts.push(format!("{ink}:{}", self.ink));
+        }
+        if self.paper != PAPER {
+            parts.push(format!("background:{}", self.paper));
+        }
+        let attributes = [
+            (self.bold, "font-weight:bold"),
+            (self.italic, "font-style:italic"),
+            (self.strikethrough, "text-decoration:line-through"),
+            (self.underline, "text-decoration:underline"),
         ];
-        (*self != Style::PLAIN).then(|| parts.into_iter().flatten().collect::<Vec<_>>().join(";"))
+        for (is_set, declaration) in attributes {
+            if is_set {
+                parts.push(declaration.into());
+            }
+        }
+        if parts.is_empty() { None } else { Some(parts.join(";")) }
     }
 }
 
-/// Output that went to no terminal: its colour codes are followed, and every other control byte is shown as an escape.
+/// Finds the first escape sequence that sets colours or attributes, such as `ESC [ 1;31 m`.
+fn first_colour_code(bytes: &[u8]) -> Option<Range<usize>> {
+    memchr::memmem::find_iter(bytes, b"\x1b[").find_map(|start| {
+        let last = start + 2 + bytes[start + 2..].iter().position(|byte| !matches!(byte, b'0'..=b';'))?;
+        (bytes[last] == b'm').then_some(start..last + 1)
+    })
+}
+
+/// Splits output that went to no terminal into styled runs. Its colour codes are followed, and every other control byte
+/// is shown as an escape.
 pub fn coloured(mut bytes: &[u8]) -> Vec<(Style, String)> {
     let mut pen = avt::Terminal::new(2, 1).expect("the size is not zero");
-    let (mut parts, mut style) = (Vec::new(), Style::PLAIN);
+    let mut parts = Vec::new();
+    let mut style = Style::PLAIN;
     loop {
-        let code = memchr::memmem::find_iter(bytes, b"\x1b[").find_map(|start| {
-            let last = start + 2 + bytes[start + 2..].iter().position(|byte| !matches!(byte, b'0'..=b';'))?;
-            (bytes[last] == b'm').then_some(start..last + 1)
-        });
+        let code = first_colour_code(bytes);
         let text = &bytes[..code.as_ref().map_or(bytes.len(), |code| code.start)];
-        parts.extend((!text.is_empty()).then(|| (style, printable(text))));
+        if !text.is_empty() {
+            parts.push((style, printable(text)));
+        }
         let Some(code) = code else { return parts };
         pen.feed(&*format!("{}\rx", String::from_utf8_lossy(&bytes[code.clone()])));
         style = pen.screen().row(0).map_or(style, |row| Style::of(row.cells()[0].pen()));

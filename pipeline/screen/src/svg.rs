@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 
 use crate::style::{INK, PAPER, TITLE_BAR};
+use crate::title::title;
 use crate::{Screen, Span};
 
 const CELL_WIDTH: usize = 9;
@@ -12,6 +13,7 @@ const MARGIN: usize = 12;
 const BAR: usize = 30;
 const FONTS: &str = "'DejaVu Sans Mono',Menlo,Consolas,'Liberation Mono',monospace";
 
+/// Draws a screen as SVG, under a title bar that shows `command`.
 pub fn svg(screen: &Screen, command: &str) -> String {
     let rows = &screen.rows[..screen.used_rows()];
     let (width, height) = (screen.columns * CELL_WIDTH + 2 * MARGIN, BAR + rows.len() * CELL_HEIGHT + 2 * MARGIN);
@@ -21,7 +23,7 @@ pub fn svg(screen: &Screen, command: &str) -> String {
             rect width=(width) height=(height) rx="8" fill=(TITLE_BAR) {}
             rect y=(BAR) width=(width) height=(height - BAR) rx="8" fill=(PAPER) {}
             rect y=(BAR) width=(width) height="8" fill=(PAPER) {}
-            (row(&screen.title(command), (BAR - CELL_HEIGHT) / 2))
+            (row(&title(command, screen.columns), (BAR - CELL_HEIGHT) / 2))
             @for (index, spans) in rows.iter().enumerate() { (row(spans, BAR + MARGIN + index * CELL_HEIGHT)) }
         }
         "\n"
@@ -29,7 +31,8 @@ pub fn svg(screen: &Screen, command: &str) -> String {
     picture.into_string()
 }
 
-/// Each word is placed and stretched to its cells, so the grid holds whatever a viewer does with fonts and spaces.
+/// Draws one row. Each word is placed and stretched to its cells, so that the grid holds whatever a viewer does with
+/// fonts and spaces.
 fn row(spans: &[Span], top: usize) -> Markup {
     let place = |span: &Span| (MARGIN + span.column * CELL_WIDTH, span.width * CELL_WIDTH);
     html! {
@@ -51,7 +54,7 @@ fn row(spans: &[Span], top: usize) -> Markup {
     }
 }
 
-/// With the offset of each. Between two spaces stands an empty one.
+/// Splits text into words, each with its offset. There is an empty word between two spaces.
 fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
     text.split(' ').scan(0, |offset, word| Some((std::mem::replace(offset, *offset + word.len() + 1), word)))
 }

@@ -1,13 +1,14 @@
 //! The emulator's terminfo entry, in the compiled form of term(5). Many images have none, and others' would differ.
 
+/// The terminal's name, as programs get it in `$TERM`.
 pub const TERM: &str = "xterm-256color";
 
-/// By their places in the format: am, xenl, msgr, npc and bce.
+/// The places in the format of the flags that are set: am, xenl, msgr, npc and bce.
 const FLAGS: [usize; 5] = [1, 4, 14, 25, 28];
-/// cols, it, lines, colors and pairs.
+/// The places and values of the numbers cols, it, lines, colors and pairs.
 const NUMBERS: [(usize, i16); 5] = [(0, 80), (1, 8), (2, 24), (13, 256), (14, i16::MAX)];
 
-/// Each capability's place, name and value.
+/// The place, name and value of each string capability.
 #[rustfmt::skip]
 const STRINGS: &[(usize, &str, &str)] = &[
     (0, "cbt", "\x1b[Z"), (1, "bel", "\x07"), (2, "cr", "\r"), (3, "csr", "\x1b[%i%p1%d;%p2%dr"),
@@ -34,13 +35,20 @@ const STRINGS: &[(usize, &str, &str)] = &[
     (360, "setab", "\x1b[%?%p1%{8}%<%t4%p1%d%e48;5;%p1%d%;m"),
 ];
 
+/// Compiles the entry.
 pub fn terminfo() -> Vec<u8> {
     const MAGIC: usize = 0o432;
     const ABSENT: i16 = -1;
-    let (mut flags, mut numbers) = ([0; 29], [ABSENT; 15]);
-    FLAGS.iter().for_each(|place| flags[*place] = 1);
-    NUMBERS.iter().for_each(|(place, number)| numbers[*place] = *number);
-    let (mut offsets, mut table) = (Vec::new(), String::new());
+    let mut flags = [0; 29];
+    let mut numbers = [ABSENT; 15];
+    for place in FLAGS {
+        flags[place] = 1;
+    }
+    for (place, number) in NUMBERS {
+        numbers[place] = number;
+    }
+    let mut offsets = Vec::new();
+    let mut table = String::new();
     for (place, _, value) in STRINGS {
         offsets.resize(*place, ABSENT);
         offsets.push(table.len() as i16);
