@@ -5,23 +5,24 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Component, Path};
 
-use proofrun_model::Problem;
 use proofrun_model::text::one_line;
-use proofrun_model::{Digest, Digesting, Doing, MANIFEST_FILE, PairEntry, PairSummary, format_size};
+use proofrun_model::{Digest, Digesting, Doing, MANIFEST_FILE, PairEntry, PairSummary, Problem, format_size};
 
-use crate::writer::BUFFER;
+use crate::files::BUFFER;
 use crate::{Error, Result};
 
-/// For a manifest or a summary, which are read into memory.
+/// The largest manifest or summary that is read into memory.
 const MAX_RECORD: u64 = 512 << 20;
 const MAX_FILE: u64 = 64 << 30;
 
+/// A file's hash and size, as they were found by reading it.
 pub(crate) struct Measured {
     pub digest: Digest,
     pub size: u64,
     pub content: Content,
 }
 
+/// What is remembered of a file's content, for the checks that need more than its hash.
 pub(crate) enum Content {
     Other,
     Manifest(Vec<u8>),
@@ -29,14 +30,16 @@ pub(crate) enum Content {
     Summary(Box<PairEntry>),
 }
 
+/// Every file that a bundle really holds, whatever its manifest says.
 pub(crate) struct Inventory {
-    /// `Err` says why something is not a file that a bundle could hold.
+    /// The files, by their paths within the bundle. An `Err` says why an entry is not a file that a bundle could hold.
     pub files: BTreeMap<String, Result<Measured, String>>,
     /// The folder of a tar that the bundle is in.
     pub prefix: String,
 }
 
 impl Inventory {
+    /// Reads and hashes every file of a bundle's folder or tar.
     pub fn of(bundle: &Path) -> Result<Inventory> {
         let missing = |error| {
             Error::Refused(
@@ -57,9 +60,10 @@ impl Inventory {
         let entries: Vec<_> = entries.into_iter().filter(|entry| !entry.file_type().is_dir()).collect();
         let files = proofrun_system::in_parallel(&entries, |entry| {
             let name = name_of(entry.path().strip_prefix(folder).unwrap_or(entry.path()));
-            let measured = match entry.file_type().is_file() {
-                true => File::open(entry.path()).and_then(|file| measure(&name, file.metadata()?.len(), file)),
-                false => Err(io::Error::other("it is not a regular file")),
+            let measured = if entry.file_type().is_file() {
+                File::open(entry.path()).and_then(|file| measure(&name, file.metadata()?.len(), file))
+            } else {
+                Err(io::Error::other("it is not a regular file"))
             };
             (name, measured.map_err(|error| error.to_string()))
         });
@@ -69,10 +73,12 @@ impl Inventory {
     fn of_tar(path: &Path) -> Result<Inventory> {
         let mut files = BTreeMap::new();
         let read = each_tar_entry(path, |name, size, content| {
-            let measured = match content {
-                _ if files.contains_key(&name) => Err("the archive holds it twice".into()),
-                Some(content) => Ok(measure(&name, size, content)?),
-                None => Err("it is not a regular file".into()),
+            let measured = if files.contains_key(&name) {
+                Err("the archive holds it twice".into())
+            } else if let Some(content) = content {
+                Ok(measure(&name, size, content)?)
+            } else {
+                Err("it is not a regular file".into())
             };
             files.insert(name, measured);
             Ok(())
@@ -88,7 +94,8 @@ impl Inventory {
     }
 }
 
-/// Goes by the first entry alone, as `publish` writes it, so that a large archive of another kind is not read.
+/// Whether the file looks like a bundle that `publish` has packed. Only the first entry is read, so that a large
+/// archive of another kind costs nothing.
 pub fn is_packed_bundle(path: &Path) -> bool {
     let mut first = String::new();
     let _ = each_tar_entry(path, |name, _, _| {
@@ -100,7 +107,8 @@ pub fn is_packed_bundle(path: &Path) -> bool {
         .any(|start| first.starts_with(&format!("proof/{start}")))
 }
 
-/// Visits all but folders. The content is `None` for what is not a regular file.
+/// Calls `visit` with the name, size and content of each entry of a tar, which may be gzipped. Folders are left out,
+/// and the content is `None` for anything else that is not a regular file.
 pub(crate) fn each_tar_entry(
     path: &Path,
     mut visit: impl FnMut(String, u64, Option<&mut dyn Read>) -> io::Result<()>,
@@ -114,7 +122,9 @@ pub(crate) fn each_tar_entry(
     archive.set_ignore_zeros(true);
     for entry in archive.entries()? {
         let mut entry = entry.map_err(|_| io::Error::other("it is not a tar, or is damaged or cut short"))?;
-        let (name, size, kind) = (name_of(&entry.path()?), entry.size(), entry.header().entry_type());
+        let name = name_of(&entry.path()?);
+        let size = entry.size();
+        let kind = entry.header().entry_type();
         if !kind.is_dir() && !kind.is_pax_global_extensions() {
             visit(name, size, kind.is_file().then_some(&mut entry as &mut dyn Read))?;
         }
@@ -122,11 +132,13 @@ pub(crate) fn each_tar_entry(
     Ok(())
 }
 
+/// Returns a path as a manifest spells it, without any `./`.
 fn name_of(path: &Path) -> String {
     let path: std::path::PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
     path.to_string_lossy().into_owned()
 }
 
+/// Hashes a file, and keeps what the later checks need of a manifest or a pair's summary.
 fn measure(name: &str, size: u64, mut content: impl Read) -> io::Result<Measured> {
     if size > MAX_FILE {
         return Err(io::Error::other(format!("{name} is larger than {}", format_size(MAX_FILE))));
@@ -140,7 +152,8 @@ fn measure(name: &str, size: u64, mut content: impl Read) -> io::Result<Measured
     }
     let mut bytes = Vec::with_capacity(size as usize);
     content.read_to_end(&mut bytes)?;
-    let (digest, size) = (Digest::of(&bytes), bytes.len() as u64);
+    let digest = Digest::of(&bytes);
+    let size = bytes.len() as u64;
     let content = match file {
         MANIFEST_FILE => Content::Manifest(bytes),
         _ => match serde_json::from_slice::<PairSummary>(&bytes) {

@@ -1,4 +1,4 @@
-//! Secrets that were recognised only after some of the evidence was stored.
+//! Removes secrets that were recognised only after some of the evidence was stored.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -14,9 +14,10 @@ const SUMMARY: &str = "summary.json";
 const WHY_WITHHELD: &str =
     "withheld, because another shard found a secret that may stand in this output; its own shard's bundle has it";
 
+/// What became of a stored file when it passed the gate again.
 enum SecondLook {
     Unchanged,
-    /// Without a secret, it had only the copy of an example.
+    /// It was stored anew. If `had_secret` is false, it held only the copy of an example.
     Redacted {
         had_secret: bool,
     },
@@ -24,9 +25,12 @@ enum SecondLook {
 }
 
 impl Staging {
-    /// Takes every stored file through the gate again, which knows more by now. Gives the files that are withheld.
+    /// Takes every stored file through the gate again, which knows more secrets by now. Returns the files that it
+    /// withheld.
     pub(crate) fn redact_copies(&self, gate: &Gate) -> Result<Vec<String>> {
-        let (mut stored, mut withheld, mut tainted_steps) = (self.take_artifacts(), Vec::new(), HashSet::new());
+        let mut stored = self.take_artifacts();
+        let mut withheld = Vec::new();
+        let mut tainted_steps = HashSet::new();
         // A recording or a picture holds a secret in a form that no search finds, so it goes by its step's text.
         stored.sort_by_key(|file| is_drawn(&file.path));
         for file in stored {
@@ -37,7 +41,9 @@ impl Staging {
             match second_look {
                 SecondLook::Unchanged => self.list(file),
                 SecondLook::Redacted { had_secret: false } => {}
-                SecondLook::Redacted { had_secret: true } => _ = tainted_steps.insert(step),
+                SecondLook::Redacted { had_secret: true } => {
+                    tainted_steps.insert(step);
+                }
                 SecondLook::Withheld => {
                     fs::remove_file(self.folder.join(&file.path)).doing("remove", &file.path)?;
                     tainted_steps.insert(step);
@@ -49,9 +55,10 @@ impl Staging {
         Ok(withheld.iter().map(|path| gate.mask(path).into_string()).collect())
     }
 
-    /// Stores the file anew if it can be redacted.
+    /// Takes one stored file through the gate again, and stores it anew if it needs redacting and can be redacted.
     fn look_again(&self, gate: &Gate, Artifact { path, size, .. }: &Artifact) -> Result<SecondLook> {
-        let (on_disk, place) = (self.folder.join(path), Place::output(path).with_role(Role::View));
+        let on_disk = self.folder.join(path);
+        let place = Place::output(path).with_role(Role::View);
         if *size > MAX_REDACTED {
             let file = File::open(&on_disk).doing("read", path)?;
             let is_clear = Cleared::file(gate, place, &file, 0).doing("read", path)?.is_some();
@@ -70,7 +77,7 @@ impl Staging {
         })
     }
 
-    /// So that no report points to a file that is gone.
+    /// Removes withheld files from their pairs' summaries, so that no report points to a file that is gone.
     fn forget_in_summaries(&self, gate: &Gate, gone: &[String]) -> Result<()> {
         let folders: HashSet<&Path> = gone
             .iter()
@@ -107,15 +114,15 @@ impl Staging {
                 let on_disk = self.folder.join(&file.path);
                 fs::remove_file(&on_disk).doing("remove", &file.path)?;
                 // A folder's name may hold the secret too. This stops at the first one that is not empty.
-                let _ = on_disk
-                    .ancestors()
-                    .skip(1)
-                    .take_while(|folder| *folder != self.folder)
-                    .try_for_each(fs::remove_dir);
+                for folder in on_disk.ancestors().skip(1) {
+                    if folder == self.folder || fs::remove_dir(folder).is_err() {
+                        break;
+                    }
+                }
             }
         }
         if let Some(build) = &mut run.build {
-            build.steps.iter_mut().for_each(strip);
+            strip_output(&mut build.steps);
             build.receipt = None;
             run.scan.withheld.push("build".into());
         }
@@ -124,56 +131,52 @@ impl Staging {
             pair.receipt.clear();
             run.scan.withheld.push(folder.clone());
             self.edit_summary(gate, folder, |summary| {
-                summary.steps.iter_mut().for_each(strip);
-                (summary.description, summary.artifacts, summary.notes) =
-                    (None, Vec::new(), vec![format!("The output is {WHY_WITHHELD}.")]);
+                strip_output(&mut summary.steps);
+                summary.description = None;
+                summary.artifacts.clear();
+                summary.notes = vec![format!("The output is {WHY_WITHHELD}.")];
                 summary.receipt.clear();
             })?;
         }
         Ok(())
     }
 
+    /// Changes the stored summary of the pair in `folder`. One that cannot be parsed is left as it is.
     fn edit_summary(&self, gate: &Gate, folder: &str, edit: impl FnOnce(&mut PairSummary)) -> Result<()> {
         let path = format!("{folder}/{SUMMARY}");
         let on_disk = self.folder.join(&path);
         let Ok(mut summary) = serde_json::from_slice(&fs::read(&on_disk).doing("read", &path)?) else { return Ok(()) };
         edit(&mut summary);
         fs::remove_file(&on_disk).doing("remove", &path)?;
-        let mut artifacts = self.artifacts.lock().expect("pushing does not panic");
-        if let Some(index) = artifacts.iter().position(|file| file.path == path) {
-            artifacts.swap_remove(index);
-        }
-        drop(artifacts);
+        self.unlist(&path);
         BundleWriter::new(self, gate, folder.into()).store_record(SUMMARY, summary).map(drop)
     }
+}
 
-    pub(crate) fn take_artifacts(&self) -> Vec<Artifact> {
-        std::mem::take(&mut *self.artifacts.lock().expect("pushing does not panic"))
-    }
-
-    pub(crate) fn list(&self, file: Artifact) {
-        self.artifacts.lock().expect("pushing does not panic").push(file);
+/// Removes everything from the steps that their pair's digest does not cover.
+fn strip_output(steps: &mut [StepRecord]) {
+    for step in steps {
+        for stream in [&mut step.stdout, &mut step.stderr] {
+            *stream = StreamRecord { file: None, cut: stream.cut, tail: stream.tail.as_ref().map(|_| String::new()) };
+        }
+        for check in &mut step.checks {
+            check.expected.clear();
+            check.seen = if check.passed { String::new() } else { WHY_WITHHELD.into() };
+            check.diff = None;
+        }
+        step.command.clear();
+        step.cast = None;
+        step.visuals.clear();
+        step.service_logs.clear();
     }
 }
 
-/// Leaves of a step what its pair's digest covers.
-fn strip(step: &mut StepRecord) {
-    for stream in [&mut step.stdout, &mut step.stderr] {
-        *stream = StreamRecord { file: None, cut: stream.cut, tail: stream.tail.as_ref().map(|_| String::new()) };
-    }
-    for check in &mut step.checks {
-        (check.expected, check.seen, check.diff) =
-            (String::new(), if check.passed { String::new() } else { WHY_WITHHELD.into() }, None);
-    }
-    (step.command, step.cast, step.visuals) = (String::new(), None, Vec::new());
-    step.service_logs.clear();
-}
-
+/// Whether the file is a recording or a picture of a step.
 fn is_drawn(path: &str) -> bool {
     path.ends_with(".cast") || path.contains("/visuals/") && PictureFormat::of(path).is_some()
 }
 
-/// The pair's folder and the number of the step that a file belongs to.
+/// Identifies the step that a file belongs to, by its pair's folder and its number.
 fn step_of(path: &str) -> String {
     let (folder, name) = path.rsplit_once('/').unwrap_or_default();
     format!("{}/{}", folder.trim_end_matches("/visuals"), name.split('-').next().unwrap_or_default())

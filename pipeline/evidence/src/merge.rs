@@ -1,16 +1,17 @@
-//! Shards into one proof: equal inputs, and each pair exactly once.
+//! Merges the bundles of a run's shards into one proof. The shards must have equal inputs, and hold each pair exactly
+//! once.
 
 use std::collections::BTreeMap;
-
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Caps, Overrides, Problem, RunRecord, Shard, Status};
+use proofrun_model::{BuildRecord, Caps, Overrides, Problem, RunRecord, Shard, Status};
 use proofrun_scan::{Gate, Host, Policy, may_have_hidden_copies};
 
-use crate::{Absent, Error, Publishable, Result, Staging, differing_inputs};
+use crate::differences::input_differences;
+use crate::{Absent, Error, Publishable, Result, Staging};
 
 impl Staging {
-    /// Takes in one shard at a time, and gives the record of the whole.
+    /// Copies in the evidence of each shard's bundle, one at a time, and returns the record of the whole run.
     pub fn merge(&self, bundles: &[PathBuf], policy: &Policy) -> Result<RunRecord> {
         let mut whole: Option<RunRecord> = None;
         let mut seen: BTreeMap<usize, &Path> = BTreeMap::new();
@@ -25,29 +26,25 @@ impl Staging {
                 other => other,
             })?;
             let run = &bundle.manifest().run;
-            let shard = run
-                .overrides
-                .shard
-                .ok_or_else(|| named(vec!["it is no shard; make shards with `run --shard I/N`".into()]))?;
+            let Some(shard) = run.overrides.shard else {
+                let problem = Problem::new("it is no shard").with_help("make shards with `run --shard I/N`");
+                return Err(named(vec![problem.to_string()]));
+            };
             let differences = whole.as_ref().map(|whole| differences(whole, run)).unwrap_or_default();
             if !differences.is_empty() {
-                return Err(named(
-                    differences
-                        .iter()
-                        .map(|difference| format!("it does not belong with {}: {difference}", bundles[0].display()))
-                        .collect(),
-                ));
+                let first = bundles[0].display();
+                let explained = differences.iter().map(|line| format!("it does not belong with {first}: {line}"));
+                return Err(named(explained.collect()));
             }
             if let Some(twin) = seen.insert(shard.index, path) {
                 return Err(named(vec![format!("it is shard {shard}, and so is {}", twin.display())]));
             }
-            if run.scan.findings.iter().any(|finding| {
-                may_have_hidden_copies(&finding.rule) || policy.rules.iter().any(|own| own.name == finding.rule)
-            }) {
+            if found_secret_unknown_to_others(run, policy) {
                 finders.push(run.pairs.iter().filter_map(|pair| pair.path.clone()).collect());
             }
-            let takes_build = whole.as_ref().is_none_or(|whole| whole.build.is_none());
-            self.adopt(&bundle, &["pairs", "recipes", "build"][..if takes_build { 3 } else { 2 }], "")?;
+            let has_build = whole.as_ref().is_some_and(|whole| whole.build.is_some());
+            let folders: &[&str] = if has_build { &["pairs", "recipes"] } else { &["pairs", "recipes", "build"] };
+            self.adopt(&bundle, folders, "")?;
             whole = Some(match whole {
                 Some(whole) => joined(whole, run).map_err(|problem| named(vec![problem]))?,
                 None => run.clone(),
@@ -56,19 +53,15 @@ impl Staging {
 
         let mut whole = whole.ok_or_else(|| Error::Refused(Problem::new("name the shards' bundles")))?;
         let count = whole.overrides.shard.take().map_or(0, |shard| shard.count);
-        let missing = (1..=count)
+        let missing: Vec<String> = (1..=count)
             .filter(|index| !seen.contains_key(index))
-            .map(|index| format!("shard {} is missing", Shard { index, count }));
-        let mut problems: Vec<String> = missing.collect();
-        problems.extend(
-            whole
-                .pairs
-                .iter()
-                .find(|pair| pair.is_in_another_shard() && problems.is_empty())
-                .map(|pair| format!("no shard has `{}`", pair.id)),
-        );
-        if !problems.is_empty() {
-            return Err(Error::Rejected(problems));
+            .map(|index| format!("shard {} is missing", Shard { index, count }))
+            .collect();
+        if !missing.is_empty() {
+            return Err(Error::Rejected(missing));
+        }
+        if let Some(pair) = whole.pairs.iter().find(|pair| pair.is_in_another_shard()) {
+            return Err(Error::Rejected(vec![format!("no shard has `{}`", pair.id)]));
         }
         if !finders.is_empty() && count > 1 {
             // Only a shard that has seen every such secret has redacted all their copies.
@@ -79,9 +72,19 @@ impl Staging {
     }
 }
 
+/// Whether a shard found a secret whose copies another shard could have stored without recognising them.
+fn found_secret_unknown_to_others(shard: &RunRecord, policy: &Policy) -> bool {
+    let is_own_rule = |rule: &str| policy.rules.iter().any(|own| own.name == rule);
+    shard.scan.findings.iter().any(|finding| may_have_hidden_copies(&finding.rule) || is_own_rule(&finding.rule))
+}
+
+/// Describes each reason why `shard` cannot be part of the same run as `whole`.
 fn differences(whole: &RunRecord, shard: &RunRecord) -> Vec<String> {
     // A shard makes only the images that its own pairs need, and one that is blocked may have no subject.
-    let mut lines = differing_inputs(whole, shard, Absent::Agrees);
+    let inputs = input_differences(whole, shard, Absent::Agrees);
+    // A different image or source comes first, and explains a different subject by itself.
+    let is_built_differently = inputs.first().is_some_and(|first| first.is_in_subject);
+    let mut lines: Vec<String> = inputs.into_iter().map(|difference| difference.line).collect();
     let asked = |run: &RunRecord| Overrides {
         shard: run.overrides.shard.map(|shard| Shard { index: 0, ..shard }),
         engine: None,
@@ -91,32 +94,33 @@ fn differences(whole: &RunRecord, shard: &RunRecord) -> Vec<String> {
         fresh: false,
         ..run.overrides.clone()
     };
-    let others = [
-        (
-            whole.source.commit != shard.source.commit || whole.source.dirty != shard.source.dirty,
-            "it is of another commit",
-        ),
-        (asked(whole) != asked(shard), "it was run with other flags, or as one of another number of shards"),
-        (!whole.pairs.iter().map(|pair| &pair.id).eq(shard.pairs.iter().map(|pair| &pair.id)), "it has other pairs"),
-    ];
-    lines.extend(others.into_iter().filter(|(applies, _)| *applies).map(|(_, line)| line.into()));
-    if lines.first().is_some_and(|line| line.starts_with("the subject")) {
+    if whole.source.commit != shard.source.commit || whole.source.dirty != shard.source.dirty {
+        lines.push("it is of another commit".into());
+    }
+    if asked(whole) != asked(shard) {
+        lines.push("it was run with other flags, or as one of another number of shards".into());
+    }
+    if !whole.pairs.iter().map(|pair| &pair.id).eq(shard.pairs.iter().map(|pair| &pair.id)) {
+        lines.push("it has other pairs".into());
+    }
+    if is_built_differently {
         lines.push("build once with `proofrun build`, and give each shard that file with --built".into());
     }
     lines
 }
 
+/// Adds a shard's results to the record of the whole run. It fails if both have run the same pair.
 fn joined(mut whole: RunRecord, shard: &RunRecord) -> Result<RunRecord, String> {
     for (own, other) in whole.pairs.iter_mut().zip(&shard.pairs).filter(|(_, other)| !other.is_in_another_shard()) {
-        match own.is_in_another_shard() {
-            true => *own = other.clone(),
-            // What no shard was to run is skipped by them all.
-            false if [&*own, other].iter().all(|pair| pair.status == Status::Skip && pair.path.is_none()) => {}
-            false => return Err(format!("another shard has `{}` too", own.id)),
+        // What no shard was to run is skipped by them all.
+        let is_skipped_by_both = [&*own, other].iter().all(|pair| pair.status == Status::Skip && pair.path.is_none());
+        if own.is_in_another_shard() {
+            *own = other.clone();
+        } else if !is_skipped_by_both {
+            return Err(format!("another shard has `{}` too", own.id));
         }
     }
-    let has_failed =
-        |build: &Option<proofrun_model::BuildRecord>| build.as_ref().is_some_and(|build| build.status == Status::Fail);
+    let has_failed = |build: &Option<BuildRecord>| build.as_ref().is_some_and(|build| build.status == Status::Fail);
     if whole.build.is_none() || has_failed(&shard.build) && !has_failed(&whole.build) {
         whole.build.clone_from(&shard.build);
     }
@@ -124,7 +128,7 @@ fn joined(mut whole: RunRecord, shard: &RunRecord) -> Result<RunRecord, String> 
         build.quick |= shard.has_quick_build();
     }
     whole.subject = whole.subject.filter(|subject| subject.digest.is_some()).or(shard.subject.clone());
-    // The weakest caps are the whole's.
+    // The whole run is recorded with the weakest caps of any shard.
     whole.engine =
         shard.engine.clone().filter(|engine| engine.caps == Caps::Watchdog).or(whole.engine).or(shard.engine.clone());
     whole.images.extend(shard.images.clone());

@@ -1,25 +1,28 @@
 //! The output folder. A run locks it, moves the previous proof aside, stages the new one and renames once.
 
 use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 
-use proofrun_model::{Artifact, Doing, IoFailure, MANIFEST_FILE, Problem};
+use proofrun_model::{Artifact, Doing, IoFailure, MANIFEST_FILE};
 use proofrun_system::{Access, Interrupt, lock_announcing};
 
-use crate::{Error, Result, Sealed};
+use crate::Result;
+use crate::files::unless_missing;
+use crate::stranger::{refusal, refuse_strangers};
 
-/// A bundle that is being written.
+/// A bundle that is being written. It lies in a folder of its own until it is sealed, and is removed if it never is.
 pub struct Staging {
     pub(crate) folder: PathBuf,
+    /// The files that have been stored so far.
     pub(crate) artifacts: Mutex<Vec<Artifact>>,
+    /// The output folder, where the sealed bundle goes.
     out: PathBuf,
-    /// The bundle before the previous one, on its way out.
+    /// The folder of the bundle before the previous one, which is about to be removed.
     pub(crate) discarded: PathBuf,
-    clearing: OnceLock<Option<JoinHandle<()>>>,
+    /// The thread that removes `discarded`. It is set once, to `None` if there is nothing to remove.
+    removal: OnceLock<Option<JoinHandle<()>>>,
     _lock: Option<File>,
 }
 
@@ -29,10 +32,13 @@ impl Staging {
     pub fn claim(out: &Path, state: &Path, interrupt: &Interrupt, announce: impl Fn()) -> Result<Option<Staging>> {
         let name = out.file_name().ok_or_else(|| refusal(out, "it is the root"))?;
         let beside = |suffix: &str| state.join(name).with_added_extension(suffix);
-        let refuse_strangers = |folder: &Path| stranger_in(folder)?.map_or(Ok(()), |why| Err(refusal(folder, &why)));
-        // Before anything is created beside it. With a state folder there, another run may be moving things.
-        if !state.exists() {
-            refuse_strangers(out).or_else(|refused| if state.exists() { Ok(()) } else { Err(refused) })?;
+        // This is checked before anything is created beside the folder. If there is a state folder, or one appears
+        // meanwhile, another run may be moving things, so only the check under the lock counts.
+        if !state.exists()
+            && let Err(refused) = refuse_strangers(out)
+            && !state.exists()
+        {
+            return Err(refused);
         }
 
         make_state_folder(state)?;
@@ -46,12 +52,14 @@ impl Staging {
             locked => locked.doing("lock", out)?,
         }
 
-        let (folder, previous, discarded) = (beside("staging"), beside("previous"), beside("discarded"));
+        let folder = beside("staging");
+        let previous = beside("previous");
+        let discarded = beside("discarded");
         let is_previous_ours = thread::scope(|scope| {
             let other = scope.spawn(|| refuse_strangers(&previous));
             refuse_strangers(out).map(|()| other.join().expect("a worker panicked"))
         })?;
-        // What a killed run left.
+        // A run that was killed may have left these.
         for leftover in [&folder, &discarded] {
             unless_missing(fs::remove_dir_all(leftover)).doing("remove", leftover)?;
         }
@@ -66,24 +74,42 @@ impl Staging {
             ));
         }
         fs::create_dir(&folder).doing("create", &folder)?;
-        let (artifacts, clearing) = Default::default();
-        Ok(Some(Staging { folder, artifacts, out: out.into(), discarded, clearing, _lock: Some(lock) }))
+        Ok(Some(Staging {
+            folder,
+            artifacts: Mutex::default(),
+            out: out.into(),
+            discarded,
+            removal: OnceLock::new(),
+            _lock: Some(lock),
+        }))
     }
 
-    /// Begins to remove the oldest bundle, once nothing more is wanted of it. If that fails, the next run says why.
+    /// Begins to remove the discarded bundle in the background. Call it once no more files are to be recycled from it.
+    /// If the removal fails, the next run says why.
     pub fn start_clearing(&self) {
-        let discarded = self.discarded.clone();
-        self.clearing
-            .get_or_init(|| discarded.exists().then(|| thread::spawn(move || drop(fs::remove_dir_all(discarded)))));
+        self.removal.get_or_init(|| {
+            if !self.discarded.exists() {
+                return None;
+            }
+            let discarded = self.discarded.clone();
+            Some(thread::spawn(move || drop(fs::remove_dir_all(discarded))))
+        });
     }
 
-    /// A place for evidence that may or may not be taken in. It is removed when it is dropped.
+    /// Makes a place for evidence that [`Staging::take_in`] may or may not accept later. It is removed when it is
+    /// dropped.
     pub fn draft(&self, number: usize) -> Staging {
-        let folder = self.folder.join(format!(".draft-{number}"));
-        let (artifacts, out, discarded, clearing) = Default::default();
-        Staging { folder, artifacts, out, discarded, clearing, _lock: None }
+        Staging {
+            folder: self.folder.join(format!(".draft-{number}")),
+            artifacts: Mutex::default(),
+            out: PathBuf::new(),
+            discarded: PathBuf::new(),
+            removal: OnceLock::new(),
+            _lock: None,
+        }
     }
 
+    /// Flushes the staged files to the disk, and renames their folder to the output folder.
     pub(crate) fn put_in_place(self) -> Result<(), IoFailure> {
         proofrun_system::sync_file_system(&self.folder)?;
         fs::rename(&self.folder, &self.out).doing("create", &self.out)
@@ -94,11 +120,13 @@ impl Drop for Staging {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.folder);
         self.start_clearing();
-        self.clearing.take().flatten().map(JoinHandle::join);
+        if let Some(thread) = self.removal.take().flatten() {
+            let _ = thread.join();
+        }
     }
 }
 
-/// It ignores itself in git.
+/// Creates proofrun's state folder, with a `.gitignore` that hides all of it from git.
 pub fn make_state_folder(state: &Path) -> Result<(), IoFailure> {
     fs::create_dir_all(state).doing("create", state)?;
     let ignore = state.join(".gitignore");
@@ -107,61 +135,4 @@ pub fn make_state_folder(state: &Path) -> Result<(), IoFailure> {
         fs::write(ignore, "*\n").doing("write to", state)?;
     }
     Ok(())
-}
-
-fn refusal(out: &Path, why: &str) -> Error {
-    Error::Refused(
-        Problem::new(format!("will not replace {}: {why}. Nothing was deleted", out.display()))
-            .with_help("move it away, or name a new or empty folder"),
-    )
-}
-
-fn unless_missing(result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
-}
-
-/// Why `folder` is not proofrun's to replace. `None` where it is missing, empty, or a bundle with nothing added or
-/// edited.
-pub fn stranger_in(folder: &Path) -> Result<Option<String>, IoFailure> {
-    match fs::symlink_metadata(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        Ok(metadata) if !metadata.is_dir() => return Ok(Some("it is not a folder".into())),
-        other => other.doing("read", folder)?,
-    };
-    let manifest = folder.join(MANIFEST_FILE);
-    let Some(sealed) = fs::read(&manifest).ok().and_then(|bytes| Sealed::from_manifest(&bytes)) else {
-        let is_empty = fs::read_dir(folder).doing("list", folder)?.next().is_none();
-        return Ok(
-            (!is_empty).then(|| format!("proofrun did not make it, or its {MANIFEST_FILE} is damaged or edited"))
-        );
-    };
-    let sealed_at = manifest.metadata().map(|file| (file.mtime(), file.mtime_nsec())).doing("read", &manifest)?;
-    for entry in walkdir::WalkDir::new(folder) {
-        let entry = entry.doing("list", folder)?;
-        let path = entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy();
-        // Finder writes .DS_Store into any folder that is looked at.
-        if entry.file_type().is_dir() || path == MANIFEST_FILE || entry.file_name() == ".DS_Store" {
-            continue;
-        }
-        let Some(size) = sealed.size_of(&path).filter(|_| entry.file_type().is_file()) else {
-            return Ok(Some(format!("it holds {path}, which proofrun did not make")));
-        };
-        // The manifest is written last, so a file that has not been touched since need not be read.
-        let file = entry.metadata().doing("read", entry.path())?;
-        let is_untouched = (file.ctime(), file.ctime_nsec()) < sealed_at;
-        let has_its_content =
-            || File::open(entry.path()).and_then(|content| sealed.holds(&path, content)).doing("read", entry.path());
-        if file.len() != size || !is_untouched && !has_its_content()? {
-            return Ok(Some(format!("{path} in it was edited after proofrun wrote it")));
-        }
-    }
-    Ok(None)
-}
-
-/// Removes a bundle's folder, unless something in it is not proofrun's.
-pub fn remove_bundle(folder: &Path) -> Result<()> {
-    match stranger_in(folder)? {
-        Some(why) => Err(refusal(folder, &why)),
-        None => Ok(unless_missing(fs::remove_dir_all(folder)).doing("remove", folder)?),
-    }
 }

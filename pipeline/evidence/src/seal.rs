@@ -7,6 +7,8 @@ use crate::report::{REPORTS, ReportModel};
 use crate::{BundleWriter, Result, Staging};
 
 impl Staging {
+    /// Finishes the bundle and makes it the output folder. Returns its manifest as it was stored, and the run's
+    /// conclusion.
     pub fn seal(self, gate: &Gate, mut run: RunRecord) -> Result<(Cleared<Manifest>, Conclusion)> {
         if gate.has_learnt() {
             run.scan.withheld.extend(self.redact_copies(gate)?);
@@ -53,18 +55,4 @@ impl Staging {
         self.put_in_place()?;
         Ok((manifest, conclusion))
     }
-}
-
-/// Whether the bytes of a manifest are those that were sealed with this digest.
-pub(crate) fn is_as_sealed(manifest: &[u8], digest: Digest) -> bool {
-    Digest::of(with_last_replaced(manifest, digest, Digest::ZERO)) == digest
-}
-
-/// The manifest's own digest is its last field. It is defined on bytes, so that no change of any kind goes unseen.
-fn with_last_replaced(bytes: &[u8], old: Digest, new: Digest) -> Vec<u8> {
-    let (old, mut bytes) = (old.to_string(), bytes.to_vec());
-    if let Some(at) = bytes.windows(old.len()).rposition(|window| window == old.as_bytes()) {
-        bytes[at..at + old.len()].copy_from_slice(new.to_string().as_bytes());
-    }
-    bytes
 }

@@ -6,12 +6,11 @@ use std::io::{self, Read};
 use proofrun_model::{Artifact, Digest, Digesting};
 use serde::Deserialize;
 
-use crate::seal::is_as_sealed;
-
+/// The files that an intact manifest lists, by their paths.
 pub struct Sealed(HashMap<String, Artifact>);
 
 impl Sealed {
-    /// `None` unless this is a manifest, exactly as proofrun wrote it.
+    /// Reads the list from a manifest's bytes. Returns `None` unless they are exactly as proofrun wrote them.
     pub fn from_manifest(bytes: &[u8]) -> Option<Sealed> {
         #[derive(Deserialize)]
         struct Listed {
@@ -19,10 +18,13 @@ impl Sealed {
             manifest_digest: Digest,
         }
         let listed: Listed = serde_json::from_slice(bytes).ok()?;
-        let files = listed.artifacts.into_iter().map(|file| (file.path.clone(), file));
-        is_as_sealed(bytes, listed.manifest_digest).then(|| Sealed(files.collect()))
+        if !is_as_sealed(bytes, listed.manifest_digest) {
+            return None;
+        }
+        Some(Sealed(listed.artifacts.into_iter().map(|file| (file.path.clone(), file)).collect()))
     }
 
+    /// Returns the size that the file had when it was sealed, or `None` if it is not listed.
     pub fn size_of(&self, path: &str) -> Option<u64> {
         self.0.get(path).map(|file| file.size)
     }
@@ -33,4 +35,20 @@ impl Sealed {
         io::copy(&mut content, &mut digesting)?;
         Ok(self.0.get(path).is_some_and(|file| file.sha256 == digesting.finish().0.hex()))
     }
+}
+
+/// Whether the bytes of a manifest are those that were sealed with this digest.
+pub(crate) fn is_as_sealed(manifest: &[u8], digest: Digest) -> bool {
+    Digest::of(with_last_replaced(manifest, digest, Digest::ZERO)) == digest
+}
+
+/// Replaces the last occurrence of a digest. The manifest's own digest is its last field, and is defined on the file's
+/// bytes, so that no change of any kind goes unseen.
+fn with_last_replaced(bytes: &[u8], old: Digest, new: Digest) -> Vec<u8> {
+    let old = old.to_string();
+    let mut bytes = bytes.to_vec();
+    if let Some(at) = bytes.windows(old.len()).rposition(|window| window == old.as_bytes()) {
+        bytes[at..at + old.len()].copy_from_slice(new.to_string().as_bytes());
+    }
+    bytes
 }

@@ -4,20 +4,21 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::sync::Arc;
 
-use proofrun_model::{Doing, Finding, IN_NAME, IoFailure, Problem, ScanRecord};
+use proofrun_model::{Doing, IoFailure, Problem, ScanRecord};
 use proofrun_scan::{Clearance, Cleared, ClearedBytes, Examples, Gate, Place, Role};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::report::excerpt;
+use crate::files::excerpt;
+use crate::findings::{findings_in_name, placed};
 use crate::{Error, Result, Staging};
 
-/// Every secret is redacted and counted, but a flood of them is not listed.
+/// The most findings that are listed for one file. Every secret is still redacted and counted.
 const MAX_LISTED: usize = 20;
-/// A larger file with a finding is withheld, because redacting needs it in memory.
+/// The largest file that is redacted. A larger one with a finding is withheld, because redacting needs it in memory.
 pub(crate) const MAX_REDACTED: u64 = 65 << 20;
+/// How many bytes from its two ends are returned of a large file.
 const ENDS: u64 = 60 << 10;
-pub(crate) const BUFFER: usize = 256 << 10;
 
 /// Where one subject's evidence goes: the top of the bundle, or the folder of a comparison's base.
 #[derive(Clone, Copy)]
@@ -29,37 +30,23 @@ pub struct BundlePart<'a> {
 }
 
 impl<'a> BundlePart<'a> {
+    /// Makes a writer for one folder of this part.
     pub fn writer(&self, folder: &str) -> BundleWriter<'a> {
         BundleWriter::new(self.staging, self.gate, format!("{}{folder}", self.prefix))
     }
 }
 
-/// One folder of a bundle, and what the gate has found in it.
+/// Writes the files of one folder of a bundle, and records what the gate finds in them.
 pub struct BundleWriter<'a> {
     staging: &'a Staging,
     gate: &'a Gate,
     folder: String,
     /// Whether what is stored here could hold this machine's user and host names.
     pub sees_host: bool,
+    /// What the project has written down itself, which is masked but is not a finding.
     pub examples: Option<Arc<dyn Examples + Send + 'a>>,
+    /// What has been found, redacted and withheld so far.
     pub scan: ScanRecord,
-}
-
-/// `path` must have passed the gate itself.
-pub fn placed(path: &str, found: proofrun_scan::Finding) -> Finding {
-    Finding { path: path.into(), rule: found.rule, line: found.line, detail: found.detail }
-}
-
-/// What is in a file's name. No allow entry covers that, because the manifest must repeat the name.
-pub fn findings_in_name(gate: &Gate, path: &str) -> Vec<Finding> {
-    let found = gate.clear(Place::default(), path.as_bytes(), 0).findings.into_iter();
-    found
-        .map(|found| Finding {
-            line: None,
-            detail: Some(IN_NAME.into()),
-            ..placed(&gate.mask(path).into_text(), found)
-        })
-        .collect()
 }
 
 impl<'a> BundleWriter<'a> {
@@ -71,9 +58,15 @@ impl<'a> BundleWriter<'a> {
         &self.folder
     }
 
-    /// Stores the first `keep` bytes of `raw`, and gives them back as they were stored. `None`: the file was withheld.
-    pub fn store<'b>(&mut self, name: &str, raw: &'b [u8], keep: usize) -> Result<Option<ClearedBytes<'b>>, IoFailure> {
-        let cleared = self.clear_name(name).then(|| self.clear(name, Role::Output, raw, keep)).flatten();
+    /// Stores the first `limit` bytes of `raw`, and returns them as they were stored. Returns `None` if the file was
+    /// withheld.
+    pub fn store<'b>(
+        &mut self,
+        name: &str,
+        raw: &'b [u8],
+        limit: usize,
+    ) -> Result<Option<ClearedBytes<'b>>, IoFailure> {
+        let cleared = if self.clear_name(name) { self.clear(name, Role::Output, raw, limit) } else { None };
         match &cleared {
             Some(bytes) => self.staging.write(self.path(name), bytes)?,
             None => self.list_as_withheld(name),
@@ -81,16 +74,18 @@ impl<'a> BundleWriter<'a> {
         Ok(cleared)
     }
 
-    /// The same for a file that may be too large for memory. It gives back only the two ends of what was stored.
-    pub fn store_large(&mut self, name: &str, mut raw: &File, keep: u64) -> Result<Option<Vec<u8>>, IoFailure> {
-        let (path, size) = (self.path(name), raw.metadata().doing("read", name)?.len());
-        match Cleared::file(self.gate, self.place(&path, Role::Output), raw, keep).doing("read", name)? {
+    /// Like [`Self::store`], for a file that may be too large for memory. It returns only the two ends of what was
+    /// stored.
+    pub fn store_large(&mut self, name: &str, mut raw: &File, limit: u64) -> Result<Option<Vec<u8>>, IoFailure> {
+        let path = self.path(name);
+        let size = raw.metadata().doing("read", name)?.len();
+        match Cleared::file(self.gate, self.place(&path, Role::Output), raw, limit).doing("read", name)? {
             Some(cleared) if self.clear_name(name) => self.staging.copy(path.clone(), cleared)?,
             Some(_) => self.list_as_withheld(name),
             None if size <= MAX_REDACTED => {
                 let mut bytes = Vec::new();
                 raw.read_to_end(&mut bytes).doing("read", name)?;
-                self.store(name, &bytes, keep as usize)?;
+                self.store(name, &bytes, limit as usize)?;
             }
             None => {
                 raw.rewind().doing("read", name)?;
@@ -101,27 +96,35 @@ impl<'a> BundleWriter<'a> {
         Ok(excerpt(&self.staging.folder.join(path), ENDS).ok())
     }
 
-    /// For text that is made from what has been cleared already.
+    /// Stores a text that was made from data which has passed the gate already.
     pub fn store_report(&mut self, name: &str, text: &str) -> Result<(), IoFailure> {
-        let cleared = self.clear(name, Role::Report, text.as_bytes(), usize::MAX);
-        cleared.map_or(Ok(()), |cleared| self.staging.write(self.path(name), &cleared))
+        match self.clear(name, Role::Report, text.as_bytes(), usize::MAX) {
+            Some(cleared) => self.staging.write(self.path(name), &cleared),
+            None => Ok(()),
+        }
     }
 
-    /// For a record that has been through [`Self::clear_record`].
+    /// Stores a record as JSON. It must have been through [`Self::clear_record`].
     pub fn store_record<T: Serialize + DeserializeOwned>(&mut self, name: &str, record: T) -> Result<Cleared<T>> {
         let (record, text) = self.as_json(name, record)?;
         self.staging.write(self.path(name), &text)?;
         Ok(record)
     }
 
-    /// For the files of a pair that an earlier run cleared. Stores nothing, and says so, if today's gate would change one.
+    /// Stores the files of a pair that an earlier run cleared. If today's gate would change any of them, it stores
+    /// nothing and returns `false`.
     pub fn restore(&self, files: &[(&str, &[u8])]) -> Result<bool, IoFailure> {
-        let unchanged = files.iter().map(|(name, bytes)| {
-            Some((*name, self.view(name, bytes, usize::MAX).cleared.filter(|cleared| !cleared.is_changed())?))
-        });
-        let Some(files) = unchanged.collect::<Option<Vec<_>>>() else { return Ok(false) };
-        if !self.staging.recycle(&self.folder, &files) {
-            files.iter().try_for_each(|(name, bytes)| self.staging.write(self.path(name), bytes))?;
+        let mut unchanged = Vec::new();
+        for (name, bytes) in files {
+            match self.view(name, bytes, usize::MAX).cleared {
+                Some(cleared) if !cleared.is_changed() => unchanged.push((*name, cleared)),
+                _ => return Ok(false),
+            }
+        }
+        if !self.staging.recycle(&self.folder, &unchanged) {
+            for (name, bytes) in &unchanged {
+                self.staging.write(self.path(name), bytes)?;
+            }
         }
         Ok(true)
     }
@@ -133,17 +136,17 @@ impl<'a> BundleWriter<'a> {
     }
 
     /// Redacts bytes that are bound for the file `name`, and notes what is found, without storing them.
-    pub fn clear<'b>(&mut self, name: &str, role: Role, raw: &'b [u8], keep: usize) -> Option<ClearedBytes<'b>> {
-        let clearance = self.gate.clear(self.place(&self.path(name), role), raw, keep);
+    pub fn clear<'b>(&mut self, name: &str, role: Role, raw: &'b [u8], limit: usize) -> Option<ClearedBytes<'b>> {
+        let clearance = self.gate.clear(self.place(&self.path(name), role), raw, limit);
         self.scan.redactions +=
             if role == Role::Report { clearance.findings.len() as u64 } else { clearance.redactions };
         self.note(name, clearance.findings);
         clearance.cleared
     }
 
-    /// For another form of bytes that are cleared anyway. Nothing is noted or counted.
-    pub fn view<'b>(&self, name: &str, raw: &'b [u8], keep: usize) -> Clearance<'b> {
-        self.gate.clear(self.place(&self.path(name), Role::View), raw, keep)
+    /// Redacts another form of bytes that pass the gate anyway, such as a screen. Nothing is recorded or counted.
+    pub fn view<'b>(&self, name: &str, raw: &'b [u8], limit: usize) -> Clearance<'b> {
+        self.gate.clear(self.place(&self.path(name), Role::View), raw, limit)
     }
 
     /// Redacts each string of a record that is bound for the file `name`.
@@ -163,6 +166,7 @@ impl<'a> BundleWriter<'a> {
         is_clear
     }
 
+    /// Records findings in the file `name`. One that repeats the last is left out.
     pub fn note(&mut self, name: &str, findings: Vec<proofrun_scan::Finding>) {
         for found in findings.into_iter().take(MAX_LISTED) {
             let finding = placed(&self.path(name), found);
@@ -172,6 +176,7 @@ impl<'a> BundleWriter<'a> {
         }
     }
 
+    /// Renders a record as the JSON that would be stored for it.
     pub(crate) fn as_json<T: Serialize + DeserializeOwned>(
         &self,
         name: &str,
@@ -194,6 +199,10 @@ impl<'a> BundleWriter<'a> {
     }
 }
 
+/// The error for a record that would no longer be valid once it was redacted.
 fn unclearable(name: &str) -> Error {
-    Error::Refused(Problem::new(format!("{name} cannot be written, because a `deny` term or a rule matches its own keys or hashes, such as `pass` or `sha256`")).with_help("narrow that under [scan]"))
+    let message = format!(
+        "{name} cannot be written, because a `deny` term or a rule matches its own keys or hashes, such as `pass` or `sha256`"
+    );
+    Error::Refused(Problem::new(message).with_help("narrow that under [scan]"))
 }

@@ -2,45 +2,26 @@
 
 use std::collections::BTreeSet;
 
+use proofrun_model::text::as_uri;
 use proofrun_model::{Finding, IN_NAME, KNOWN_RULES, inside};
 use serde_json::{Value, json};
 
-use super::as_uri;
-
-/// What to paste into `allow` under `[scan]`. `None` where nothing could allow it.
+/// Returns the entry to paste into `allow` under `[scan]`, or `None` if no entry could allow the finding.
 pub fn allow_entry(finding: &Finding) -> Option<String> {
     let is_in_bundle = !inside::WRITABLE.contains(&&*finding.path);
     let can_be_allowed =
         is_in_bundle && !KNOWN_RULES.contains(&&*finding.rule) && finding.detail.as_deref() != Some(IN_NAME);
+    if !can_be_allowed {
+        return None;
+    }
     // A JSON string is a TOML string too. The reason is left empty, which is refused, so that someone must write one.
-    can_be_allowed.then(|| {
-        format!(
-            "{{ rule = {}, path = {}, reason = \"\" }},",
-            json!(finding.rule),
-            json!(globset::escape(&finding.path))
-        )
-    })
+    let (rule, path) = (json!(finding.rule), json!(globset::escape(&finding.path)));
+    Some(format!("{{ rule = {rule}, path = {path}, reason = \"\" }},"))
 }
 
-/// SARIF 2.1.0.
+/// Renders findings as a SARIF 2.1.0 log.
 pub fn sarif(findings: &[&Finding]) -> Value {
     let rules: BTreeSet<&str> = findings.iter().map(|finding| finding.rule.as_str()).collect();
-    let result = |finding: &&Finding| {
-        let mut place = json!({ "artifactLocation": { "uri": as_uri(&finding.path) } });
-        // A line within an archive's member is not a line of the file.
-        if let Some(line) = finding.line.filter(|_| finding.detail.is_none()) {
-            place["region"] = json!({ "startLine": line });
-        }
-        // Brackets would make a link in a message, and braces a placeholder.
-        let text = finding
-            .to_string()
-            .replace('\\', "\\\\")
-            .replace('[', "\\[")
-            .replace(']', "\\]")
-            .replace('{', "{{")
-            .replace('}', "}}");
-        json!({ "ruleId": finding.rule, "level": "error", "message": { "text": text }, "locations": [{ "physicalLocation": place }] })
-    };
     let rules: Vec<Value> = rules
         .iter()
         .map(|rule| json!({ "id": rule, "shortDescription": { "text": rule.replace('-', " ") } }))
@@ -50,7 +31,31 @@ pub fn sarif(findings: &[&Finding]) -> Value {
         "version": "2.1.0",
         "runs": [{
             "tool": { "driver": { "name": "proofrun", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
-            "results": findings.iter().map(result).collect::<Vec<_>>(),
+            "results": findings.iter().copied().map(sarif_result).collect::<Vec<_>>(),
         }],
+    })
+}
+
+fn sarif_result(finding: &Finding) -> Value {
+    let mut place = json!({ "artifactLocation": { "uri": as_uri(&finding.path) } });
+    // A line within an archive's member is not a line of the file.
+    if let Some(line) = finding.line
+        && finding.detail.is_none()
+    {
+        place["region"] = json!({ "startLine": line });
+    }
+    // Brackets would make a link in a message, and braces a placeholder.
+    let text = finding
+        .to_string()
+        .replace('\\', "\\\\")
+        .replace('[', "\\[")
+        .replace(']', "\\]")
+        .replace('{', "{{")
+        .replace('}', "}}");
+    json!({
+        "ruleId": finding.rule,
+        "level": "error",
+        "message": { "text": text },
+        "locations": [{ "physicalLocation": place }],
     })
 }

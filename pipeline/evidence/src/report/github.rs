@@ -5,15 +5,16 @@ use proofrun_model::text::{one_line, printable};
 use proofrun_scan::{Place, Role};
 use pulldown_cmark::{Event, Parser, Tag};
 
-use super::{ReportModel, explain};
+use super::explain::explain;
+use super::model::ReportModel;
 use crate::{Publishable, Result};
 
 /// GitHub shows no more than this many errors of one step.
 const MAX_ANNOTATIONS: usize = 10;
 const MAX_MESSAGE: usize = 2000;
 
-/// The summary, of at most `limit` bytes. Its pictures point into `files`, the address of the bundle's folder, or
-/// without one are left out.
+/// Renders the summary in at most `limit` bytes. Its pictures point into `files`, the address of the bundle's folder.
+/// Without that address they are left out.
 ///
 /// It is rendered again from the manifest. The bundle may come from a fork, whose `summary.md` could say anything.
 pub fn for_github(bundle: &Publishable, files: Option<&str>, limit: usize) -> String {
@@ -23,11 +24,14 @@ pub fn for_github(bundle: &Publishable, files: Option<&str>, limit: usize) -> St
     let cleared =
         bundle.gate.clear(Place::output("summary.md").with_role(Role::Report), summary.as_bytes(), usize::MAX).cleared;
     let summary = cleared.map(|cleared| cleared.into_string()).unwrap_or_default();
-    let (mut text, mut copied) = (String::new(), 0);
+    let mut text = String::new();
+    let mut copied = 0;
     for (event, range) in Parser::new(&summary).into_offset_iter() {
         if let (Event::Start(Tag::Image { dest_url, .. }), Some(before)) = (event, summary.get(copied..range.start)) {
             text += before;
-            text.extend(files.map(|folder| format!("![a picture](<{}/{dest_url}>)", folder.trim_end_matches('/'))));
+            if let Some(folder) = files {
+                text += &format!("![a picture](<{}/{dest_url}>)", folder.trim_end_matches('/'));
+            }
             copied = range.end;
         }
     }
@@ -39,7 +43,7 @@ pub fn for_github(bundle: &Publishable, files: Option<&str>, limit: usize) -> St
     text
 }
 
-/// Workflow commands, one a line, for what failed or was blocked.
+/// Makes the workflow commands that annotate what failed or was blocked. Each is one line.
 pub fn annotations(bundle: &Publishable) -> Result<Vec<String>> {
     let run = &bundle.manifest().run;
     let mut commands = Vec::new();
@@ -48,17 +52,20 @@ pub fn annotations(bundle: &Publishable) -> Result<Vec<String>> {
     }
     let failed = run.pairs.iter().filter(|pair| pair.status == Status::Fail);
     // What blocks one pair mostly blocks them all.
-    let blocked = run.pairs.iter().find(|pair| pair.status == Status::Blocked && commands.is_empty());
+    let blocked = if commands.is_empty() { run.pairs.iter().find(|pair| pair.status == Status::Blocked) } else { None };
     for pair in failed.chain(blocked).take(MAX_ANNOTATIONS - commands.len()) {
         let summary = bundle.summary_of(pair)?;
         let blocks = summary.iter().flat_map(|summary| explain(&summary.steps, &summary.findings));
-        let story: String = blocks.map(|block| format!("\n\n{}:\n{}", block.label, block.text)).collect();
-        let (title, cause) = (format!("{} {}", pair.status, pair.id), pair.cause.clone().unwrap_or_default());
-        commands.push(error(&title, summary.and_then(|summary| summary.file).as_deref(), &(cause + &story)));
+        let explanation: String = blocks.map(|block| format!("\n\n{}:\n{}", block.label, block.text)).collect();
+        let title = format!("{} {}", pair.status, pair.id);
+        let cause = pair.cause.clone().unwrap_or_default();
+        commands.push(error(&title, summary.and_then(|summary| summary.file).as_deref(), &(cause + &explanation)));
     }
     Ok(commands)
 }
 
+/// Makes one `::error` command. Its escapes only look like a URL's: the runner decodes just these few, so a library for
+/// percent-encoding, which also encodes all that is not ASCII, would garble the text.
 fn error(title: &str, file: Option<&str>, message: &str) -> String {
     let data = |text: String| text.replace('%', "%25").replace('\n', "%0A").replace("##[", "##\\[");
     let property = |text: &str| data(one_line(text)).replace(':', "%3A").replace(',', "%2C");

@@ -1,12 +1,14 @@
-//! Users' text within Markdown, where it must stay text.
+//! Puts users' text into Markdown so that it stays text, and never becomes markup.
 
 use proofrun_model::text::one_line;
 
+/// Returns a run of at least `least` backticks that is longer than any in `text`.
 fn backticks_beyond(text: &str, least: usize) -> String {
     let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
     "`".repeat((longest + 1).max(least))
 }
 
+/// Makes inline code of `text`.
 pub(super) fn code(text: &str) -> String {
     let text = one_line(text);
     let ticks = backticks_beyond(&text, 1);
@@ -14,12 +16,13 @@ pub(super) fn code(text: &str) -> String {
     format!("{ticks}{space}{text}{space}{ticks}")
 }
 
+/// Makes a code block of `text`.
 pub(super) fn fenced(text: &str, language: &str) -> String {
     let fence = backticks_beyond(text, 3);
     format!("{fence}{language}\n{text}\n{fence}\n")
 }
 
-/// Text within a line. Each run of words that could be markup, a link or a mention becomes code.
+/// Makes `text` safe within a line. Each run of words that could be markup, a link or a mention becomes code.
 pub(super) fn plain(text: &str) -> String {
     let is_harmless = |word: &&str| {
         let is_plain = |character: char| character.is_alphanumeric() || ",.;:'\"()-/".contains(character);

@@ -1,4 +1,4 @@
-//! `junit.xml`. What is blocked is an error there, so no CI page shows it as green.
+//! `junit.xml`. A blocked pair is an error there, so that no CI page shows it as green.
 
 use std::time::Duration;
 
@@ -6,11 +6,13 @@ use proofrun_model::text::{one_line, printable};
 use proofrun_model::{Finding, Reason, Status, StepRecord};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
+use super::explain::explain;
 use super::facts::QUICK_BUILD;
-use super::{ReportModel, explain};
+use super::model::ReportModel;
 
-pub(crate) fn junit(story: &ReportModel) -> String {
-    let run = story.run;
+/// Renders a test case for each pair, and one each for a failed build and for the scan's findings.
+pub(crate) fn junit(model: &ReportModel) -> String {
+    let run = model.run;
     let time = |milliseconds: f64| Duration::from_secs_f64(milliseconds / 1000.0);
     let mut suite = TestSuite::new("proofrun");
     if run.has_quick_build() {
@@ -27,8 +29,8 @@ pub(crate) fn junit(story: &ReportModel) -> String {
         suite.add_test_case(TestCase::new("(scan)", failed));
     }
 
-    for pair in story.pairs().map(|row| row.entry) {
-        let summary = (pair.status != Status::Pass).then(|| story.summary(pair)).flatten();
+    for pair in model.pairs().map(|row| row.entry) {
+        let summary = if pair.status == Status::Pass { None } else { model.summary(pair) };
         let (steps, findings) = summary.as_ref().map(|pair| (&pair.steps[..], &pair.findings[..])).unwrap_or_default();
         let mut case =
             TestCase::new(one_line(&pair.id), status(pair.status, pair.reason, pair.cause.as_deref(), steps, findings));
@@ -41,6 +43,7 @@ pub(crate) fn junit(story: &ReportModel) -> String {
     report.to_string().expect("writing to memory cannot fail")
 }
 
+/// Converts a result to JUnit's, with the explanation of a failure as its description.
 fn status(
     status: Status,
     reason: Option<Reason>,
@@ -57,10 +60,10 @@ fn status(
     result
         .set_type(reason.map_or(status.to_string(), |reason| reason.to_string()))
         .set_message(printable(cause.unwrap_or_default()));
-    let story: String =
+    let explanation: String =
         explain(steps, findings).iter().map(|block| format!("{}:\n{}\n\n", block.label, block.text)).collect();
-    if !story.is_empty() {
-        result.set_description(story);
+    if !explanation.is_empty() {
+        result.set_description(explanation);
     }
     result
 }

@@ -5,15 +5,16 @@ use std::path::{Component, Path};
 
 use proofrun_model::text::one_line;
 use proofrun_model::{
-    Artifact, BASE_FOLDER, Digest, MANIFEST_FILE, MANIFEST_FORMAT, Manifest, PairEntry, Status, SubjectMode, Verdict,
-    conclude,
+    Artifact, BASE_FOLDER, Digest, MANIFEST_FILE, MANIFEST_FORMAT, Manifest, PairEntry, Problem, Status, SubjectMode,
+    Verdict, conclude,
 };
 use serde::Deserialize;
 
 use crate::inventory::{Content, Inventory, Measured};
-use crate::seal::is_as_sealed;
+use crate::sealed::is_as_sealed;
 use crate::{Error, Result};
 
+/// What the caller requires of a bundle, beyond its being intact. By default that is a `proven` verdict.
 #[derive(Default)]
 pub struct Demands {
     /// Accept any verdict, as long as the bundle is whole and agrees with itself.
@@ -25,22 +26,23 @@ pub struct Demands {
 }
 
 impl Demands {
+    /// Fails, with a line for each, if any demand is not met.
     pub fn check(&self, manifest: &Manifest) -> Result<()> {
-        match unmet(manifest, self) {
-            problems if problems.is_empty() => Ok(()),
-            problems => Err(Error::Rejected(problems.iter().map(one_line).collect())),
-        }
+        reject_for(&unmet(manifest, self))
     }
 }
 
+/// A bundle that is intact and meets the demands.
 pub struct Verified {
     pub manifest: Manifest,
-    /// Of the manifest's file, as it is.
+    /// The digest of the manifest's file as it is stored. It differs from the digest inside the manifest.
     pub manifest_digest: Digest,
     pub(crate) manifest_file: Artifact,
+    /// The folder of a tar that the bundle is in.
     pub(crate) prefix: String,
 }
 
+/// Checks a bundle's folder or tar: every file against the manifest, the manifest against itself, and then the demands.
 pub fn verify(bundle: &Path, demands: &Demands) -> Result<Verified> {
     let inventory = Inventory::of(bundle)?;
     let rejected = |problem: String| Error::Rejected(vec![format!("{MANIFEST_FILE}: {}", one_line(problem))]);
@@ -61,17 +63,22 @@ pub fn verify(bundle: &Path, demands: &Demands) -> Result<Verified> {
     }
     problems.extend(own.iter().map(|problem| format!("{MANIFEST_FILE}: {problem}")));
 
-    match problems.is_empty() {
-        true => demands.check(&manifest).map(|()| Verified {
-            manifest,
-            manifest_digest: Digest::of(bytes),
-            manifest_file,
-            prefix: inventory.prefix.clone(),
-        }),
-        false => Err(Error::Rejected(problems.iter().map(one_line).collect())),
-    }
+    reject_for(&problems)?;
+    demands.check(&manifest)?;
+    Ok(Verified { manifest, manifest_digest: Digest::of(bytes), manifest_file, prefix: inventory.prefix.clone() })
 }
 
+/// Fails if there is any problem.
+fn reject_for(problems: &[String]) -> Result<()> {
+    if problems.is_empty() { Ok(()) } else { Err(Error::Rejected(problems.iter().map(one_line).collect())) }
+}
+
+/// Words a problem and its remedy as one line of a rejection.
+fn with_help(message: String, help: &str) -> String {
+    Problem::new(message).with_help(help).to_string()
+}
+
+/// Parses a manifest. The format's number is read first, so that a newer format is not reported as damage.
 fn parse(bytes: &[u8]) -> Result<Manifest, String> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -82,23 +89,29 @@ fn parse(bytes: &[u8]) -> Result<Manifest, String> {
     match serde_json::from_slice::<Versioned>(bytes).map_err(invalid)?.format {
         MANIFEST_FORMAT => serde_json::from_slice(bytes).map_err(invalid),
         other => {
-            Err(format!("its format is {other}, and this proofrun reads format {MANIFEST_FORMAT}; upgrade proofrun"))
+            let message = format!("its format is {other}, and this proofrun reads format {MANIFEST_FORMAT}");
+            Err(with_help(message, "upgrade proofrun"))
         }
     }
 }
 
+/// Describes each file that is missing, changed or extra.
 fn file_problems(manifest: &Manifest, inventory: &Inventory) -> Vec<String> {
     let mut problems = Vec::new();
     let mut listed = BTreeSet::from([MANIFEST_FILE]);
     for Artifact { path, sha256, size } in &manifest.artifacts {
         let stays_inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
-        let problem = match inventory.files.get(path) {
-            _ if !listed.insert(path) => "listed twice",
-            _ if !stays_inside => "not a path within a bundle",
-            None => "missing",
-            Some(Err(why)) => why,
-            Some(Ok(file)) if file.digest.hex() != *sha256 || file.size != *size => "changed since it was sealed",
-            Some(Ok(_)) => continue,
+        let problem = if !listed.insert(path) {
+            "listed twice"
+        } else if !stays_inside {
+            "not a path within a bundle"
+        } else {
+            match inventory.files.get(path) {
+                None => "missing",
+                Some(Err(why)) => why,
+                Some(Ok(file)) if file.digest.hex() != *sha256 || file.size != *size => "changed since it was sealed",
+                Some(Ok(_)) => continue,
+            }
         };
         problems.push(format!("{path}: {problem}"));
     }
@@ -107,6 +120,7 @@ fn file_problems(manifest: &Manifest, inventory: &Inventory) -> Vec<String> {
     problems
 }
 
+/// Describes each way in which the manifest disagrees with itself, or with its pairs' summaries.
 fn contradictions(manifest: &Manifest, inventory: &Inventory) -> Vec<String> {
     let mut problems = Vec::new();
     let derived = conclude(&manifest.run);
@@ -151,12 +165,15 @@ fn contradictions(manifest: &Manifest, inventory: &Inventory) -> Vec<String> {
     problems
 }
 
+/// Returns the parts of a pair's entry that its summary must agree with.
 fn essence(pair: &PairEntry) -> impl PartialEq + '_ {
     (&pair.id, pair.status, pair.reason, pair.checks)
 }
 
+/// Describes each demand that the manifest does not meet.
 fn unmet(manifest: &Manifest, demands: &Demands) -> Vec<String> {
-    let (mut problems, run) = (Vec::new(), &manifest.run);
+    let mut problems = Vec::new();
+    let run = &manifest.run;
     if !demands.integrity_only && manifest.verdict != Verdict::Proven {
         problems.push(format!(
             "the verdict is `{}`, not `proven`: {}",
@@ -169,21 +186,25 @@ fn unmet(manifest: &Manifest, demands: &Demands) -> Vec<String> {
         None => problems.push(format!("the proof is bound to no commit, so not to {wanted}")),
         Some(commit) if commit != wanted => problems.push(format!("the proof is of commit {commit}, not {wanted}")),
         Some(_) if run.source.dirty != Some(false) || run.suite.dirty != Some(false) => {
-            problems.push(format!("the run had changes on top of commit {wanted}; commit them and run again"));
+            problems
+                .push(with_help(format!("the run had changes on top of commit {wanted}"), "commit them and run again"));
         }
         Some(_) => {}
     }
     // The suite holds the build's recipe and the checks, so another one can make any commit pass.
-    if let Some(suite) = run.suite.commit.as_ref().filter(|suite| *suite != demands.suite.as_ref().unwrap_or(wanted)) {
-        problems.push(format!(
-            "the recipe and the checks are those of commit {suite}; if you trust them, add --suite {suite}"
-        ));
+    if let Some(suite) = &run.suite.commit
+        && suite != demands.suite.as_ref().unwrap_or(wanted)
+    {
+        let message = format!("the recipe and the checks are those of commit {suite}");
+        problems.push(with_help(message, &format!("if you trust them, add --suite {suite}")));
     }
     if run.subject.as_ref().is_some_and(|subject| subject.mode != SubjectMode::Built || subject.digest.is_none()) {
         problems.push(format!("the subject was not built from commit {wanted}"));
     }
     if run.has_quick_build() {
-        problems.push(format!("the subject comes from a quick build, which may differ from a fresh build of commit {wanted}; run again with --fresh"));
+        let message =
+            format!("the subject comes from a quick build, which may differ from a fresh build of commit {wanted}");
+        problems.push(with_help(message, "run again with --fresh"));
     }
     problems
 }

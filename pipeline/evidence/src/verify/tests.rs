@@ -11,6 +11,7 @@ use super::*;
 
 const SAMPLE: &[u8] = include_bytes!("../../../../proof/bundles/format-1.tar.gz");
 
+/// An unpacked copy of the stored sample, which a test may change.
 struct Bundle {
     holder: TempDir,
     manifest: Manifest,
@@ -32,7 +33,8 @@ impl Bundle {
     fn with_run(mut self, change: impl FnOnce(&mut RunRecord)) -> Bundle {
         change(&mut self.manifest.run);
         let conclusion = conclude(&self.manifest.run);
-        (self.manifest.verdict, self.manifest.counts) = (conclusion.verdict, conclusion.counts);
+        self.manifest.verdict = conclusion.verdict;
+        self.manifest.counts = conclusion.counts;
         self.manifest.evidence_digest = self.manifest.run.evidence_digest();
         self.with_manifest(|_| {})
     }
@@ -142,7 +144,8 @@ fn a_commit_is_met_only_by_a_fresh_build_of_its_clean_source_and_suite() {
     let mut clean = Bundle::sample().manifest;
     clean.verdict = Verdict::Proven;
     for input in [&mut clean.run.source, &mut clean.run.suite] {
-        (input.commit, input.dirty) = (Some("abc".into()), Some(false));
+        input.commit = Some("abc".into());
+        input.dirty = Some(false);
     }
     let subject = serde_json::json!({ "digest": Digest::ZERO, "mode": "built" });
     let build = serde_json::json!({ "status": "pass", "cached": false, "fetch_cached": false, "steps": [] });

@@ -1,14 +1,16 @@
 //! One pair on the page: why it failed, its pictures, and its transcript in colour.
 
 use maud::{Markup, html};
-use proofrun_model::text::{counted, one_line, printable};
-use proofrun_model::{Finding, PairEntry, PairSummary, Status, StepRecord, StreamRecord, format_duration, shell_words};
+use proofrun_model::text::{as_uri, counted, one_line, printable};
+use proofrun_model::{
+    Finding, PairEntry, PairSummary, ScreenSize, Status, StepRecord, StreamRecord, format_duration, shell_words,
+};
 use proofrun_screen::{Recording, Style, coloured};
 
-use crate::report::story::{Picture, Row};
-use crate::report::{ReportModel, as_uri, explain};
+use crate::report::explain::{Block, explain};
+use crate::report::model::{Picture, ReportModel, Row};
 
-/// These keep the page quick to open, however much a run printed.
+// These limits keep the page quick to open, however much a run printed.
 const ROOM_FOR_TEXT: usize = 4 << 20;
 const ROOM_FOR_PICTURES: u64 = 12 << 20;
 const MAX_STREAM: u64 = 16 << 10;
@@ -16,22 +18,31 @@ const MAX_REPLAYED: u64 = 4 << 20;
 const MAX_STEPS: usize = 50;
 const MAX_LISTED: usize = 24;
 
+/// Draws a card for each pair, and tracks how many bytes of text and of pictures the page still has room for.
 pub(super) struct Cards<'a> {
-    story: &'a ReportModel<'a>,
+    model: &'a ReportModel<'a>,
     text_room: usize,
     picture_room: u64,
 }
 
 impl<'a> Cards<'a> {
-    pub fn new(story: &'a ReportModel<'a>) -> Cards<'a> {
-        Cards { story, text_room: ROOM_FOR_TEXT, picture_room: ROOM_FOR_PICTURES }
+    pub fn new(model: &'a ReportModel<'a>) -> Cards<'a> {
+        Cards { model, text_room: ROOM_FOR_TEXT, picture_room: ROOM_FOR_PICTURES }
     }
 
-    /// `None` once the page is full.
+    /// Draws a pair's card, which gets the anchor `p{index}`. Returns `None` once the page is full.
     pub fn card(&mut self, pair: &Row, index: usize, is_open: bool) -> Option<Markup> {
-        let (entry, summary) = (pair.entry, self.story.summary(pair.entry).filter(|_| self.text_room > 0)?);
-        let before = pair.before.filter(|_| pair.needs_a_look() || self.story.has_pictures(entry));
-        let before = before.and_then(|entry| Some((entry, self.story.summary(entry)?)));
+        if self.text_room == 0 {
+            return None;
+        }
+        let entry = pair.entry;
+        let summary = self.model.summary(entry)?;
+        let before = match pair.before {
+            Some(base) if pair.needs_a_look() || self.model.has_pictures(entry) => {
+                self.model.summary(base).map(|earlier| (base, earlier))
+            }
+            _ => None,
+        };
         Some(html! {
             details.card id={"p" (index)} data-id=(one_line(&entry.id)) data-kind=(pair.word()) open[is_open] {
                 summary {
@@ -52,6 +63,7 @@ impl<'a> Cards<'a> {
         })
     }
 
+    /// Draws one result of a pair: its pictures, why it failed, its steps and links to its files.
     fn side(&mut self, entry: &PairEntry, summary: &PairSummary) -> Markup {
         let folder = entry.path.as_deref().unwrap_or_default();
         let skipped = summary.steps.len().saturating_sub(MAX_STEPS);
@@ -61,7 +73,7 @@ impl<'a> Cards<'a> {
             .chain(casts)
             .chain(summary.artifacts.iter().map(String::as_str));
         let pictures: Vec<Markup> =
-            self.story.pictures(entry).iter().take(MAX_LISTED).map(|picture| self.figure(picture)).collect();
+            self.model.pictures(entry).iter().take(MAX_LISTED).map(|picture| self.figure(picture)).collect();
         let text = html! {
             @if entry.status != Status::Pass { (failure(summary.cause.as_deref(), &summary.steps, &summary.findings, false)) }
             div.terminal {
@@ -74,20 +86,14 @@ impl<'a> Cards<'a> {
         html! { @if !pictures.is_empty() { div.pictures { @for picture in pictures { (picture) } } } (text) }
     }
 
+    /// Draws one step's command and output.
     fn step(&self, folder: &str, step: &StepRecord, number: usize) -> Markup {
         let read = |stream: &StreamRecord, limit| {
-            stream.file.as_ref().map(|file| self.story.excerpt(&format!("{folder}/{file}"), limit))
+            stream.file.as_ref().map(|file| self.model.excerpt(&format!("{folder}/{file}"), limit))
         };
         let stdout = match step.tty {
             None => read(&step.stdout, MAX_STREAM).map(|bytes| coloured(bytes.trim_ascii_end())),
-            Some(size) => read(&step.stdout, MAX_REPLAYED).map(|bytes| {
-                let screen = Recording::still(size, bytes).transcript();
-                let rows = screen.rows[..screen.used_rows()].iter();
-                rows.flat_map(|row| {
-                    row.iter().map(|span| (span.style, span.text.clone())).chain([(Style::PLAIN, "\n".into())])
-                })
-                .collect()
-            }),
+            Some(size) => read(&step.stdout, MAX_REPLAYED).map(|bytes| replayed(size, bytes)),
         };
         let stderr = read(&step.stderr, MAX_STREAM).map(|bytes| coloured(bytes.trim_ascii_end()));
         let held =
@@ -117,9 +123,10 @@ impl<'a> Cards<'a> {
         }
     }
 
+    /// Draws a picture, which is embedded while the page has room, and linked after that.
     fn image(&mut self, picture: &Picture) -> Markup {
         let source =
-            self.story.embedded(&picture.path, &mut self.picture_room).unwrap_or_else(|| as_uri(&picture.path));
+            self.model.embedded(&picture.path, &mut self.picture_room).unwrap_or_else(|| as_uri(&picture.path));
         html! { img src=(source) alt=(one_line(&picture.name)) loading="lazy"; }
     }
 
@@ -132,6 +139,7 @@ impl<'a> Cards<'a> {
         }
     }
 
+    /// Draws a picture for the gallery. It links to its pair's card if there is one.
     pub fn thumbnail(&mut self, pair: &Row, picture: &Picture, card: Option<&usize>) -> Markup {
         html! {
             figure data-id=(one_line(&pair.entry.id)) data-kind=(pair.word()) {
@@ -142,15 +150,38 @@ impl<'a> Cards<'a> {
     }
 }
 
-/// A pair's transcript follows this, so only a build's command and output are repeated here.
+/// Plays a terminal's output, and returns what it showed as styled runs of text.
+fn replayed(size: ScreenSize, output: Vec<u8>) -> Vec<(Style, String)> {
+    let screen = Recording::still(size, output).transcript();
+    let mut runs = Vec::new();
+    for row in &screen.rows[..screen.used_rows()] {
+        runs.extend(row.iter().map(|span| (span.style, span.text.clone())));
+        runs.push((Style::PLAIN, "\n".into()));
+    }
+    runs
+}
+
+/// Returns the CSS class of a line that a diff removes or adds.
+fn diff_class(block: &Block, line: &str) -> Option<&'static str> {
+    if !block.is_diff {
+        return None;
+    }
+    match line.chars().next() {
+        Some('-') => Some("gone"),
+        Some('+') => Some("come"),
+        _ => None,
+    }
+}
+
+/// Draws why a pair or a build failed. A pair's transcript follows this, so only a build asks for its command and
+/// output with `with_output`.
 pub(super) fn failure(cause: Option<&str>, steps: &[StepRecord], findings: &[Finding], with_output: bool) -> Markup {
     html! {
         pre.cause { (printable(cause.unwrap_or_default())) "\n" }
         @for block in explain(steps, findings).iter().filter(|block| with_output || !block.is_in_transcript).take(MAX_LISTED) {
             h4 { (block.label) "\n" }
             pre.block { "\n" @for line in block.text.lines() {
-                @let class = match line.chars().next().filter(|_| block.is_diff) { Some('-') => Some("gone"), Some('+') => Some("come"), _ => None };
-                span class=[class] { (line) "\n" }
+                span class=[diff_class(block, line)] { (line) "\n" }
             } }
         }
     }

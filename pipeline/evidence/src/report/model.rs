@@ -1,22 +1,27 @@
-//! A run as reports tell it. Whatever is not in its record is read back from the bundle, so it has passed the gate.
+//! What every report is drawn from. Anything that is not in the run's record is read back from the bundle, so it has
+//! passed the gate.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::Read;
-use std::os::unix::fs::FileExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use proofrun_model::{
-    Artifact, Change, Compared, Conclusion, PairEntry, PairSummary, PictureFormat, RunRecord, Status, conclude,
+    Artifact, BASE_FOLDER, BuildRecord, Change, Compared, Conclusion, Finding, PairEntry, PairSummary, PictureFormat,
+    RunRecord, Status, conclude,
 };
 use proofrun_scan::Gate;
 
+use crate::files::excerpt;
+
+/// The largest picture that is embedded in a report, in bytes.
 const MAX_EMBEDDED: u64 = 2 << 20;
 
+/// A run's record, its conclusion, and access to the files of its bundle.
 pub(crate) struct ReportModel<'a> {
     pub run: &'a RunRecord,
     pub conclusion: Conclusion,
+    /// Each pair beside its result on the base. It is empty unless the run is a comparison.
     pub compared: Vec<Compared<'a>>,
     folder: &'a Path,
     /// The bundle's files. Nothing else is read, whatever path a record holds.
@@ -38,16 +43,39 @@ impl Row<'_> {
         self.before.map(|before| Change::between(before, self.entry))
     }
 
+    /// Returns the one word that reports show for the pair: what the change did to it, or else its status.
+    pub fn word(&self) -> &'static str {
+        match (self.change(), self.entry.status) {
+            (Some(Change::Fixed), _) => "fixed",
+            (Some(Change::ReRecorded), _) => "re-recorded",
+            (Some(Change::Broken), _) => "broken",
+            (_, Status::Pass) => "pass",
+            (_, Status::Fail) => "fail",
+            (_, Status::Skip) => "skip",
+            (_, Status::Blocked) => "blocked",
+        }
+    }
+
+    /// Whether a reviewer should look at the pair, because it failed or its result differs from the base's.
     pub fn needs_a_look(&self) -> bool {
         self.entry.status == Status::Fail || self.change().is_some_and(Change::is_flip)
     }
 }
 
+/// A picture that a step or a program made.
 pub(super) struct Picture {
-    /// Within the bundle, as is `text`.
+    /// The picture's path within the bundle.
     pub path: String,
     pub name: String,
+    /// The path of the file that holds the same screen as text, if there is one.
     pub text: Option<String>,
+}
+
+/// A build that did not pass, with the findings in its output.
+pub(super) struct FailedBuild<'a> {
+    pub title: &'static str,
+    pub build: &'a BuildRecord,
+    pub findings: Vec<Finding>,
 }
 
 impl<'a> ReportModel<'a> {
@@ -65,7 +93,7 @@ impl<'a> ReportModel<'a> {
         }
     }
 
-    /// In order of id, without those that another shard reports.
+    /// Lists the pairs in order of id, without those that another shard reports.
     pub(super) fn pairs(&self) -> impl Iterator<Item = Row<'a>> {
         let base = self.run.base.as_ref();
         let before = move |index: usize| base.and_then(|base| base.pairs.get(index));
@@ -77,36 +105,59 @@ impl<'a> ReportModel<'a> {
             .map(move |(index, entry)| Row { entry, before: before(index) })
     }
 
-    /// Those that started, as a reviewer needs them: what broke, other failures, what was fixed, blocks, pictures.
+    /// Lists the pairs that started, in the order in which a reviewer needs them: what broke, other failures, what was
+    /// fixed, what was blocked, and those with pictures.
     pub(super) fn by_interest(&self) -> Vec<Row<'a>> {
         let mut pairs: Vec<Row> = self.pairs().filter(|pair| pair.entry.path.is_some()).collect();
         pairs.sort_by_cached_key(|pair| {
-            let (status, change) = (pair.entry.status, pair.change());
+            let status = pair.entry.status;
+            let change = pair.change();
             let marks = [change == Some(Change::Broken), status == Status::Fail, change.is_some_and(Change::is_flip)];
             (marks.map(|mark| !mark), status != Status::Blocked, !self.has_pictures(pair.entry))
         });
         pairs
     }
 
+    /// Lists the run's own build and the base's, where they did not pass.
+    pub(super) fn failed_builds(&self) -> Vec<FailedBuild<'a>> {
+        let mut builds = vec![("The build", &self.run.build, &self.run.scan)];
+        if let Some(base) = &self.run.base {
+            builds.push(("The build of the base", &base.build, &base.scan));
+        }
+        let is_of_build = |finding: &&Finding| finding.path.trim_start_matches(BASE_FOLDER).starts_with("build/");
+        let mut failed = Vec::new();
+        for (title, build, scan) in builds {
+            if let Some(build) = build
+                && build.status != Status::Pass
+            {
+                let findings = scan.findings.iter().filter(is_of_build).cloned().collect();
+                failed.push(FailedBuild { title, build, findings });
+            }
+        }
+        failed
+    }
+
     pub(super) fn has_pictures(&self, entry: &PairEntry) -> bool {
         entry.path.as_ref().is_some_and(|folder| self.illustrated.contains(Path::new(folder)))
     }
 
+    /// Reads a pair's summary back from the bundle.
     pub(super) fn summary(&self, entry: &PairEntry) -> Option<PairSummary> {
-        serde_json::from_slice(&fs::read(self.place(&format!("{}/summary.json", entry.path.as_ref()?))?).ok()?).ok()
+        let place = self.place(&format!("{}/summary.json", entry.path.as_ref()?))?;
+        serde_json::from_slice(&fs::read(place).ok()?).ok()
     }
 
+    /// Returns where a file is on the disk, if it is one of the bundle's.
     fn place(&self, path: &str) -> Option<PathBuf> {
-        self.files.contains(path).then(|| self.folder.join(path))
+        if self.files.contains(path) { Some(self.folder.join(path)) } else { None }
     }
 
-    /// Its steps' visuals, and the artifacts that are pictures.
+    /// Lists a pair's pictures: its steps' visuals, and then the artifacts that are pictures.
     pub(super) fn pictures(&self, entry: &PairEntry) -> Vec<Picture> {
-        let (Some(folder), Some(summary)) =
-            (&entry.path, self.has_pictures(entry).then(|| self.summary(entry)).flatten())
-        else {
+        if !self.has_pictures(entry) {
             return Vec::new();
-        };
+        }
+        let (Some(folder), Some(summary)) = (&entry.path, self.summary(entry)) else { return Vec::new() };
         let visuals =
             summary.steps.iter().flat_map(|step| &step.visuals).map(|visual| (&visual.file, Some(&visual.text)));
         let artifacts =
@@ -119,35 +170,25 @@ impl<'a> ReportModel<'a> {
         visuals.chain(artifacts).map(picture).collect()
     }
 
+    /// Reads a file of the bundle, or `limit` bytes from its two ends. It is empty if the file cannot be read.
     pub(super) fn excerpt(&self, path: &str, limit: u64) -> Vec<u8> {
         self.place(path).and_then(|place| excerpt(&place, limit).ok()).unwrap_or_default()
     }
 
-    /// A picture as a URL that holds it, if `room` has that many bytes left. One that only an allow entry let through is
-    /// not embedded, because it would be redacted in its new place.
+    /// Returns a picture as a `data:` URL, and takes its size from `room`. Returns `None` if it does not fit. A picture
+    /// that only an allow entry let through is not embedded either, because it would be redacted in its new place.
     pub(super) fn embedded(&self, path: &str, room: &mut u64) -> Option<String> {
         let place = self.place(path)?;
         let size = place.metadata().ok()?.len();
-        *room = room.checked_sub(size).filter(|_| size <= MAX_EMBEDDED)?;
+        if size > MAX_EMBEDDED {
+            return None;
+        }
+        *room = room.checked_sub(size)?;
         let url = format!(
             "data:{};base64,{}",
             PictureFormat::of(path)?.media_type(),
             BASE64_STANDARD.encode(fs::read(place).ok()?)
         );
-        let is_clear = !self.gate.mask(&url).is_changed();
-        is_clear.then_some(url)
+        if self.gate.mask(&url).is_changed() { None } else { Some(url) }
     }
-}
-
-/// A file whole, or else `limit` bytes from its two ends around a line that says so.
-pub(crate) fn excerpt(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
-    let (file, mut head) = (File::open(path)?, Vec::new());
-    let size = file.metadata()?.len();
-    (&file).take(if size > limit { limit / 2 } else { limit }).read_to_end(&mut head)?;
-    if size > limit {
-        let mut tail = vec![0; head.len()];
-        file.read_exact_at(&mut tail, size - head.len() as u64)?;
-        head.extend(format!("\n[{} bytes left out]\n", size - 2 * tail.len() as u64).bytes().chain(tail));
-    }
-    Ok(head)
 }
