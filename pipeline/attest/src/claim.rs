@@ -7,37 +7,46 @@ use serde_json::Value;
 use crate::statement::STATEMENT_TYPES;
 use crate::{Kind, Statement};
 
+/// A statement whose signature is valid, and which is of a known kind and reports no failure.
 pub struct Claim {
     pub kind: Kind,
     statement: Statement,
 }
 
 impl Claim {
-    /// Refuses a statement of another type, and a test result other than a pass, with or without skipped tests.
-    /// `expected` is what its file's name promises.
+    /// Accepts a statement as a claim. It refuses a statement of another type, and a test result other than a pass,
+    /// which may have skipped tests. `expected` is the kind that the file's name promises.
     pub fn of(statement: Statement, expected: Option<Kind>) -> Result<Claim, String> {
-        let is_its = |kind: &Kind| {
-            kind.predicate_type() == statement.predicate_type && expected.is_none_or(|expected| expected == *kind)
-        };
         let is_in_toto = STATEMENT_TYPES.contains(&&*statement.statement_type);
-        let kind = Kind::ALL.into_iter().find(|kind| is_in_toto && is_its(kind));
-        let wanted = expected.map_or("a test result or SLSA provenance v1", Kind::predicate_type);
-        let kind = kind
-            .ok_or_else(|| format!("it is a statement of another type: {}, not {wanted}", statement.predicate_type))?;
+        let stated = Kind::ALL.into_iter().find(|kind| kind.predicate_type() == statement.predicate_type);
+        let kind = match stated {
+            Some(kind) if is_in_toto && expected.is_none_or(|expected| expected == kind) => kind,
+            _ => {
+                let wanted = expected.map_or("a test result or SLSA provenance v1", Kind::predicate_type);
+                return Err(format!("it is a statement of another type: {}, not {wanted}", statement.predicate_type));
+            }
+        };
         let claim = Claim { kind, statement };
-        let (result, failed) = (&claim.statement.predicate["result"], claim.list("/failedTests").len());
-        let (warned, skipped) = (claim.list("/warnedTests"), &claim.manner()["skippedTests"]);
-        let warns_only_of_skips = !warned.is_empty() && skipped.as_array().is_some_and(|skipped| skipped == warned);
-        let is_pass = failed == 0 && (result == "PASSED" || result == "WARNED" && warns_only_of_skips);
-        if kind == Kind::Tests && !is_pass {
+        if kind == Kind::Tests && !claim.is_pass() {
             return Err(format!(
-                "its signature holds, but what it reports is no pass: the result is {result}, with {}",
-                counted(failed, "failed test")
+                "its signature is valid, but what it reports is no pass: the result is {}, with {}",
+                claim.statement.predicate["result"],
+                counted(claim.list("/failedTests").len(), "failed test")
             ));
         }
         Ok(claim)
     }
 
+    /// Whether a test result has no failure, and no warning other than for skipped tests.
+    fn is_pass(&self) -> bool {
+        let result = &self.statement.predicate["result"];
+        let warned = self.list("/warnedTests");
+        let skipped = self.conditions()["skippedTests"].as_array();
+        let warns_only_of_skips = !warned.is_empty() && skipped.is_some_and(|skipped| skipped == warned);
+        self.list("/failedTests").is_empty() && (result == "PASSED" || result == "WARNED" && warns_only_of_skips)
+    }
+
+    /// Returns the predicate's array at this JSON pointer, or nothing if there is none.
     fn list(&self, pointer: &str) -> &[Value] {
         self.statement.predicate.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
     }
@@ -46,7 +55,8 @@ impl Claim {
         self.list(if self.kind == Kind::Tests { "/configuration" } else { "/buildDefinition/resolvedDependencies" })
     }
 
-    /// `None` unless it names exactly one, because a second could be a mere dependency's.
+    /// Returns the commit that the claim is about. It is `None` unless exactly one is named, because a second could be
+    /// a mere dependency's.
     pub fn commit(&self) -> Option<&str> {
         let of_subjects =
             self.statement.subject.iter().filter_map(|subject| subject.digest.get("gitCommit").map(String::as_str));
@@ -55,7 +65,7 @@ impl Claim {
         commits.next().filter(|first| commits.all(|other| other == *first))
     }
 
-    /// The name that it has for the file with this digest.
+    /// Returns the name under which the claim lists the file with this digest.
     pub fn name_of(&self, digest: Digest) -> Option<&str> {
         let mut subjects = self.statement.subject.iter();
         subjects
@@ -63,8 +73,8 @@ impl Claim {
             .map(|subject| subject.name.as_str())
     }
 
-    /// What it says of how the run was made.
-    fn manner(&self) -> &Value {
+    /// Returns what the claim says about the conditions under which the run was made.
+    fn conditions(&self) -> &Value {
         match self.kind {
             Kind::Tests => self
                 .inputs()
@@ -75,53 +85,60 @@ impl Claim {
         }
     }
 
-    /// In plain words: what it says, and what it leaves open.
+    /// Puts the claim into plain words, as two lists: what it says, and what it leaves open.
     pub fn in_words(&self) -> [Vec<String>; 2] {
-        let manner = self.manner();
-        let uri =
-            self.inputs().iter().filter(|input| input["name"] == "source").find_map(|input| input["uri"].as_str());
-        let of = uri
-            .and_then(|uri| uri.rsplit_once('@'))
-            .map(|(repository, _)| format!(" of {repository}"))
-            .unwrap_or_default();
-        let at = self.commit().map(|commit| format!(" commit {commit}{of}"));
-        let images = self.inputs().iter().filter_map(|input| {
-            Some(format!(
-                ", in {} (sha256:{})",
-                input["name"].as_str().filter(|name| name.starts_with("image "))?,
-                input["digest"]["sha256"].as_str()?
-            ))
-        });
-        let main = match self.kind {
-            Kind::Tests => format!(
-                "{} passed{}",
-                counted(self.list("/passedTests").len(), "test"),
-                at.map(|at| format!(" on{at}")).unwrap_or_default()
-            ),
-            Kind::Provenance => format!(
-                "its subjects were built{}{}",
-                at.map(|at| format!(" from{at}")).unwrap_or_default(),
-                images.collect::<String>()
-            ),
-        };
-        let (mut said, mut open) = (vec![main], Vec::new());
-        let mut sort =
-            |holds: bool, yes: &str, no: &str| if holds { said.push(yes.into()) } else { open.push(no.to_owned()) };
-        sort(
-            manner["strict"] == true,
-            "the run was strict: pinned images, kernel-enforced caps and nothing cached",
-            "that the run was strict",
-        );
-        sort(
-            manner["reproducible"] == true,
-            "two builds from nothing gave the same bytes",
-            "that a second build gives the same bytes",
-        );
-        open.extend(self.commit().is_none().then(|| "which commit it is about".into()));
-        let skipped = manner["skippedTests"].as_array().map_or(0, Vec::len);
-        open.extend((skipped > 0).then(|| format!("the result of {}", counted(skipped, "skipped test"))));
+        let conditions = self.conditions();
+        let mut said = vec![self.main_point()];
+        let mut open: Vec<String> = Vec::new();
+        if conditions["strict"] == true {
+            said.push("the run was strict: pinned images, kernel-enforced caps and nothing cached".into());
+        } else {
+            open.push("that the run was strict".into());
+        }
+        if conditions["reproducible"] == true {
+            said.push("two builds from nothing gave the same bytes".into());
+        } else {
+            open.push("that a second build gives the same bytes".into());
+        }
+        if self.commit().is_none() {
+            open.push("which commit it is about".into());
+        }
+        let skipped = conditions["skippedTests"].as_array().map_or(0, Vec::len);
+        if skipped > 0 {
+            open.push(format!("the result of {}", counted(skipped, "skipped test")));
+        }
         [said, open]
     }
+
+    /// Says which tests passed, or what was built, and on which commit.
+    fn main_point(&self) -> String {
+        match self.kind {
+            Kind::Tests => {
+                format!("{} passed{}", counted(self.list("/passedTests").len(), "test"), self.commit_phrase("on"))
+            }
+            Kind::Provenance => {
+                let images: String = self.inputs().iter().filter_map(image_phrase).collect();
+                format!("its subjects were built{}{images}", self.commit_phrase("from"))
+            }
+        }
+    }
+
+    /// Returns words such as " on commit abc of REPOSITORY", or nothing if no commit is named.
+    fn commit_phrase(&self, preposition: &str) -> String {
+        let Some(commit) = self.commit() else { return String::new() };
+        let uri =
+            self.inputs().iter().filter(|input| input["name"] == "source").find_map(|input| input["uri"].as_str());
+        match uri.and_then(|uri| uri.rsplit_once('@')) {
+            Some((repository, _)) => format!(" {preposition} commit {commit} of {repository}"),
+            None => format!(" {preposition} commit {commit}"),
+        }
+    }
+}
+
+/// Returns words such as ", in image rust (sha256:…)" if the input is an image.
+fn image_phrase(input: &Value) -> Option<String> {
+    let name = input["name"].as_str().filter(|name| name.starts_with("image "))?;
+    Some(format!(", in {name} (sha256:{})", input["digest"]["sha256"].as_str()?))
 }
 
 #[cfg(test)]

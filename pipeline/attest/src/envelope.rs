@@ -1,6 +1,7 @@
 //! A statement in a DSSE envelope, inside a Sigstore bundle that is signed with a key and has no log entry.
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use proofrun_model::Problem;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -8,6 +9,7 @@ use crate::{PrivateKey, PublicKey, Statement};
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 
+/// A DSSE envelope. Its payload and its signatures are in base64.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Envelope {
@@ -21,11 +23,12 @@ struct Signature {
     sig: String,
 }
 
-/// What is signed: DSSE's pre-authentication encoding.
+/// Returns the bytes that are signed, which DSSE calls the pre-authentication encoding.
 fn message(payload_type: &str, payload: &[u8]) -> Vec<u8> {
     [format!("DSSEv1 {} {payload_type} {} ", payload_type.len(), payload.len()).as_bytes(), payload].concat()
 }
 
+/// Signs a statement, and returns the text of its Sigstore bundle.
 pub fn seal(statement: &Statement, key: &PrivateKey) -> String {
     let payload = serde_json::to_vec(statement).expect("its keys are strings");
     // Sigstore demands that these two be equal where both are given.
@@ -43,7 +46,8 @@ pub fn seal(statement: &Statement, key: &PrivateKey) -> String {
     format!("{bundle}\n")
 }
 
-/// Takes a Sigstore bundle or a bare envelope. Nothing of the payload is read before its signature holds.
+/// Verifies a Sigstore bundle or a bare envelope, and returns its statement. The payload is not parsed until its
+/// signature has been verified.
 pub fn open(file: &[u8], key: &PublicKey) -> Result<Statement, String> {
     let malformed = |error: serde_json::Error| format!("it is neither a Sigstore bundle nor a DSSE envelope ({error})");
     let whole: Value =
@@ -51,22 +55,10 @@ pub fn open(file: &[u8], key: &PublicKey) -> Result<Statement, String> {
     let envelope = Envelope::deserialize(whole.get("dsseEnvelope").unwrap_or(&whole)).map_err(malformed)?;
     let payload = decode(&envelope.payload).ok_or("its payload is not base64")?;
     let signed = message(&envelope.payload_type, &payload);
-    if !envelope
-        .signatures
-        .iter()
-        .filter_map(|signature| decode(&signature.sig))
-        .any(|signature| key.has_signed(&signed, &signature))
-    {
-        // The hint is not signed, so it only chooses the words. Sigstore's own tools name a key by its DER form.
-        return Err(match whole["verificationMaterial"]["publicKey"]["hint"].as_str() {
-            _ if envelope.signatures.is_empty() => "it has no signature",
-            Some(hint) if hint == key.id() || hint == BASE64_STANDARD.encode(key.fingerprint()) => {
-                "it was changed after it was signed"
-            }
-            Some(_) => "it was signed with another key; check that --key is the signer's",
-            None => "its signature does not hold: it was signed with another key, or changed since",
-        }
-        .into());
+    let mut signatures = envelope.signatures.iter().filter_map(|signature| decode(&signature.sig));
+    if !signatures.any(|signature| key.has_signed(&signed, &signature)) {
+        let hint = whole["verificationMaterial"]["publicKey"]["hint"].as_str();
+        return Err(why_unverified(&envelope, hint, key).to_string());
     }
     if envelope.payload_type != PAYLOAD_TYPE {
         return Err(format!("it holds {}, not an in-toto statement", envelope.payload_type));
@@ -74,7 +66,22 @@ pub fn open(file: &[u8], key: &PublicKey) -> Result<Statement, String> {
     serde_json::from_slice(&payload).map_err(|error| format!("it holds no valid in-toto statement ({error})"))
 }
 
-/// DSSE allows both alphabets.
+/// Explains why no signature of the envelope is valid. The hint is not signed, so it only chooses the words.
+fn why_unverified(envelope: &Envelope, hint: Option<&str>, key: &PublicKey) -> Problem {
+    if envelope.signatures.is_empty() {
+        return Problem::new("it has no signature");
+    }
+    match hint {
+        // Sigstore's own tools name a key by its DER form.
+        Some(hint) if hint == key.id() || hint == BASE64_STANDARD.encode(key.fingerprint()) => {
+            Problem::new("it was changed after it was signed")
+        }
+        Some(_) => Problem::new("it was signed with another key").with_help("check that --key is the signer's"),
+        None => Problem::new("its signature is not valid: it was signed with another key, or changed since"),
+    }
+}
+
+/// Decodes base64 in either alphabet, because DSSE allows both.
 fn decode(text: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD_NO_PAD.decode(text.trim_end_matches('=').replace('-', "+").replace('_', "/")).ok()
 }

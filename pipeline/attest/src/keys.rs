@@ -1,4 +1,4 @@
-//! P-256 and Ed25519 keys, in the PEM forms that OpenSSL and cosign read. No error repeats any of a key.
+//! P-256 and Ed25519 keys, in the PEM forms that OpenSSL and cosign read. No error quotes any part of a key.
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use ed25519_dalek as ed25519;
@@ -7,23 +7,27 @@ use p256::ecdsa::{self, DerSignature};
 use p256::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding};
 use proofrun_model::Digest;
 
+/// A signature algorithm for a new key.
 #[derive(Clone, Copy)]
 pub enum Algorithm {
     P256,
     Ed25519,
 }
 
+/// A key that signs statements.
 pub enum PrivateKey {
     P256(ecdsa::SigningKey),
     Ed25519(ed25519::SigningKey),
 }
 
+/// A key that verifies statements.
 pub enum PublicKey {
     P256(ecdsa::VerifyingKey),
     Ed25519(ed25519::VerifyingKey),
 }
 
-/// The last block, without what an editor or a CI system's secret field has put around its lines.
+/// Returns the last PEM block, without the white space that an editor or a CI system's secret field has put around its
+/// lines.
 fn tidy(pem: &str) -> String {
     let pem = &pem[pem.rfind("-----BEGIN").unwrap_or(0)..];
     pem.lines().map(str::trim).filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect()
@@ -41,23 +45,27 @@ impl PrivateKey {
         }
     }
 
+    /// Reads a key in PKCS #8, or a P-256 key in SEC 1. The error says what the text seems to be instead.
     pub fn from_pem(pem: &str) -> Result<PrivateKey, &'static str> {
         let pem = tidy(pem);
         let p256 = p256::SecretKey::from_pkcs8_pem(&pem).ok().or_else(|| p256::SecretKey::from_sec1_pem(&pem).ok());
-        let ed25519 = || ed25519::SigningKey::from_pkcs8_pem(&pem).ok().map(PrivateKey::Ed25519);
-        p256.map(|key| PrivateKey::P256(key.into())).or_else(ed25519).ok_or(match () {
-            () if pem.contains("PUBLIC KEY") => "it is a public key; signing needs the private one",
-            () if pem.contains("ENCRYPTED") => {
-                "it is encrypted; give it decrypted, in a variable, or make one with `proofrun keygen`"
-            }
-            () => "it is no P-256 or Ed25519 private key in PEM; make one with `proofrun keygen`",
-        })
+        if let Some(key) = p256 {
+            Ok(PrivateKey::P256(key.into()))
+        } else if let Ok(key) = ed25519::SigningKey::from_pkcs8_pem(&pem) {
+            Ok(PrivateKey::Ed25519(key))
+        } else if pem.contains("PUBLIC KEY") {
+            Err("it is a public key; signing needs the private one")
+        } else if pem.contains("ENCRYPTED") {
+            Err("it is encrypted; give it decrypted, in a variable, or make one with `proofrun keygen`")
+        } else {
+            Err("it is not a P-256 or Ed25519 private key in PEM; make one with `proofrun keygen`")
+        }
     }
 
     pub fn to_pem(&self) -> String {
         let pem = match self {
             PrivateKey::P256(key) => key.to_pkcs8_pem(LineEnding::LF),
-            // With no public half, because OpenSSL 3.0 cannot read the form that has one.
+            // The public half is left out, because OpenSSL 3.0 cannot read the form that has one.
             PrivateKey::Ed25519(key) => ed25519::pkcs8::KeypairBytes { secret_key: key.to_bytes(), public_key: None }
                 .to_pkcs8_pem(LineEnding::LF),
         };
@@ -82,13 +90,15 @@ impl PrivateKey {
 impl PublicKey {
     pub fn from_pem(pem: &str) -> Result<PublicKey, &'static str> {
         let pem = tidy(pem);
-        let p256 = ecdsa::VerifyingKey::from_public_key_pem(&pem).map(PublicKey::P256);
-        p256.or_else(|_| ed25519::VerifyingKey::from_public_key_pem(&pem).map(PublicKey::Ed25519)).map_err(
-            |_| match pem.contains("PRIVATE KEY") {
-                true => "it is a private key; verifying needs the public one, NAME.pub",
-                false => "it is no P-256 or Ed25519 public key in PEM",
-            },
-        )
+        if let Ok(key) = ecdsa::VerifyingKey::from_public_key_pem(&pem) {
+            Ok(PublicKey::P256(key))
+        } else if let Ok(key) = ed25519::VerifyingKey::from_public_key_pem(&pem) {
+            Ok(PublicKey::Ed25519(key))
+        } else if pem.contains("PRIVATE KEY") {
+            Err("it is a private key; verifying needs the public one, NAME.pub")
+        } else {
+            Err("it is not a P-256 or Ed25519 public key in PEM")
+        }
     }
 
     fn document(&self) -> p256::pkcs8::Document {
@@ -103,12 +113,13 @@ impl PublicKey {
         self.document().to_pem("PUBLIC KEY", LineEnding::LF).expect("a valid key can be encoded")
     }
 
-    /// The digest of its DER form.
+    /// Returns the digest of the key's DER form.
     pub fn fingerprint(&self) -> Digest {
         Digest::of(self.document().as_bytes())
     }
 
-    /// Its name in an envelope: the fingerprint that OpenSSH gives it. cosign passes over a signature with any other.
+    /// Returns the key's name in an envelope, which is the fingerprint that OpenSSH gives it. cosign ignores a
+    /// signature with any other name.
     pub(crate) fn id(&self) -> String {
         let fields: Vec<Vec<u8>> = match self {
             PublicKey::P256(key) => {
@@ -121,6 +132,7 @@ impl PublicKey {
         format!("SHA256:{}", BASE64_STANDARD_NO_PAD.encode(Digest::of(encoded)))
     }
 
+    /// Whether `signature` is this key's signature of `message`.
     pub(crate) fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {
         match self {
             // DSSE leaves the form open: most write DER, and its own test vectors the two bare numbers.

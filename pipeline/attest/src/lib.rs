@@ -10,6 +10,7 @@ pub use envelope::{open, seal};
 pub use keys::{Algorithm, PrivateKey, PublicKey};
 pub use statement::{Kind, Statement, attestable, checksums, statements};
 
+/// The ending of a signed statement's file name.
 pub const SUFFIX: &str = ".sigstore.json";
-/// The packed bundle, beside the statements.
+/// The file name of the packed bundle, which lies beside the statements.
 pub const PACKED: &str = "proof.tar.gz";

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use proofrun_evidence::{Demands, Error, Publishable, Result};
-use proofrun_model::{Artifact, Digest, RunRecord, Status};
+use proofrun_model::{Artifact, Digest, Problem, RunRecord, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+/// The versions of in-toto's statement that are accepted. The first is the one that is written.
 pub(crate) const STATEMENT_TYPES: [&str; 2] = ["https://in-toto.io/Statement/v1", "https://in-toto.io/Statement/v0.1"];
 
+/// The kind of a statement: that tests passed, or how the subject was built.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Tests,
@@ -18,7 +20,7 @@ pub enum Kind {
 impl Kind {
     pub const ALL: [Kind; 2] = [Kind::Tests, Kind::Provenance];
 
-    /// What its files are named after.
+    /// Returns the word that the statement's files are named after.
     pub fn name(self) -> &'static str {
         match self {
             Kind::Tests => "tests",
@@ -34,6 +36,7 @@ impl Kind {
     }
 }
 
+/// An in-toto statement: a predicate about some files, which in-toto calls its subjects.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Statement {
@@ -45,6 +48,7 @@ pub struct Statement {
     pub predicate: Value,
 }
 
+/// A file that a statement is about, with its digests by algorithm.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Resource {
     #[serde(default)]
@@ -63,52 +67,48 @@ impl Statement {
     }
 }
 
-/// As `sha256sum` writes and reads them.
+/// Lists the files' hashes in the form that `sha256sum` writes and reads.
 pub fn checksums(files: &[Artifact]) -> String {
     files.iter().map(|file| format!("{}  {}\n", file.sha256, file.path)).collect()
 }
 
-/// Refuses all but a `proven` bundle of a fresh build of a clean commit, and gives that commit.
+/// Checks that a bundle may be attested, and returns its commit. Only a `proven` bundle of a fresh build of a clean
+/// commit may be.
 pub fn attestable(bundle: &Publishable) -> Result<String> {
     let run = &bundle.manifest().run;
-    let rejected = |problem: &str| Error::Rejected(vec![problem.into()]);
-    let commit = run
-        .source
-        .commit
-        .clone()
-        .ok_or_else(|| rejected("the proof is bound to no commit; commit the project and run again"))?;
+    let rejected = |message: &str, help: &str| Err(Error::rejected(Problem::new(message).with_help(help)));
+    let Some(commit) = run.source.commit.clone() else {
+        return rejected("the proof is bound to no commit", "commit the project and run again");
+    };
     if run.suite.commit != run.source.commit {
-        return Err(rejected(
-            "its recipe and checks are of another commit than its source; check that commit out and run again",
-        ));
+        return rejected(
+            "its recipe and checks are of another commit than its source",
+            "check that commit out and run again",
+        );
     }
     Demands { commit: Some(commit.clone()), ..Demands::default() }.check(bundle.manifest())?;
     if run.subject.as_ref().is_some_and(|subject| subject.files.is_empty()) {
-        return Err(rejected(
-            "the manifest lists no regular file of the subject; run again with this version of proofrun",
-        ));
+        return rejected(
+            "the manifest lists no regular file of the subject",
+            "run again with this version of proofrun",
+        );
     }
-
     Ok(commit)
 }
 
-/// The statements about `files`. There is provenance only where something was built.
+/// Makes the statements about `files`: a test result, and also provenance if something was built.
 pub fn statements(run: &RunRecord, commit: &str, files: &[Artifact]) -> Vec<(Kind, Statement)> {
     let resource =
         |file: &Artifact| Resource { name: file.path.clone(), digest: [("sha256".into(), file.sha256.clone())].into() };
     let subject: Vec<Resource> = files.iter().map(resource).collect();
-    let predicates = [
-        Some((Kind::Tests, tests(run, commit))),
-        run.subject.as_ref().map(|_| (Kind::Provenance, provenance(run, commit))),
-    ];
-    predicates
-        .into_iter()
-        .flatten()
-        .map(|(kind, predicate)| (kind, Statement::new(kind, subject.clone(), predicate)))
-        .collect()
+    let mut statements = vec![(Kind::Tests, Statement::new(Kind::Tests, subject.clone(), tests(run, commit)))];
+    if run.subject.is_some() {
+        statements.push((Kind::Provenance, Statement::new(Kind::Provenance, subject, provenance(run, commit))));
+    }
+    statements
 }
 
-/// The source, and the images for whose names `was_used` holds.
+/// Describes the run's inputs: the source, and each image for whose name `was_used` holds.
 fn inputs(run: &RunRecord, commit: &str, was_used: impl Fn(&String) -> bool) -> Vec<Value> {
     let hashed = |name: &str, digest: Digest, annotations| json!({ "name": name, "digest": { "sha256": digest.hex() }, "annotations": annotations });
     let images = run.images.iter().filter(|(name, _)| was_used(name)).map(|(name, image)| {
@@ -121,21 +121,22 @@ fn inputs(run: &RunRecord, commit: &str, was_used: impl Fn(&String) -> bool) -> 
     [source].into_iter().chain(images).collect()
 }
 
-/// How the run was made. Null is what was not tried.
-fn manner(run: &RunRecord) -> Value {
+/// Describes the conditions under which the run was made. A null stands for something that was not tried.
+fn conditions(run: &RunRecord) -> Value {
     let build = run.build.as_ref();
     json!({
         "strict": run.overrides.strict,
         "reproducible": build.and_then(|build| build.reproducible),
         "cachedBuild": build.map(|build| build.cached || build.incremental || build.fetch_cached),
         "reusedTests": run.pairs.iter().filter(|pair| pair.reused).count(),
-    "engine": run.engine,
+        "engine": run.engine,
     })
 }
 
+/// Makes the predicate of in-toto's test result.
 fn tests(run: &RunRecord, commit: &str) -> Value {
     let with = |status| run.pairs.iter().filter(|pair| pair.status == status).map(|pair| &pair.id).collect::<Vec<_>>();
-    let mut annotations = manner(run);
+    let mut annotations = conditions(run);
     // The predicate has no list for skipped tests. They are warnings, and this says of what kind.
     let skipped = with(Status::Skip);
     annotations["skippedTests"] = json!(skipped);
@@ -150,6 +151,7 @@ fn tests(run: &RunRecord, commit: &str) -> Value {
     })
 }
 
+/// Makes the predicate of SLSA's provenance.
 fn provenance(run: &RunRecord, commit: &str) -> Value {
     let steps = run.build.iter().flat_map(|build| &build.steps);
     let commands: BTreeMap<&str, &str> = steps.map(|step| (&*step.name, &*step.command)).collect();
@@ -159,7 +161,7 @@ fn provenance(run: &RunRecord, commit: &str) -> Value {
         "buildDefinition": {
             "buildType": "urn:proofrun:build:1",
             "externalParameters": { "repository": run.repository, "commit": commit, "project": run.project, "commands": commands },
-            "internalParameters": manner(run),
+            "internalParameters": conditions(run),
             "resolvedDependencies": inputs(run, commit, |image| Some(image) == built_in),
         },
         "runDetails": {
