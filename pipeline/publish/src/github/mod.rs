@@ -1,4 +1,4 @@
-//! GitHub: a job's summary, and one comment on its pull request that is updated in place.
+//! Publishes to GitHub: a job's summary, and one comment on its pull request that is updated in place.
 
 mod api;
 
@@ -12,56 +12,62 @@ use proofrun_model::{Doing, Problem};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use self::api::{Api, Trouble};
-use crate::{Error, Result, refused};
+use self::api::{Api, ApiError};
+use crate::{Error, Result};
 
-/// In bytes, with room for the lines around the summary. A comment holds 65,536 characters.
+/// The longest summary, in bytes. A comment holds 65,536 characters, so this leaves room for the lines around it.
 const MAX_SUMMARY: usize = 64_000;
 const ATTEMPTS: u32 = 5;
+/// The longest rate limit that is waited out.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
-/// The same text serves as the job's summary and as the comment.
+/// The text that GitHub shows for a run. It serves both as the job's summary and as the comment.
 pub struct Post {
     /// The first line, by which the comment is found again.
     mark: String,
     pub text: String,
 }
 
+/// The pull request to comment on, and how to reach it.
 pub struct Destination {
+    /// The address of GitHub's REST API.
     pub api: String,
-    /// `OWNER/NAME`.
+    /// The repository, as `OWNER/NAME`.
     pub repository: String,
     pub number: u64,
     pub token: String,
 }
 
+/// What came of an attempt to comment.
 pub enum Commented {
     Created,
     Updated,
     Unchanged,
-    /// The pull request has moved on to this commit, and its comment is left to that one's proof.
+    /// The pull request has moved on to this commit, so the comment is left to that commit's proof.
     Outdated(String),
-    /// With GitHub's words.
+    /// The token may not comment. This holds GitHub's own message.
     Denied(String),
 }
 
+/// Returns the hidden first line of the comments for the project `name`.
 fn mark_of(name: &str) -> String {
     format!("<!-- proofrun {:.16} -->\n", proofrun_model::Digest::of(name).hex())
 }
 
+/// Whether `text` is a web address that can stand in a Markdown link, and has no login or query to give away.
+fn can_be_linked(text: &str) -> bool {
+    let Ok(url) = reqwest::Url::parse(text) else { return false };
+    let breaks_markdown = text.contains(|character: char| character.is_whitespace() || "<>\\".contains(character));
+    url.scheme().starts_with("http") && url.username().is_empty() && url.query().is_none() && !breaks_markdown
+}
+
 impl Post {
-    /// `name` tells one project's comment from another's. `files` is where the bundle's folder is served, and `job` the
-    /// page that offers it for download.
+    /// Renders the post for a bundle. `name` tells one project's comment from another's. `files` is the address at
+    /// which the bundle's folder is served, and `job` is the page that offers it for download.
     pub fn new(bundle: &Publishable, name: &str, files: Option<&str>, job: Option<&str>) -> Result<Post> {
-        let is_address = |text: &&str| {
-            reqwest::Url::parse(text)
-                .is_ok_and(|url| url.scheme().starts_with("http") && url.username().is_empty() && url.query().is_none())
-                && !text.contains(|character: char| character.is_whitespace() || "<>\\".contains(character))
-        };
-        if let Some(other) = files.iter().chain(&job).find(|text| !is_address(text)) {
-            return Err(refused(format!(
-                "`{other}` cannot be linked to; give an https address with no login, query or space"
-            )));
+        if let Some(other) = files.iter().chain(&job).find(|text| !can_be_linked(text)) {
+            let problem = Problem::new(format!("`{other}` cannot be linked to"));
+            return Err(Error::refused(problem.with_help("give an https address with no login, query or space")));
         }
         let mark = mark_of(name);
         let links = [
@@ -74,7 +80,7 @@ impl Post {
         Ok(Post { text: format!("{mark}{headline}\n\n{links}\n{rest}"), mark })
     }
 
-    /// Takes the place of an earlier commit's comment where there is no proof of `head` to show.
+    /// Makes the post that replaces an earlier commit's comment when there is no proof of `head` to show.
     pub fn of_no_proof(name: &str, head: &str) -> Post {
         let mark = mark_of(name);
         let text = format!(
@@ -83,7 +89,8 @@ impl Post {
         Post { mark, text }
     }
 
-    /// Other commands of the step may write there too.
+    /// Adds the text to the job's summary, unless it is there already. It appends, because other commands of the step
+    /// may write to that file too.
     pub fn add_to_job_summary(&self, file: &Path) -> Result<()> {
         if !fs::read_to_string(file).is_ok_and(|written| written.contains(&self.text)) {
             let file_at_end = File::options().append(true).create(true).open(file);
@@ -92,30 +99,29 @@ impl Post {
         Ok(())
     }
 
-    /// `head` is the pull request's commit that the proof is of, where that is known. `waiting` hears of each pause.
+    /// Creates or updates the comment, and tries again after a rate limit or a temporary failure. `head` is the pull
+    /// request's commit that the proof is of, where that is known. `waiting` is called before each pause.
     pub fn comment(&self, to: &Destination, head: Option<&str>, waiting: &dyn Fn(Duration)) -> Result<Commented> {
-        let failure = |problem: String| {
-            Error::Target(Problem::new(format!(
-                "cannot comment on pull request {} of {}: {problem}",
-                to.number, to.repository
-            )))
+        let failure = |cause: &str, help: &str| {
+            let message = format!("cannot comment on pull request {} of {}: {cause}", to.number, to.repository);
+            Error::Target(Problem::new(message).with_help(help))
         };
+        // This loop does not use `backon`, whose blocking retry cannot take its pause from the error, as a rate limit
+        // requires.
         // Each attempt starts by looking for the comment, because one that seemed to fail may have made it.
         let mut attempt = 1;
         loop {
             let pause = match Api::new(&to.api, &to.token).and_then(|api| self.upsert(&api, to, head)) {
                 Ok(commented) => return Ok(commented),
-                Err(Trouble::Denied(message)) => return Ok(Commented::Denied(message)),
-                Err(Trouble::Limited(wait)) if wait <= LONGEST_WAIT && attempt < ATTEMPTS => wait,
-                Err(Trouble::Limited(wait)) => {
-                    return Err(failure(format!(
-                        "GitHub's rate limit is reached; publish again in {} s",
-                        wait.as_secs()
-                    )));
+                Err(ApiError::Denied(message)) => return Ok(Commented::Denied(message)),
+                Err(ApiError::Limited(wait)) if wait <= LONGEST_WAIT && attempt < ATTEMPTS => wait,
+                Err(ApiError::Limited(wait)) => {
+                    let help = format!("publish again in {} s", wait.as_secs());
+                    return Err(failure("GitHub's rate limit is reached", &help));
                 }
-                Err(Trouble::Unsure(_)) if attempt < ATTEMPTS => Duration::from_millis(125 << attempt),
-                Err(Trouble::Unsure(problem) | Trouble::Other(problem)) => {
-                    return Err(failure(format!("{problem}; publish again")));
+                Err(ApiError::Unsure(_)) if attempt < ATTEMPTS => Duration::from_millis(125 << attempt),
+                Err(ApiError::Unsure(problem) | ApiError::Other(problem)) => {
+                    return Err(failure(&problem, "publish again"));
                 }
             };
             waiting(pause);
@@ -124,19 +130,18 @@ impl Post {
         }
     }
 
-    fn upsert(
-        &self,
-        api: &Api,
-        Destination { repository, number, .. }: &Destination,
-        head: Option<&str>,
-    ) -> Result<Commented, Trouble> {
+    /// Makes one attempt to create the comment, or to update the one that is there.
+    fn upsert(&self, api: &Api, to: &Destination, head: Option<&str>) -> Result<Commented, ApiError> {
+        let Destination { repository, number, .. } = to;
         let request = api.call(Method::GET, &format!("/repos/{repository}/pulls/{number}"), None)?;
-        if let Some(now) = request["head"]["sha"].as_str().filter(|now| head.is_some_and(|head| head != *now)) {
+        if let Some(now) = request["head"]["sha"].as_str()
+            && head.is_some_and(|head| head != now)
+        {
             return Ok(Commented::Outdated(now.into()));
         }
         // Anyone can start a comment with the mark. An app's token has no user, and comments as a bot.
         let own = match api.call(Method::GET, "/user", None) {
-            Err(Trouble::Denied(_)) => None,
+            Err(ApiError::Denied(_)) => None,
             user => Some(user?["login"].clone()),
         };
         let is_ours = |comment: &Value| {
@@ -144,8 +149,8 @@ impl Post {
                 own.as_ref().map_or(comment["user"]["type"] == "Bot", |own| comment["user"]["login"] == *own);
             is_by_us && comment["body"].as_str().is_some_and(|body| body.starts_with(self.mark.trim_end()))
         };
-        let (comments, body) =
-            (format!("/repos/{repository}/issues/{number}/comments"), Some(json!({ "body": self.text })));
+        let comments = format!("/repos/{repository}/issues/{number}/comments");
+        let body = Some(json!({ "body": self.text }));
         match api.find(&comments, is_ours)? {
             Some(comment) if comment["body"].as_str().map(str::trim) == Some(self.text.trim()) => {
                 Ok(Commented::Unchanged)
