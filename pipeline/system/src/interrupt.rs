@@ -5,16 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-/// Raised by Ctrl-C, by another signal that ends a run, or by a lost connection. Its clones are the same token.
+/// A token that says whether the run should stop. Ctrl-C raises it, as do the other signals that end a run and a lost
+/// connection. Its clones are the same token.
 #[derive(Clone, Default)]
 pub struct Interrupt(Arc<AtomicBool>);
 
+/// The error of a wait that an [`Interrupt`] has ended.
 #[derive(Debug, thiserror::Error)]
 #[error("the run was interrupted")]
 pub struct Interrupted;
 
 impl From<Interrupted> for io::Error {
-    /// The kind is not `ErrorKind::Interrupted`, because the standard library answers that one by trying again.
+    /// Wraps the error. The kind is not `ErrorKind::Interrupted`, because the standard library answers that one by
+    /// trying again.
     fn from(interrupted: Interrupted) -> io::Error {
         io::Error::other(interrupted)
     }
@@ -24,7 +27,7 @@ impl Interrupt {
     /// The longest time for which any wait may go without a look at the token.
     pub const TICK: Duration = Duration::from_millis(25);
 
-    /// The flag for a signal handler to set.
+    /// Returns the flag for a signal handler to set.
     pub fn flag(&self) -> Arc<AtomicBool> {
         self.0.clone()
     }
@@ -37,6 +40,7 @@ impl Interrupt {
         self.0.load(Ordering::Relaxed)
     }
 
+    /// Fails if the token is raised.
     pub fn check(&self) -> Result<(), Interrupted> {
         if self.is_raised() { Err(Interrupted) } else { Ok(()) }
     }

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use crate::interrupt::Interrupt;
 
-/// Most locks are held for microseconds, so the pauses between tries start short.
+/// The first pause between two tries. It is short, because most locks are held for microseconds.
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
-/// A shorter wait is not worth a message.
+/// The shortest wait that is worth a message.
 const NOTICEABLE: Duration = Duration::from_secs(1);
 
+/// Whether a lock has one holder, or may have many.
 #[derive(Clone, Copy)]
 pub enum Access {
     Exclusive,
@@ -62,7 +63,8 @@ mod tests {
     fn a_wait_for_a_lock_is_announced_and_ends_with_the_interrupt() {
         let held = tempfile::NamedTempFile::new().unwrap();
         held.as_file().lock().unwrap();
-        let (file, interrupt) = (held.reopen().unwrap(), Interrupt::default());
+        let file = held.reopen().unwrap();
+        let interrupt = Interrupt::default();
         let announce = || {
             interrupt.raise();
             true

@@ -15,8 +15,8 @@ use crate::lock::{Access, lock_announcing};
 pub struct MachineLock(#[expect(dead_code, reason = "it is only held")] File);
 
 impl MachineLock {
-    /// Takes the lock called `name`. `purpose` is shown to whoever has to wait for this holder. If another process holds
-    /// the lock now, `announce` is called once with a description of that one.
+    /// Takes the lock called `name`. `purpose` is shown to whoever has to wait for this holder. If another process
+    /// holds the lock now, `announce` is called once with a description of that one.
     pub fn take(
         name: &str,
         purpose: &str,
@@ -48,7 +48,10 @@ fn open(path: &str) -> io::Result<File> {
     let mut options = File::options();
     options.read(true).write(true).custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32);
     let file = match options.clone().create_new(true).open(path) {
-        Ok(new) => new.set_permissions(Permissions::from_mode(0o666)).map(|()| new)?,
+        Ok(new) => {
+            new.set_permissions(Permissions::from_mode(0o666))?;
+            new
+        }
         Err(_) => options.open(path)?,
     };
     let metadata = file.metadata()?;

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use proofrun_model::{Doing, IoFailure};
 
-/// Copies what is read from the first to the second.
+/// A reader that also writes all that it reads from `R` to `W`.
 pub struct Tee<R, W>(pub R, pub W);
 
 impl<R: Read, W: Write> Read for Tee<R, W> {
@@ -18,16 +18,18 @@ impl<R: Read, W: Write> Read for Tee<R, W> {
     }
 }
 
-/// Copies in pieces as large as the reader's buffer.
+/// Copies `from` to `to`, in pieces as large as the reader's buffer.
 pub fn pour(from: &mut dyn BufRead, to: &mut dyn Write) -> io::Result<()> {
     while let piece @ [_, ..] = from.fill_buf()? {
-        let length = to.write_all(piece).map(|()| piece.len())?;
+        to.write_all(piece)?;
+        let length = piece.len();
         from.consume(length);
     }
     Ok(())
 }
 
-/// Puts everything written to `folder`'s file system on disk: one call, where a sync for each file would cost milliseconds each.
+/// Puts everything written to `folder`'s file system on disk: one call, where a sync for each file would cost
+/// milliseconds each.
 pub fn sync_file_system(folder: &Path) -> Result<(), IoFailure> {
     let handle = File::open(folder).doing("sync", folder)?;
     #[cfg(target_os = "linux")]

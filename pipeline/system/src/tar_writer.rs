@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tar::{EntryType, Header};
 
+/// Writes a tar archive whose bytes depend only on what is added to it.
 pub struct TarWriter<W: Write> {
     builder: tar::Builder<W>,
     owner: u32,
@@ -15,11 +16,12 @@ pub struct TarWriter<W: Write> {
 }
 
 impl<W: Write> TarWriter<W> {
+    /// Starts an archive in which every entry has `owner` as its user and group.
     pub fn new(out: W, owner: u32, mtime: u64) -> Self {
         TarWriter { builder: tar::Builder::new(out), owner, folders: HashSet::new(), mtime }
     }
 
-    /// Adds a folder and its parents, each once. Files and links add theirs.
+    /// Adds a folder and its parents, unless the archive has them. Adding a file or a link also adds its parents.
     pub fn folder(&mut self, path: &Path) -> io::Result<()> {
         let path = relative(path);
         if path.as_os_str().is_empty() || self.folders.contains(path) {
@@ -30,21 +32,23 @@ impl<W: Write> TarWriter<W> {
         self.builder.append_data(&mut header, path, io::empty())
     }
 
-    /// `content` must hold `size` bytes.
+    /// Adds a file. It fails if `content` has fewer than `size` bytes.
     pub fn file(&mut self, path: &Path, executable: bool, size: u64, content: impl Read) -> io::Result<()> {
         let mut header = self.header(path, EntryType::Regular, if executable { 0o755 } else { 0o644 }, size)?;
         let mut content = content.take(size);
         self.builder.append_data(&mut header, relative(path), &mut content)?;
-        match content.limit() {
-            0 => Ok(()),
-            _ => Err(io::Error::other(format!("{} shrank while it was read", path.display()))),
+        if content.limit() > 0 {
+            return Err(io::Error::other(format!("{} shrank while it was read", path.display())));
         }
+        Ok(())
     }
 
+    /// Adds a file that is not executable, from memory.
     pub fn bytes(&mut self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> io::Result<()> {
         self.file(path.as_ref(), false, content.as_ref().len() as u64, content.as_ref())
     }
 
+    /// Adds a symbolic link.
     pub fn link(&mut self, path: &Path, target: &Path) -> io::Result<()> {
         let mut header = self.header(path, EntryType::Symlink, 0o777, 0)?;
         // `append_link` would tidy the target, and `a//b` is not the same link as `a/b`.
@@ -54,6 +58,7 @@ impl<W: Write> TarWriter<W> {
         }
     }
 
+    /// Adds another name for `target`, which must be in the archive already.
     pub fn hard_link(&mut self, path: &Path, target: &Path, executable: bool) -> io::Result<()> {
         let mut header = self.header(path, EntryType::Link, if executable { 0o755 } else { 0o644 }, 0)?;
         self.builder.append_link(&mut header, relative(path), relative(target))
@@ -63,8 +68,11 @@ impl<W: Write> TarWriter<W> {
         self.builder.into_inner()
     }
 
+    /// Adds the parents of `path`, and returns a header for its own entry.
     fn header(&mut self, path: &Path, kind: EntryType, mode: u32, size: u64) -> io::Result<Header> {
-        path.parent().map_or(Ok(()), |parent| self.folder(parent))?;
+        if let Some(parent) = path.parent() {
+            self.folder(parent)?;
+        }
         let mut header = Header::new_gnu();
         header.set_entry_type(kind);
         header.set_mode(mode);
