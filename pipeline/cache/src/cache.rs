@@ -16,28 +16,35 @@ use crate::scratch::{Scratch, create_private_folder, remove_all};
 
 const BUFFER: usize = 256 << 10;
 
+/// A handle on the cache folder, which several runs may use at once. Its clones share one lease.
 #[derive(Clone)]
 pub struct Cache {
     root: PathBuf,
+    /// The claim that protects this run's entries from `gc`.
     lease: Option<Arc<Lease>>,
-    /// Ends any wait for another run's lock.
+    /// The token that ends any wait for another run's lock.
     interrupt: Interrupt,
 }
 
 impl Cache {
-    /// The cache at `root`. Nothing is created there until something is written.
+    /// Opens the cache at `root`. Nothing is created there until something is written.
     pub fn at(root: &Path) -> Cache {
         Cache { root: root.into(), lease: None, interrupt: Interrupt::default() }
     }
 
-    /// The cache for a run. For as long as this lives, `gc` spares every entry that it is asked for.
+    /// Opens the cache for a run. For as long as the handle lives, `gc` removes no entry that it was asked for.
     pub fn leased(root: &Path, interrupt: &Interrupt) -> Cache {
         // A cache that cannot be written to says so when something is to be written.
         let lease = Lease::take(root, interrupt).ok().map(Arc::new);
         Cache { root: root.into(), lease, interrupt: interrupt.clone() }
     }
 
-    /// Where an entry is, or would be. Asking counts as a use.
+    /// Returns the interrupt of the run that opened the cache. Slow work on an entry should give up when it is raised.
+    pub fn interrupt(&self) -> &Interrupt {
+        &self.interrupt
+    }
+
+    /// Returns where an entry is, or would be. Asking counts as a use of the entry.
     pub fn path(&self, key: &Key) -> PathBuf {
         if let Some(lease) = &self.lease {
             // An entry without a mark only risks being made again.
@@ -79,6 +86,7 @@ impl Cache {
         serde_json::from_slice(&fs::read(self.record_path(key)).ok()?).ok()
     }
 
+    /// Writes an entry's record, which is a JSON file beside the entry.
     pub fn write_record(&self, key: &Key, record: &impl Serialize) -> Result<(), IoFailure> {
         self.write_aside(|out| Ok(serde_json::to_writer(out, record)?), |()| self.record_path(key))
     }
@@ -89,6 +97,7 @@ impl Cache {
         remove_all(&record).doing("remove", &record)
     }
 
+    /// Makes an entry that is one file, from what `write` writes.
     pub fn write_file<T>(
         &self,
         key: &Key,
@@ -106,7 +115,7 @@ impl Cache {
         fs::rename(folder, &place).doing("create", &place)
     }
 
-    /// Where a blob is, or would be.
+    /// Returns where a blob is, or would be.
     pub fn blob(&self, digest: Digest) -> PathBuf {
         self.path(&Key::blob(digest))
     }
@@ -121,7 +130,8 @@ impl Cache {
         self.write_aside(write_and_hash, |(digest, _)| self.blob(*digest))
     }
 
-    /// Lets `read` read a blob. If the blob is not what its name says, this fails, and removes it so that it is made again.
+    /// Lets `read` read a blob. If the blob is not what its name says, this fails, and removes it so that it is made
+    /// again.
     pub fn read_blob<T, E: From<IoFailure>>(
         &self,
         digest: Digest,
@@ -140,6 +150,7 @@ impl Cache {
         value
     }
 
+    /// Makes a temporary folder on the cache's file system.
     pub fn scratch(&self) -> Result<Scratch, IoFailure> {
         Scratch::new(&self.root, &self.interrupt)
     }
@@ -159,7 +170,8 @@ impl Cache {
         let written = File::create(&staged).and_then(|file| {
             let mut out = BufWriter::with_capacity(BUFFER, &file);
             let value = write(&mut out)?;
-            out.flush().map(|()| value)
+            out.flush()?;
+            Ok(value)
         });
         let value = written.doing("fill the cache at", &self.root)?;
         let place = self.with_parent(place(&value))?;

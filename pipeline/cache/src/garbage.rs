@@ -17,9 +17,19 @@ use crate::scratch::{SCRATCHES, Scratch, create_private_folder};
 /// What `gc` did. All sizes are bytes on disk.
 #[derive(Default)]
 pub struct Collected {
+    /// The size of what was removed, or would be in a dry run.
     pub freed: u64,
+    /// The size of what remains.
     pub left: u64,
+    /// The part of `left` that a running proofrun may still need.
     pub in_use: u64,
+}
+
+/// The files and folders of the cache that are named by one digest.
+#[derive(Default)]
+struct Entry {
+    paths: Vec<PathBuf>,
+    size: u64,
 }
 
 /// Removes entries until the cache is no larger than `target`. Only what is named by a digest is ever touched.
@@ -34,36 +44,42 @@ pub fn collect_garbage(root: &Path, target: u64, dry_run: bool) -> Result<Collec
     // This also removes what killed runs left, their leases included.
     let bin = Scratch::new(root, &interrupt)?;
     create_private_folder(&marks)?;
-    let mut entries: BTreeMap<String, (Vec<PathBuf>, u64)> = BTreeMap::new();
-    let kinds = FOLDERS.iter().chain([&MARKS]).map(|kind| root.join(kind));
-    for path in kinds.flat_map(|kind| paths_in(&kind)) {
-        if let Some(name) = digest_in_name(&path) {
-            let (paths, size) = entries.entry(name.into()).or_default();
-            *size += size_of(&path);
-            paths.push(path);
-        }
-    }
+    let mut entries = list_entries(root);
 
     let marks_lock = File::open(&marks).doing("open", &marks)?;
     lock(&marks_lock, Access::Exclusive, &interrupt, "the cache").doing("lock", &marks)?;
     let busy_since = paths_in(&root.join(SCRATCHES)).filter_map(|folder| time_of(&folder.join(LEASE))).min();
-    let mut entries: Vec<_> = entries.into_iter().collect();
-    let last_use = |name: &str, paths: &[PathBuf]| time_of(&marks.join(name)).or_else(|| time_of(&paths[0]));
-    entries.sort_by_cached_key(|(name, (paths, _))| last_use(name, paths));
-    let mut collected = Collected { left: entries.iter().map(|(_, (_, size))| size).sum(), ..Collected::default() };
-    for (name, (paths, size)) in entries {
-        if busy_since.is_some() && last_use(&name, &paths) >= busy_since {
-            collected.in_use += size;
+    let last_use = |name: &str, entry: &Entry| time_of(&marks.join(name)).or_else(|| time_of(&entry.paths[0]));
+    entries.sort_by_cached_key(|(name, entry)| last_use(name, entry));
+    let mut collected = Collected { left: entries.iter().map(|(_, entry)| entry.size).sum(), ..Collected::default() };
+    for (name, entry) in entries {
+        if busy_since.is_some() && last_use(&name, &entry) >= busy_since {
+            collected.in_use += entry.size;
         } else if collected.left > target {
             if !dry_run {
-                move_into(&bin, &name, &paths)?;
+                move_into(&bin, &name, &entry.paths)?;
             }
-            collected.freed += size;
-            collected.left -= size;
+            collected.freed += entry.size;
+            collected.left -= entry.size;
         }
     }
     drop(marks_lock);
     Ok(collected)
+}
+
+/// Lists the cache's entries, each with the digest that names it.
+fn list_entries(root: &Path) -> Vec<(String, Entry)> {
+    let mut entries: BTreeMap<String, Entry> = BTreeMap::new();
+    for folder in FOLDERS.iter().chain([&MARKS]) {
+        for path in paths_in(&root.join(folder)) {
+            if let Some(name) = digest_in_name(&path) {
+                let entry = entries.entry(name.into()).or_default();
+                entry.size += size_of(&path);
+                entry.paths.push(path);
+            }
+        }
+    }
+    entries.into_iter().collect()
 }
 
 /// Takes each of an entry's paths away by one rename, so that a killed `gc` leaves no half entry.
@@ -81,19 +97,22 @@ fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
+/// Returns the digest by which a file or folder is named, or `None` if it has another kind of name.
 fn digest_in_name(path: &Path) -> Option<&str> {
     let name = path.file_name()?.to_str()?;
     let stem = [".json", ".lock", ".sqlite", ".sqlite-journal"]
         .iter()
         .find_map(|ending| name.strip_suffix(ending))
         .unwrap_or(name);
-    (stem.len() == 64 && stem.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(stem)
+    let is_digest = stem.len() == 64 && stem.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_digest { Some(stem) } else { None }
 }
 
 fn time_of(path: &Path) -> Option<SystemTime> {
     path.symlink_metadata().ok()?.modified().ok()
 }
 
+/// Returns the bytes that a file, or a folder with all in it, takes on disk.
 fn size_of(path: &Path) -> u64 {
     let all = walkdir::WalkDir::new(path).follow_root_links(false).into_iter().flatten();
     all.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.blocks() * 512).sum()

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 /// Declares each kind with its folder, so that `gc` cannot miss one.
 macro_rules! entry_kinds {
     ($($(#[$comment:meta])* $kind:ident = $folder:literal,)*) => {
+        /// What an entry of the cache holds. Each kind has a folder of its own.
         #[derive(Clone, Copy)]
         pub enum EntryKind {
             $($(#[$comment])* $kind,)*
@@ -31,7 +32,7 @@ entry_kinds! {
     Homes = "homes",
     /// What `fetch` left.
     Fetch = "fetches",
-    /// The layer that every sandbox gets on top of its image.
+    /// The overlay layer, which every sandbox gets on top of its image. Existing caches know its folder by this name.
     Overlay = "fittings",
     /// What a fixture's recipe left.
     Fixture = "fixtures",
@@ -60,6 +61,7 @@ entry_kinds! {
 pub struct Key(pub(crate) PathBuf);
 
 impl Key {
+    /// Returns the key of an entry. `digest` covers all that the entry is made from.
     pub fn new(kind: EntryKind, digest: Digest) -> Key {
         Key(Path::new(FOLDERS[kind as usize]).join(digest.hex()))
     }
@@ -70,7 +72,7 @@ impl Key {
 }
 
 impl std::fmt::Display for Key {
-    /// Shortened, for a log.
+    /// Writes the key in a shortened form, for a log.
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{:.24}", self.0.to_string_lossy())
     }

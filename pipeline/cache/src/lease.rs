@@ -31,6 +31,7 @@ fn touch(path: &Path) -> io::Result<()> {
 }
 
 impl Lease {
+    /// Begins a lease on the cache at `root`. It ends when it is dropped, or when the process dies.
     pub fn take(root: &Path, interrupt: &Interrupt) -> Result<Lease, IoFailure> {
         let held = Scratch::new(root, interrupt)?;
         let marks = root.join(MARKS);
@@ -39,7 +40,8 @@ impl Lease {
         Ok(Lease { marks, marked: Mutex::default(), _held: held })
     }
 
-    /// Marks an entry as in use. It waits while `gc` is choosing, so that the entry is either spared or already gone.
+    /// Marks an entry as in use. It waits while `gc` is choosing, so that the entry is either protected or already
+    /// gone.
     pub fn mark(&self, entry: &Path, interrupt: &Interrupt) -> io::Result<()> {
         let mut marked = self.marked.lock().expect("marking does not panic");
         if marked.insert(entry.into())
