@@ -10,10 +10,11 @@ use crate::hashing::{self, Hashed, ObjectFormat};
 use crate::listing::{Committed, IgnoreRules, Listing};
 use crate::{Kind, Repository, Result, Tree};
 
-/// All paths are absolute.
+/// A project's input files as they were at one moment, and how they differ from the commit. All paths are absolute.
 #[derive(Debug)]
 pub struct Frozen {
     pub repository: Option<Repository>,
+    /// The commit that the files were compared with.
     pub commit: Option<String>,
     /// Submodules that are not checked out.
     absent_submodules: Vec<PathBuf>,
@@ -27,7 +28,7 @@ pub struct Frozen {
 }
 
 impl Frozen {
-    /// The repository that a project belongs to. One that ignores the project's `marker` file does not count.
+    /// Finds the repository that a project belongs to. One that ignores the project's `marker` file does not count.
     pub fn repository_of(marker: &Path) -> Result<Option<Repository>> {
         match marker.parent().and_then(Repository::around) {
             Some(repository) if repository.ignores(marker)? => Ok(None),
@@ -40,8 +41,8 @@ impl Frozen {
         Frozen::with_suite(repository, places, &[], excluded)
     }
 
-    /// Like [`Frozen::new`]. Under those places that are also in `suite`, only the project's own ignore rules count, so
-    /// that the tests are the same on every machine.
+    /// Hashes the inputs as [`Frozen::new`] does. Under those places that are also in `suite`, only the project's own
+    /// ignore rules count, so that the tests are the same on every machine.
     pub fn with_suite(
         repository: Option<Repository>,
         places: &[&Path],
@@ -52,7 +53,7 @@ impl Frozen {
         Frozen::against(repository, commit, places, suite, excluded)
     }
 
-    /// How the files of a suite at or under `places` differ from those of `commit`.
+    /// Returns how the files of a suite at or under `places` differ from those of `commit`.
     pub fn edits_since(
         repository: &Repository,
         commit: &str,
@@ -65,6 +66,7 @@ impl Frozen {
         Ok(edits)
     }
 
+    /// Lists and hashes the inputs, and compares them with `commit`.
     fn against(
         repository: Option<Repository>,
         commit: Option<String>,
@@ -110,22 +112,24 @@ impl Frozen {
         })
     }
 
+    /// Returns the frozen files at or under `place`.
     pub fn tree(&self, place: &Path) -> Tree {
         self.files.subtree(place)
     }
 
-    /// What differs from the commit at or under `places`.
+    /// Returns the paths at or under `places` that differ from the commit.
     pub fn differing(&self, places: &[&Path]) -> Vec<PathBuf> {
         self.differing.keys().filter(|path| places.iter().any(|place| path.starts_with(place))).cloned().collect()
     }
 
-    /// The submodules in or around `places` that are not checked out.
+    /// Returns the submodules in or around `places` that are not checked out.
     pub fn absent(&self, places: &[&Path]) -> Vec<PathBuf> {
         let is_within = |path: &&PathBuf| places.iter().any(|place| path.starts_with(place) || place.starts_with(path));
         self.absent_submodules.iter().filter(is_within).cloned().collect()
     }
 }
 
+/// Lists the files at or under `places`: through git where they are in `repository`, and otherwise from the disk.
 fn list(
     repository: Option<&Repository>,
     commit: Option<&str>,
@@ -151,7 +155,7 @@ fn list(
     Ok(listing)
 }
 
-/// The bundles that other runs have written with `--out`. Each has its state folder beside it.
+/// Finds the bundles that other runs have written with `--out`. Each has its state folder beside it.
 fn untracked_bundles(listing: &Listing) -> Vec<PathBuf> {
     let manifests =
         listing.paths.iter().filter(|path| path.ends_with(MANIFEST_FILE) && !listing.committed.contains_key(*path));
@@ -161,7 +165,7 @@ fn untracked_bundles(listing: &Listing) -> Vec<PathBuf> {
     manifests.filter_map(|manifest| manifest.parent()).filter(has_state).map(Path::to_owned).collect()
 }
 
-/// Every file and link that is on disk at or under `places`, in order.
+/// Lists every file and link that is on disk at or under `places`, in order.
 fn files_under(places: &[&Path], excluded: &[PathBuf]) -> Vec<PathBuf> {
     let is_searched = |entry: &walkdir::DirEntry| {
         entry.file_name() != ".git" && !excluded.iter().any(|folder| entry.path() == folder)
@@ -182,22 +186,25 @@ fn remove_listed(files: &mut Vec<PathBuf>, listing: &Listing) {
     }
 }
 
-/// Compares content, not git's index, which can be told to overlook a change.
+/// Returns how the files differ from the commit. It compares content, because git's index can be told to overlook a
+/// change.
 fn differences(hashed: &[Hashed], mut committed: BTreeMap<PathBuf, Committed>) -> Result<BTreeMap<PathBuf, Edit>> {
     let mut differing = BTreeMap::new();
     let mut perhaps_converted: BTreeMap<PathBuf, Vec<(&Path, String)>> = BTreeMap::new();
     for Hashed { entry, blob } in hashed {
-        match committed.remove(&entry.path) {
-            None => _ = differing.insert(entry.path.clone(), Edit::Added),
-            Some(committed) if committed.mode != entry.kind.git_mode() => {
-                _ = differing.insert(entry.path.clone(), Edit::Changed)
-            }
-            Some(committed) if Some(&committed.blob) == blob.as_ref() => {}
-            Some(committed) if entry.kind != Kind::Link => {
-                let root = entry.path.parent().and_then(Repository::around).map(|repository| repository.root);
-                perhaps_converted.entry(root.unwrap_or_default()).or_default().push((&entry.path, committed.blob));
-            }
-            Some(_) => _ = differing.insert(entry.path.clone(), Edit::Changed),
+        let Some(committed) = committed.remove(&entry.path) else {
+            differing.insert(entry.path.clone(), Edit::Added);
+            continue;
+        };
+        let has_same_mode = committed.mode == entry.kind.git_mode();
+        if has_same_mode && Some(&committed.blob) == blob.as_ref() {
+            continue;
+        }
+        if has_same_mode && entry.kind != Kind::Link {
+            let root = entry.path.parent().and_then(Repository::around).map(|repository| repository.root);
+            perhaps_converted.entry(root.unwrap_or_default()).or_default().push((&entry.path, committed.blob));
+        } else {
+            differing.insert(entry.path.clone(), Edit::Changed);
         }
     }
     // A checkout may convert line ends or run filters. Such a file is clean if git converts it back.

@@ -9,54 +9,58 @@ use std::thread;
 
 use crate::{Error, Result};
 
-/// git sets these for its hooks, where they would turn every call on the hook's repository.
+/// The variables that git sets for its hooks. In a hook, they would point every call at the hook's repository.
 const REPOSITORY_VARIABLES: [&str; 6] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX"];
 
+/// A git working tree.
 #[derive(Clone, Debug)]
 pub struct Repository {
     pub root: PathBuf,
 }
 
 impl Repository {
-    /// The repository that holds `folder`.
+    /// Finds the repository that holds `folder`.
     pub fn around(folder: &Path) -> Option<Repository> {
         folder.ancestors().find_map(Repository::at)
     }
 
+    /// Returns the repository whose root is `folder`, if there is one.
     pub(crate) fn at(folder: &Path) -> Option<Repository> {
         let dot_git = folder.join(".git");
-        (dot_git.is_file() || dot_git.join("HEAD").exists()).then(|| Repository { root: folder.into() })
+        let is_root = dot_git.is_file() || dot_git.join("HEAD").exists();
+        if is_root { Some(Repository { root: folder.into() }) } else { None }
     }
 
-    /// The commit that `revision` names, if any.
+    /// Returns the commit that `revision` names, if any.
     pub fn commit(&self, revision: &str) -> Result<Option<String>> {
         let arguments = ["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{revision}^{{commit}}")];
         self.answer(&arguments)
     }
 
-    /// As the commit itself names them, so also in a shallow clone.
+    /// Returns a commit's parents. They are read from the commit itself, so this also works in a shallow clone.
     pub fn parents(&self, commit: &str) -> Result<Vec<String>> {
         self.headers(commit, "parent ")
     }
 
-    /// When it was committed, in seconds since 1970.
+    /// Returns the time of a commit, in seconds since 1970.
     pub fn time_of(&self, commit: &str) -> Result<Option<u64>> {
         Ok(self.headers(commit, "committer ")?.first().and_then(|line| line.rsplit(' ').nth(1)?.parse().ok()))
     }
 
+    /// Returns the rest of each header line of a commit that starts with `name`.
     fn headers(&self, commit: &str, name: &str) -> Result<Vec<String>> {
         let text = self.answer(&["cat-file", "commit", commit])?.unwrap_or_default();
         let headers = text.lines().take_while(|line| !line.is_empty());
         Ok(headers.filter_map(|line| line.strip_prefix(name)).map(str::to_owned).collect())
     }
 
-    /// The commit at which HEAD branched from `commit`, or that one itself where a shallow clone cannot tell.
+    /// Returns the commit at which HEAD branched from `commit`, or `commit` itself where a shallow clone cannot tell.
     pub fn branch_point(&self, commit: &str) -> Result<String> {
         Ok(self.answer(&["merge-base", commit, "HEAD"])?.unwrap_or(commit.into()))
     }
 
-    /// The text of a file as `commit` has it, if it has it.
+    /// Returns the text of a file as `commit` has it, if it has it.
     pub fn file_at(&self, commit: &str, path: &Path) -> Result<Option<String>> {
         let Some(within) = path.strip_prefix(&self.root).ok().and_then(Path::to_str) else { return Ok(None) };
         let Some(blob) = self.answer(&["rev-parse", "--verify", "--quiet", &format!("{commit}:{within}")])? else {
@@ -65,12 +69,12 @@ impl Repository {
         self.answer(&["cat-file", "-p", &blob])
     }
 
-    /// The address of the remote `origin`, as it is configured.
+    /// Returns the address of the remote `origin`, as it is configured.
     pub fn origin(&self) -> Result<Option<String>> {
         self.answer(&["config", "--get", "remote.origin.url"])
     }
 
-    /// The branch point with `commit`, and the paths that differ between that and HEAD.
+    /// Returns the branch point with `commit`, and the paths that differ between that and HEAD.
     pub fn changes_since(&self, commit: &str) -> Result<(String, Vec<PathBuf>)> {
         let since = self.branch_point(commit)?;
         let listing =
@@ -85,7 +89,7 @@ impl Repository {
         Ok(self.answer(&[&words[..], &[path.as_os_str()]].concat())?.is_some())
     }
 
-    /// For the commands that say "no" with exit code 1.
+    /// Runs a git command that says "no" with exit code 1. Returns its output, or `None` for "no".
     pub(crate) fn answer(&self, arguments: &[impl AsRef<OsStr>]) -> Result<Option<String>> {
         let output = self.output(arguments, &[])?;
         if output.status.code() == Some(1) {
@@ -94,6 +98,7 @@ impl Repository {
         Ok(Some(String::from_utf8_lossy(&succeeded(arguments, output)?).trim_end().to_owned()))
     }
 
+    /// Runs a git command that must succeed, and returns its output.
     pub(crate) fn run(&self, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>> {
         succeeded(arguments, self.output(arguments, input)?)
     }
@@ -107,6 +112,7 @@ impl Repository {
         Ok(output.split(|byte| *byte == 0).filter(|item| !item.is_empty()).map(<[u8]>::to_vec).collect())
     }
 
+    /// Turns a path that git has listed into an absolute one.
     pub(crate) fn path_of(&self, listed: &[u8]) -> PathBuf {
         self.root.join(OsStr::from_bytes(listed.strip_suffix(b"/").unwrap_or(listed)))
     }
@@ -129,7 +135,7 @@ impl Repository {
                 child.wait_with_output()
             })
         });
-        finished.map_err(|error| failure(arguments, format!("{error}. Is git installed and on PATH?")))
+        finished.map_err(|cause| Error::GitNotStarted { command: subcommand(arguments), cause })
     }
 }
 
@@ -137,11 +143,12 @@ fn succeeded(arguments: &[impl AsRef<OsStr>], output: Output) -> Result<Vec<u8>>
     if output.status.success() {
         return Ok(output.stdout);
     }
-    Err(failure(arguments, String::from_utf8_lossy(&output.stderr).trim().to_owned()))
+    let message = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+    Err(Error::Git { command: subcommand(arguments), message })
 }
 
-fn failure(arguments: &[impl AsRef<OsStr>], message: String) -> Error {
+/// Picks the subcommand, such as `rev-parse`, out of git's arguments.
+fn subcommand(arguments: &[impl AsRef<OsStr>]) -> String {
     let mut words = arguments.iter().map(|word| word.as_ref().to_string_lossy());
-    let command = words.find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or_default();
-    Error::Git { command: command.into_owned(), message }
+    words.find(|word| !word.starts_with('-') && !word.contains('=')).unwrap_or_default().into_owned()
 }

@@ -11,14 +11,17 @@ use sha1::{Digest as _, Sha1};
 
 use crate::{Entry, Error, Kind, MAX_FILE_SIZE, Result};
 
+/// The hash function with which a git repository names its objects.
 #[derive(Clone, Copy)]
 pub(crate) enum ObjectFormat {
     Sha1,
     Sha256,
 }
 
+/// A file or link that has been hashed.
 pub(crate) struct Hashed {
     pub entry: Entry,
+    /// The name that git would give its content, if that was asked for.
     pub blob: Option<String>,
 }
 
@@ -28,10 +31,12 @@ pub(crate) fn hash_files(mut paths: Vec<PathBuf>, format: Option<ObjectFormat>) 
     paths.dedup();
     let mut hashed: Vec<Hashed> = Vec::with_capacity(paths.len());
     for file in in_parallel(&paths, |path| hash_file(path, format)) {
+        let Some(file) = file? else { continue };
         // git still lists the files of a tracked folder that a link has replaced.
-        let behind_link =
-            |file: &Hashed| hashed.last().is_some_and(|last| file.entry.path.starts_with(&last.entry.path));
-        hashed.extend(file?.filter(|file| !behind_link(file)));
+        let is_behind_link = hashed.last().is_some_and(|last| file.entry.path.starts_with(&last.entry.path));
+        if !is_behind_link {
+            hashed.push(file);
+        }
     }
     Ok(hashed)
 }
@@ -66,6 +71,7 @@ fn hash_file(path: &Path, format: Option<ObjectFormat>) -> Result<Option<Hashed>
     Ok(Some(Hashed { entry: Entry { path: path.into(), kind, size, digest }, blob: blob.finish() }))
 }
 
+/// A writer that works out git's name for the content that is written to it.
 enum BlobName {
     Unwanted,
     Sha1(Sha1),

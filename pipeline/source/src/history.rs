@@ -8,6 +8,7 @@ use proofrun_model::Doing;
 
 use crate::{Repository, Result};
 
+/// The file that tells git where else to look for objects.
 const BORROWED: &str = "objects/info/alternates";
 
 impl Repository {
@@ -24,9 +25,10 @@ impl Repository {
         }
         let write =
             |name: &str, text: &str| fs::write(dot_git.join(name), format!("{text}\n")).doing("write", &dot_git);
-        let format = match commit.len() {
-            40 => "repositoryformatversion = 0",
-            _ => "repositoryformatversion = 1\n[extensions]\nobjectformat = sha256",
+        let format = if commit.len() == 40 {
+            "repositoryformatversion = 0"
+        } else {
+            "repositoryformatversion = 1\n[extensions]\nobjectformat = sha256"
         };
         write("config", &format!("[core]\nbare = false\n{format}"))?;
         write("HEAD", "ref: refs/heads/main")?;

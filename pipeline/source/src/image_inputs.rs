@@ -10,9 +10,10 @@ use proofrun_model::{Digest, Digester, Doing, ImageSource, PathPattern, without_
 
 use crate::{Error, Frozen, Repository, Result, Tree, hashing};
 
-/// Linux follows no more links than this in one path.
+/// The most links that Linux follows in one path.
 const MAX_LINKS: usize = 40;
 
+/// A description of the files that one image source reads.
 pub struct ImageInputs<'a> {
     /// The folder of `proofrun.toml`.
     project: &'a Path,
@@ -20,7 +21,7 @@ pub struct ImageInputs<'a> {
     written: &'a [PathBuf],
     /// Files and folders that count whole, whatever git thinks of them.
     places: Vec<PathBuf>,
-    /// Relative to the project. These too count whatever git thinks.
+    /// Patterns relative to the project. The files that match them also count whatever git thinks.
     patterns: &'a [PathPattern],
     context: Option<BuildContext<'a>>,
 }
@@ -28,12 +29,14 @@ pub struct ImageInputs<'a> {
 /// A folder whose files a Dockerfile or a flake can read, unless git ignores them.
 struct BuildContext<'a> {
     folder: PathBuf,
+    /// The rules of the folder's `.dockerignore`.
     ignored: Gitignore,
-    /// Relative to the project. If there are any, only these count.
+    /// Patterns relative to the project. If there are any, only the files that match them count.
     only: &'a [PathPattern],
 }
 
 impl<'a> ImageInputs<'a> {
+    /// Describes the inputs of `source`.
     pub fn of(source: &'a ImageSource, project: &'a Path, written: &'a [PathBuf]) -> Result<ImageInputs<'a>> {
         let mut inputs = ImageInputs { project, written, places: Vec::new(), patterns: &[], context: None };
         match source {
@@ -63,7 +66,7 @@ impl<'a> ImageInputs<'a> {
         Ok(inputs)
     }
 
-    /// The files that a Dockerfile can copy.
+    /// Freezes the files that a Dockerfile or a flake can read. Other sources have no context.
     pub fn context(&self) -> Result<Option<Tree>> {
         let Some(context) = &self.context else { return Ok(None) };
         let folder = &context.folder;
@@ -72,32 +75,31 @@ impl<'a> ImageInputs<'a> {
         Ok(Some(tree))
     }
 
-    /// Those of `changed` that are inputs, or were before they were removed.
+    /// Returns those of `changed` that are inputs, or were before they were removed.
     pub fn among<'p>(&self, changed: &'p [PathBuf], root: &Path) -> Vec<&'p PathBuf> {
         let places = self.places.iter().cloned().chain(links_among(&self.named_paths(root)));
         let places: Vec<PathBuf> = places.flat_map(|place| way_to(&place)).collect();
-        let is_input = |path: &&PathBuf| {
-            // A submodule is listed as one path, and may hold anything.
-            let touches = |place: &Path| path.starts_with(place) || place.starts_with(path);
-            let matches = |pattern: &PathPattern| {
-                let mut bases = way_to(&self.project.join(pattern.base())).into_iter();
-                bases.any(|base| {
-                    base.starts_with(path)
-                        || path.strip_prefix(&base).is_ok_and(|below| pattern.matches_below_base(below))
-                })
-            };
-            places.iter().any(|place| touches(place))
-                || self.patterns.iter().any(matches)
-                || self
-                    .context
-                    .iter()
-                    .any(|context| context.folder.starts_with(path) || context.covers(self.project, path))
-        };
-        changed.iter().filter(is_input).collect()
+        changed.iter().filter(|path| self.is_input(path, &places)).collect()
     }
 
-    /// Every input that is there now: files, folders, links and what those lead to. A folder outside `root` belongs to
-    /// the host, and is not looked into.
+    /// Whether `path` is an input or lies above one. A submodule is listed as one path, and may hold anything.
+    fn is_input(&self, path: &Path, places: &[PathBuf]) -> bool {
+        let is_in_context =
+            |context: &BuildContext| context.folder.starts_with(path) || context.covers(self.project, path);
+        places.iter().any(|place| path.starts_with(place) || place.starts_with(path))
+            || self.patterns.iter().any(|pattern| self.may_match(pattern, path))
+            || self.context.as_ref().is_some_and(is_in_context)
+    }
+
+    /// Whether `path` matches `pattern`, or lies on the way to the folder in which the pattern starts.
+    fn may_match(&self, pattern: &PathPattern, path: &Path) -> bool {
+        way_to(&self.project.join(pattern.base())).iter().any(|base| {
+            base.starts_with(path) || path.strip_prefix(base).is_ok_and(|below| pattern.matches_below_base(below))
+        })
+    }
+
+    /// Lists every input that is there now: files, folders, links and what those lead to. A folder outside `root`
+    /// belongs to the host, and is not looked into.
     pub fn paths(&self, root: &Path) -> Result<BTreeSet<PathBuf>> {
         let mut paths = self.named_paths(root);
         for target in links_among(&paths) {
@@ -110,10 +112,13 @@ impl<'a> ImageInputs<'a> {
         Ok(paths)
     }
 
-    /// Covers the path, mode and content or target of each input under `root`. It is `None` where there is none.
+    /// Hashes the path, mode and content or target of each input under `root`. Returns `None` where there is no input.
     /// `mode_bits` says which bits of a mode count.
     pub fn digest(&self, root: &Path, mode_bits: u32) -> Result<Option<Digest>> {
         let paths: Vec<PathBuf> = self.paths(root)?.into_iter().filter(|path| path.starts_with(root)).collect();
+        if paths.is_empty() {
+            return Ok(None);
+        }
         let mut digester = Digester::new("proofrun image inputs 1");
         for path in &paths {
             let mode = path.symlink_metadata().doing("read", path)?.permissions().mode() & mode_bits;
@@ -121,19 +126,19 @@ impl<'a> ImageInputs<'a> {
                 .field(path.strip_prefix(root).unwrap_or(path).as_os_str().as_encoded_bytes())
                 .field(mode.to_le_bytes());
         }
-        let is_empty = paths.is_empty();
+
         for hashed in hashing::hash_files(paths, None)? {
             digester.field(hashed.entry.kind.git_mode()).field(hashed.entry.digest);
         }
-        Ok((!is_empty).then(|| digester.finish()))
+        Ok(Some(digester.finish()))
     }
 
-    /// The first of a script's `inputs` that matches nothing.
+    /// Returns the first of a script's `inputs` that matches no file.
     pub fn unmatched_pattern(&self) -> Option<&PathPattern> {
         self.patterns.iter().find(|pattern| self.matching(pattern).all(|path| path.is_dir()))
     }
 
-    /// What is in the places and matches the patterns, without what the links in there lead to.
+    /// Lists what is in the places or matches the patterns, without following the links in there.
     fn named_paths(&self, root: &Path) -> BTreeSet<PathBuf> {
         let places = self.places.iter().filter_map(|place| way_to(place).pop());
         let whole = places.flat_map(|place| self.everything_at(&place, root));
@@ -148,6 +153,7 @@ impl<'a> ImageInputs<'a> {
         matches.into_iter()
     }
 
+    /// Lists `place` and, if it is under `root`, all that it holds.
     fn everything_at(&self, place: &Path, root: &Path) -> Vec<PathBuf> {
         let depth = if place.starts_with(root) { usize::MAX } else { 0 };
         let walk = walkdir::WalkDir::new(place).follow_root_links(false).max_depth(depth).into_iter();
@@ -159,7 +165,7 @@ impl<'a> ImageInputs<'a> {
 }
 
 impl<'a> BuildContext<'a> {
-    /// `None` for a Dockerfile that copies nothing from its folder.
+    /// Returns a Dockerfile's context, or `None` if it copies nothing from its folder.
     fn of_dockerfile(file: &Path, only: &'a [PathPattern]) -> Result<Option<BuildContext<'a>>> {
         let copies = |line: &str| {
             let line = line.trim_start().to_uppercase();
@@ -182,6 +188,7 @@ impl<'a> BuildContext<'a> {
         Ok(Some(BuildContext { folder, ignored: ignored.build().map_err(Error::DockerIgnore)?, only }))
     }
 
+    /// Whether `path` is in the context, and no rule or pattern leaves it out.
     fn covers(&self, project: &Path, path: &Path) -> bool {
         let Ok(within) = path.strip_prefix(&self.folder) else { return false };
         !self.ignored.matched_path_or_any_parents(within, false).is_ignore()
@@ -193,9 +200,10 @@ fn links_among(paths: &BTreeSet<PathBuf>) -> Vec<PathBuf> {
     paths.iter().filter(|path| path.is_symlink()).cloned().collect()
 }
 
-/// Each link that is followed on the way to `path`, and last the place where that way ends.
+/// Lists each link that is followed on the way to `path`, and last the place where that way ends.
 pub fn way_to(path: &Path) -> Vec<PathBuf> {
-    let (mut way, mut path) = (Vec::new(), without_dots(path));
+    let mut way = Vec::new();
+    let mut path = without_dots(path);
     while way.len() < MAX_LINKS {
         let first_link = path.ancestors().filter_map(|above| Some((above, fs::read_link(above).ok()?))).last();
         let Some((link, target)) = first_link else { break };

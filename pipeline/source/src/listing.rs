@@ -11,6 +11,7 @@ use crate::{Repository, Result, is_stray};
 
 const SUBMODULE_MODE: &str = "160000";
 
+/// What a commit holds for one path: git's mode, and the name of the object.
 pub(crate) struct Committed {
     pub mode: String,
     pub blob: String,
@@ -19,7 +20,7 @@ pub(crate) struct Committed {
 /// Whose rules say which untracked files are ignored.
 #[derive(Clone, Copy, Default)]
 pub(crate) enum IgnoreRules {
-    /// All that git knows: the project's, this clone's and the user's.
+    /// All the rules that git knows: the project's, this clone's and the user's.
     #[default]
     All,
     /// Only the `.gitignore` files, which are the same on every machine.
@@ -35,7 +36,7 @@ impl IgnoreRules {
     }
 }
 
-/// All paths are absolute.
+/// The input paths that have been found so far, and what the commit holds for them. All paths are absolute.
 #[derive(Default)]
 pub(crate) struct Listing {
     pub rules: IgnoreRules,
@@ -64,7 +65,8 @@ impl Listing {
 
         for listed in present? {
             // Each row is a tag, a space and the path.
-            let (tag, path) = (listed[0], repository.path_of(&listed[2..]));
+            let tag = listed[0];
+            let path = repository.path_of(&listed[2..]);
             if tag == b'?' && is_stray(&path) {
                 continue;
             }
@@ -72,24 +74,22 @@ impl Listing {
                 self.sparse.push(path.clone());
             }
             let could_be_folder = !self.committed.contains_key(&path) && !path.is_symlink();
-            match could_be_folder.then(|| Repository::at(&path)).flatten() {
-                Some(nested) => {
-                    // Held to the commit that the outer repository records, not to its own HEAD.
-                    let recorded =
-                        submodules.remove(&path).map(|submodule| nested.commit(&submodule.blob)).transpose()?;
-                    if recorded == Some(None) {
-                        self.unfetched.push(path);
-                    }
-                    self.add_repository(&nested, recorded.flatten().as_deref(), &[Path::new("")])?;
+            if could_be_folder && let Some(nested) = Repository::at(&path) {
+                // It is compared with the commit that the outer repository records, not with its own HEAD.
+                let recorded = submodules.remove(&path).map(|submodule| nested.commit(&submodule.blob)).transpose()?;
+                if recorded == Some(None) {
+                    self.unfetched.push(path);
                 }
-                None => self.paths.push(path),
+                self.add_repository(&nested, recorded.flatten().as_deref(), &[Path::new("")])?;
+            } else {
+                self.paths.push(path);
             }
         }
         self.absent_submodules.extend(submodules.into_keys());
         Ok(())
     }
 
-    /// Each submodule's place, and the commit that is recorded for it.
+    /// Lists each submodule's place, and the commit that is recorded for it.
     pub fn submodules(repository: &Repository, commit: &str) -> Result<Vec<(PathBuf, String)>> {
         let all = rows(repository, repository.list(&["ls-tree", "-rz", commit], &[])?);
         Ok(all.filter(|(_, row)| row.mode == SUBMODULE_MODE).map(|(place, row)| (place, row.blob)).collect())
@@ -109,7 +109,7 @@ impl Listing {
     }
 }
 
-/// `ls-tree` gives MODE SP TYPE SP OBJECT TAB PATH.
+/// Parses the rows of `git ls-tree`, which are MODE SP TYPE SP OBJECT TAB PATH.
 fn rows(repository: &Repository, listed: Vec<Vec<u8>>) -> impl Iterator<Item = (PathBuf, Committed)> {
     listed.into_iter().filter_map(|row| {
         let tab = row.iter().position(|byte| *byte == b'\t')?;
@@ -120,6 +120,7 @@ fn rows(repository: &Repository, listed: Vec<Vec<u8>>) -> impl Iterator<Item = (
     })
 }
 
+/// Lists `folder` and all that it holds, without any ignore rule.
 pub(crate) fn everything(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = walkdir::WalkDir::new(folder).into_iter();
     Ok(entries.map(|entry| entry.map(walkdir::DirEntry::into_path)).collect::<Result<_, _>>().doing("list", folder)?)

@@ -5,52 +5,17 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use proofrun_model::{Digest, Digester, Digesting, Doing};
+use proofrun_model::{Digest, Digesting, Doing};
 use proofrun_system::{TarWriter, Tee};
 
+use crate::entry::{self, Entry, Kind};
 use crate::{Error, Result, hashing, listing};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    File,
-    Executable,
-    Link,
-    /// One with nothing in it. Any other folder is implied by its entries.
-    Folder,
-}
-
-impl Entry {
-    /// Covers what the entry is, but not what a file holds: its path, its mode and a link's target.
-    pub fn shape(&self) -> Digest {
-        let digest = if self.kind == Kind::Link { self.digest } else { Digest::ZERO };
-        Tree::digest_of([&Entry { digest, path: self.path.clone(), ..*self }])
-    }
-}
-
-impl Kind {
-    pub(crate) fn git_mode(self) -> &'static str {
-        match self {
-            Kind::File => "100644",
-            Kind::Executable => "100755",
-            Kind::Link => "120000",
-            Kind::Folder => "040000",
-        }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Entry {
-    pub path: PathBuf,
-    pub kind: Kind,
-    pub size: u64,
-    /// Of the content, or of a link's target.
-    pub digest: Digest,
-}
-
+/// The files under one folder, each with the digest that it had when it was frozen.
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
     root: PathBuf,
-    /// In order of path, relative to the root.
+    /// The entries in order of path. Their paths are relative to the root.
     entries: Vec<Entry>,
 }
 
@@ -59,7 +24,7 @@ impl Tree {
         Tree { root, entries }
     }
 
-    /// Every file, link and empty folder in a folder, whatever git thinks of it.
+    /// Freezes every file, link and empty folder in a folder, whatever git thinks of it.
     pub fn of_folder(root: &Path) -> Result<Tree> {
         let paths = listing::everything(root)?;
         let (folders, files): (Vec<PathBuf>, Vec<PathBuf>) =
@@ -89,7 +54,7 @@ impl Tree {
         self.below(path.as_ref()).first().filter(|entry| entry.path == path.as_ref())
     }
 
-    /// The entries at or under `path`.
+    /// Returns the entries at or under `path`.
     pub fn below(&self, path: &Path) -> &[Entry] {
         let rest = &self.entries[self.entries.partition_point(|entry| entry.path.as_path() < path)..];
         &rest[..rest.partition_point(|entry| entry.path.starts_with(path))]
@@ -99,30 +64,29 @@ impl Tree {
         self.entries.retain(|entry| wanted(&entry.path));
     }
 
+    /// Returns the part of the tree that is under `folder`, with that as its root.
     pub fn subtree(&self, folder: impl AsRef<Path>) -> Tree {
         let folder = folder.as_ref();
         let rebase = |entry: &Entry| Some(Entry { path: entry.path.strip_prefix(folder).ok()?.into(), ..*entry });
         Tree::new(self.root.join(folder), self.below(folder).iter().filter_map(rebase).collect())
     }
 
-    /// Covers each path, mode, content, link target and empty folder, and nothing else.
+    /// Returns a digest of each path, mode, content, link target and empty folder, and of nothing else.
     pub fn digest(&self) -> Digest {
         Tree::digest_of(&self.entries)
     }
 
-    /// Its entries, less the empty folders.
+    /// Returns the files and links, without the empty folders.
     pub fn files(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.kind != Kind::Folder)
     }
 
+    /// Returns the digest of a tree that holds only `entries`.
     pub fn digest_of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Digest {
-        let mut digester = Digester::new("proofrun tree 1");
-        for entry in entries {
-            digester.field(entry.path.as_os_str().as_encoded_bytes()).field(entry.kind.git_mode()).field(entry.digest);
-        }
-        digester.finish()
+        entry::digest_of(entries)
     }
 
+    /// Reads a file's content or a link's target. It fails if that has changed since the tree was frozen.
     pub fn read(&self, entry: &Entry) -> Result<Vec<u8>> {
         let path = self.location(entry);
         let bytes = match entry.kind {
@@ -142,12 +106,15 @@ impl Tree {
         mut mtime: impl FnMut(&Entry) -> u64,
     ) -> io::Result<()> {
         for entry in &self.entries {
-            let (from, to) = (self.location(entry), folder.iter().chain(&entry.path).collect::<PathBuf>());
+            let from = self.location(entry);
+            let to: PathBuf = folder.iter().chain(&entry.path).collect();
             if entry.kind == Kind::Folder {
                 archive.folder(&to)?;
                 continue;
             }
-            to.parent().map_or(Ok(()), |parent| archive.folder(parent))?;
+            if let Some(parent) = to.parent() {
+                archive.folder(parent)?;
+            }
             let folder_time = std::mem::replace(&mut archive.mtime, mtime(entry));
             let digest = if entry.kind == Kind::Link {
                 let target = fs::read_link(&from).doing("read", &from)?;
