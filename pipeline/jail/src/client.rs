@@ -13,41 +13,47 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
-use crate::template::MAX_DESCRIPTORS;
-use crate::wire::{self, CellSpec, Command, Ended, Fork, Join, Probed, Reply, Request, Tag, TemplateSpec};
-use crate::{Cgroup, Error, Operation, Result, helper};
+use crate::wire::{
+    self, CellSpec, Command, Ended, Fork, HELPER_NAME, Join, MAX_DESCRIPTORS, Probed, Reply, Request, Tag, TemplateSpec,
+};
+use crate::{Cgroup, Error, Operation, Result};
 
-/// Pid 1 answers at once unless the kernel has a process stuck, and that must not hang the run.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+/// How long to wait for pid 1. It answers at once unless the kernel has a process stuck, and that must not hang the
+/// run.
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
+/// The operation that an error of the connection names.
 pub(crate) const TALK: &str = "talk to the sandbox";
 
+/// A handle on a template: a process that has one image mounted, and forks sandboxes from it.
 pub struct Template {
     helper: Child,
     control: Mutex<UnixStream>,
 }
 
 impl Template {
-    /// The running program's `main` must begin with [`crate::run_helper_if_asked`].
+    /// Starts a template. The running program's `main` must begin with [`crate::run_helper_if_asked`].
     pub fn start(spec: &TemplateSpec) -> Result<Template> {
         let (control, theirs) = UnixStream::pair().to("make a socket")?;
         let mut command = std::process::Command::new("/proc/self/exe");
-        command.arg0(helper::NAME).env_clear().stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        command.arg0(HELPER_NAME).env_clear().stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
         let helper = command.spawn().to("start the sandbox helper")?;
         drop(command);
         // If the helper has given up already, its answer says why.
         let _ = wire::send(&control, spec);
         let answer = wire::receive(&control).to("start the sandbox helper");
         let template = Template { helper, control: Mutex::new(control) };
-        expect_done(answer?).map(|()| template)
+        expect_done(answer?)?;
+        Ok(template)
     }
 
-    /// Returns while the sandbox is still being set up. Its first use waits for that, and reports a failure.
+    /// Makes a sandbox, and returns while that is still being set up. Its first use waits for the set-up, and reports a
+    /// failure.
     pub fn fork(&self, cell: CellSpec, cgroup: Option<&Cgroup>) -> Result<Cell> {
         let (join, entrances) = cgroup.map(Cgroup::entrances).transpose()?.unwrap_or((Join::WriteTasks, Vec::new()));
         Cell::on(self.connect(&Fork { cell, join }, &entrances)?)
     }
 
-    /// Gives the socket of the new sandbox's pid 1.
+    /// Asks the template for a sandbox, and returns the socket of its pid 1.
     pub(crate) fn connect(&self, fork: &Fork, entrances: &[OwnedFd]) -> Result<UnixStream> {
         let (ours, theirs) = UnixStream::pair().to("make a socket")?;
         let descriptors: Vec<_> = [theirs.as_fd()].into_iter().chain(entrances.iter().map(AsFd::as_fd)).collect();
@@ -76,13 +82,14 @@ impl Drop for Template {
     }
 }
 
-/// One sandbox. Dropping it kills all that is in it.
+/// A handle on one sandbox. Dropping it kills all that is in the sandbox.
 pub struct Cell {
     stream: BufReader<UnixStream>,
     ready: bool,
     payload: Vec<u8>,
 }
 
+/// A piece of a step's output, or its end.
 pub enum Output<'a> {
     Stdout(&'a [u8]),
     Stderr(&'a [u8]),
@@ -90,18 +97,20 @@ pub enum Output<'a> {
 }
 
 impl Cell {
+    /// Wraps a socket that leads to a sandbox's pid 1.
     pub(crate) fn on(stream: UnixStream) -> Result<Cell> {
-        stream.set_read_timeout(Some(PATIENCE)).and(stream.set_write_timeout(Some(PATIENCE))).to("make a socket")?;
+        stream.set_read_timeout(Some(TIMEOUT)).and(stream.set_write_timeout(Some(TIMEOUT))).to("make a socket")?;
         Ok(Cell { stream: BufReader::new(stream), ready: false, payload: Vec::new() })
     }
 
-    /// For one behind a relay, whose socket serves the next sandbox too.
+    /// Ends a sandbox that is behind a relay, whose socket must stay open for the next sandbox.
     pub fn close(mut self) -> Result<()> {
         wire::write_frame(self.stream.get_ref(), Tag::Closed, &[]).to(TALK)?;
         while wire::read_frame(&mut self.stream, &mut self.payload).to(TALK)? != Tag::Closed {}
         Ok(())
     }
 
+    /// Waits until the sandbox is set up, and fails if it could not be.
     pub fn wait_until_ready(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.ready, true) {
             expect_done(self.reply()?)?;
@@ -117,6 +126,7 @@ impl Cell {
         sent.and(reply).and_then(expect_done)
     }
 
+    /// Starts a step, whose output and end come from [`Self::next`].
     pub fn start(&mut self, command: Command) -> Result<()> {
         self.request(&Request::Start(command))
     }
@@ -130,7 +140,8 @@ impl Cell {
         }
     }
 
-    /// Between steps: the exit code of a spawned process, or else sends it `signal`, unless that is 0.
+    /// Returns the exit code of a spawned process and pid 1's samples. If the process still runs, it is sent `signal`,
+    /// unless that is 0. Call it between steps.
     pub fn poll(&mut self, process: usize, signal: u8) -> Result<(Option<i32>, Ended)> {
         self.request(&Request::Poll { process, signal })?;
         match self.reply()? {
@@ -139,15 +150,16 @@ impl Cell {
         }
     }
 
+    /// Types into the running step's terminal.
     pub fn type_in(&mut self, text: &str) -> Result<()> {
         self.request(&Request::Type(text.into()))
     }
 
-    /// The running step's next output, or `None` if there is none within `wait`.
-    pub fn next(&mut self, wait: Duration) -> Result<Option<Output<'_>>> {
+    /// Returns the running step's next output, or `None` if there is none within `timeout`.
+    pub fn next(&mut self, timeout: Duration) -> Result<Option<Output<'_>>> {
         if self.stream.buffer().is_empty() {
-            match poll(&mut [PollFd::new(self.stream.get_ref(), PollFlags::IN)], Timespec::try_from(wait).ok().as_ref())
-            {
+            let timeout = Timespec::try_from(timeout).ok();
+            match poll(&mut [PollFd::new(self.stream.get_ref(), PollFlags::IN)], timeout.as_ref()) {
                 Ok(0) | Err(rustix::io::Errno::INTR) => return Ok(None),
                 other => other.to(TALK)?,
             };
@@ -178,7 +190,7 @@ impl Cell {
         }
     }
 
-    /// What is at `path`, links followed, with the content of a file of at most `limit` bytes.
+    /// Returns what is at `path`, following links, with the content if it is a file of at most `limit` bytes.
     pub fn read(&mut self, path: &str, limit: u64) -> Result<(Probed, Option<Vec<u8>>)> {
         self.request(&Request::Read { path: path.into(), limit })?;
         match self.reply()? {
@@ -216,6 +228,7 @@ fn expect_done(reply: Reply) -> Result<()> {
     }
 }
 
+/// Turns a reply that is not the one that was hoped for into an error.
 fn unexpected(reply: Reply) -> Error {
     match reply {
         Reply::Failed(message) => Error::Reported(message),

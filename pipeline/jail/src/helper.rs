@@ -5,32 +5,20 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use rustix::process::{self, Pid};
+use rustix::process;
 use rustix::thread::UnshareFlags;
 
 use crate::sys::{self, SingleThreaded};
-use crate::wire::{self, Reply, TemplateSpec};
-use crate::{Operation, Result, set, template};
+use crate::wire::{self, HELPER_NAME, TemplateSpec, report};
+use crate::{Operation, Result, ids, relay, template};
 
-/// The helper's `argv[0]`, and so the name of every sandbox's pid 1.
-pub(crate) const NAME: &str = "proofrun-init";
-
-/// `nobody`. Host uid 0 may write to `/proc/sys` even without capabilities, so no sandbox runs as it.
-const UNPRIVILEGED: u32 = 65534;
-
-/// The host id that root's sandboxes run as. `None`: they run as the caller.
-pub(crate) fn id_for_root() -> Option<u32> {
-    let exists =
-        |map: &str| id_ranges(map).iter().any(|(first, count)| (*first..first + count).contains(&UNPRIVILEGED.into()));
-    (process::geteuid().is_root() && exists("uid_map") && exists("gid_map")).then_some(UNPRIVILEGED)
-}
-
-/// Call this first in `main`, before any thread starts. It does not return in a helper.
+/// Becomes the helper or the relay, and never returns, if this process was started as one. Call it first in `main`,
+/// before any thread starts.
 pub fn run_helper_if_asked() {
-    if std::env::args_os().nth(1).is_some_and(|flag| flag == crate::RELAY) {
-        sys::exit(crate::relay::serve().map_or(1, |()| 0));
+    if std::env::args_os().nth(1).is_some_and(|flag| flag == relay::RELAY) {
+        sys::exit(relay::serve().map_or(1, |()| 0));
     }
-    if std::env::args_os().next().is_none_or(|name| name != NAME) {
+    if std::env::args_os().next().is_none_or(|name| name != HELPER_NAME) {
         return;
     }
     // The socket is standard input. Opening a copy now would be undone by `close_inherited`.
@@ -39,14 +27,7 @@ pub fn run_helper_if_asked() {
     sys::exit(report(&control, single.to("start the helper").and_then(|single| run(single, &control))))
 }
 
-/// Tells the caller why a process is giving up, and gives its exit code.
-pub(crate) fn report(control: &UnixStream, result: Result<()>) -> i32 {
-    let Err(error) = result else { return 0 };
-    // If the caller is gone, there is nobody left to tell.
-    let _ = wire::send(control, &Reply::Failed(error.to_string()));
-    1
-}
-
+/// Forks the template into new namespaces, maps its ids, and waits for it to end.
 fn run(single: SingleThreaded, control: &UnixStream) -> Result<()> {
     // Out of the terminal's reach: Ctrl-C goes to proofrun, which then ends things in order.
     process::setsid().to("start a session")?;
@@ -56,7 +37,7 @@ fn run(single: SingleThreaded, control: &UnixStream) -> Result<()> {
     rustix::stdio::dup2_stdin(null).to("close standard input")?;
 
     let spec: TemplateSpec = wire::receive(control).to("read the template's description")?;
-    let drop_to = id_for_root();
+    let drop_to = ids::id_for_root();
     let (mut mapped, tell_mapped) = io::pipe().to("make a pipe")?;
     let mut tell_mapped = Some(tell_mapped);
     let namespaces = UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWPID;
@@ -67,31 +48,11 @@ fn run(single: SingleThreaded, control: &UnixStream) -> Result<()> {
             Err(_) => 1,
         }
     });
-    map_ids(template.to("make a user namespace")?, drop_to.is_some())?;
-    tell_mapped.map_or(Ok(()), |mut pipe| pipe.write_all(&[1])).to("start the template")?;
+    ids::map_ids(template.to("make a user namespace")?, drop_to.is_some())?;
+    if let Some(mut pipe) = tell_mapped {
+        pipe.write_all(&[1]).to("start the template")?;
+    }
     // This returns once the template's whole pid namespace is gone.
     sys::reap(true);
     Ok(())
-}
-
-/// Ids keep their numbers in the template. Root maps them all, to keep its way to the cache until the mounts are made.
-fn map_ids(template: Pid, as_root: bool) -> Result<()> {
-    let file = |name: &str| format!("/proc/{}/{name}", template.as_raw_nonzero());
-    if !as_root {
-        set(file("setgroups"), "deny")?;
-    }
-    for (map, own) in [("uid_map", process::geteuid().as_raw()), ("gid_map", process::getegid().as_raw())] {
-        let ranges = if as_root { id_ranges(map) } else { vec![(own.into(), 1)] };
-        set(file(map), ranges.iter().map(|(first, count)| format!("{first} {first} {count}\n")).collect::<String>())?;
-    }
-    Ok(())
-}
-
-/// The ids that exist in this process's own user namespace.
-fn id_ranges(map: &str) -> Vec<(u64, u64)> {
-    let range = |line: &str| {
-        let mut numbers = line.split_whitespace().map(str::parse);
-        Some((numbers.next()?.ok()?, numbers.nth(1)?.ok()?))
-    };
-    fs::read_to_string(format!("/proc/self/{map}")).unwrap_or_default().lines().filter_map(range).collect()
 }

@@ -16,7 +16,9 @@
 mod cgroup;
 mod client;
 mod helper;
+mod ids;
 mod init;
+mod kernel_file;
 mod relay;
 mod seccomp;
 #[allow(unsafe_code)]
@@ -33,20 +35,23 @@ pub use relay::{OuterCaps, RELAY, Relay};
 pub use sys::online_cpus;
 pub use wire::{CellSpec, Command, Ended, Probed, TemplateSpec, Watch};
 
+/// Why a sandbox could not be made or used.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// A system call of this process failed.
     #[error("cannot {operation}: {cause}")]
     System { operation: String, cause: io::Error },
-    /// Raised in another process, and passed on as text.
+    /// An error that is only text, such as one that another process has passed on.
     #[error("{0}")]
     Reported(String),
-    /// The same for files that do not fit into the sandbox.
+    /// Pid 1 has reported that the files which were sent do not fit into the sandbox.
     #[error("{0}")]
     DiskFull(String),
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Adds to an I/O error what was being done, as in `io::pipe().to("make a pipe")`.
 trait Operation<T> {
     fn to(self, operation: impl fmt::Display) -> Result<T>;
 }
@@ -55,12 +60,4 @@ impl<T, E: Into<io::Error>> Operation<T> for Result<T, E> {
     fn to(self, operation: impl fmt::Display) -> Result<T> {
         self.map_err(|cause| Error::System { operation: operation.to_string(), cause: cause.into() })
     }
-}
-
-/// Writes a kernel control file, which must exist.
-fn set(path: impl AsRef<std::path::Path>, value: impl fmt::Display) -> Result<()> {
-    use std::io::Write;
-    let (path, value) = (path.as_ref(), value.to_string());
-    let written = std::fs::File::options().write(true).open(path).and_then(|mut file| file.write_all(value.as_bytes()));
-    written.to(format_args!("write {}", path.display()))
 }

@@ -1,4 +1,4 @@
-//! Sandboxes inside a container. The relay is its first process: it keeps a template, and passes the frames of one
+//! Sandboxes inside a container. The relay is its first process: it holds a template, and passes the frames of one
 //! sandbox after another between that sandbox and its own stdin and stdout.
 
 use std::fs::File;
@@ -9,9 +9,10 @@ use std::os::unix::net::UnixStream;
 
 use serde::{Deserialize, Serialize};
 
-use crate::client::{PATIENCE, TALK};
+use crate::cgroup::OwnGroup;
+use crate::client::{TALK, TIMEOUT};
 use crate::wire::{self, CellSpec, Fork, Join, Tag, TemplateSpec};
-use crate::{Cell, Cgroups, Error, Operation, Result, Template};
+use crate::{Cell, Error, Operation, Result, Template};
 
 /// The argument that makes proofrun a relay.
 pub const RELAY: &str = "--relay-sandboxes";
@@ -23,34 +24,37 @@ pub struct OuterCaps {
     pub pids: Option<u64>,
 }
 
-/// The caller's end.
+/// The caller's end of the connection to a relay.
 pub struct Relay(UnixStream);
 
 impl Relay {
-    /// `stream` leads to the relay's stdin and stdout.
+    /// Has a relay start its template, and returns the caps of its container. `stream` leads to the relay's stdin and
+    /// stdout.
     pub fn start(stream: UnixStream, spec: &TemplateSpec) -> Result<(Relay, OuterCaps)> {
-        stream.set_read_timeout(Some(PATIENCE)).and_then(|()| wire::send(&stream, spec)).to(TALK)?;
+        stream.set_read_timeout(Some(TIMEOUT)).and_then(|()| wire::send(&stream, spec)).to(TALK)?;
         let answer: Result<OuterCaps, String> = wire::receive(&stream).to("start proofrun in the container")?;
         Ok((Relay(stream), answer.map_err(Error::Reported)?))
     }
 
-    /// The one before must have been closed.
+    /// Makes the next sandbox. The one before must have been closed.
     pub fn fork(&self, cell: &CellSpec) -> Result<Cell> {
         wire::send(&self.0, cell).to(TALK)?;
         Cell::on(self.0.try_clone().to(TALK)?)
     }
 }
 
+/// Runs the relay until its standard input ends.
 pub(crate) fn serve() -> io::Result<()> {
+    let mut input = io::stdin().lock();
     // The standard library's own stdout would look for line breaks in every frame.
-    let (mut input, output) = (io::stdin().lock(), File::from(io::stdout().as_fd().try_clone_to_owned()?));
+    let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let spec: TemplateSpec = wire::receive(&mut input)?;
-    let started = Cgroups::own().and_then(|own| Ok((own, Template::start(&spec)?)));
-    let caps = started.as_ref().map(|((_, [memory, pids]), _)| OuterCaps { memory: *memory, pids: *pids });
+    let started = OwnGroup::find().and_then(|own| Ok((own, Template::start(&spec)?)));
+    let caps = started.as_ref().map(|(own, _)| OuterCaps { memory: own.memory, pids: own.pids });
     wire::send(&output, &caps.map_err(Error::to_string))?;
-    let Ok(((kills, _), template)) = started else { return Ok(()) };
+    let Ok((own, template)) = started else { return Ok(()) };
 
-    let kills = [OwnedFd::from(kills)];
+    let kills = [OwnedFd::from(own.memory_kills)];
     while let Ok(cell) = wire::receive(&mut input) {
         let socket = template.connect(&Fork { cell, join: Join::Inherit }, &kills).map_err(io::Error::other)?;
         std::thread::scope(|scope| {
@@ -68,6 +72,7 @@ pub(crate) fn serve() -> io::Result<()> {
     Ok(())
 }
 
+/// Hands each frame to `to`, until a `Closed` one comes.
 fn pass_frames(from: &mut dyn io::Read, mut to: impl FnMut(Tag, &[u8]) -> io::Result<()>) -> io::Result<()> {
     let mut payload = Vec::new();
     loop {

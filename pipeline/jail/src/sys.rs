@@ -11,6 +11,7 @@ use rustix::thread::UnshareFlags;
 
 const CLONE_INTO_CGROUP: u64 = 1 << 33;
 
+/// Turns a system call's result of -1 into the error that `errno` holds.
 fn checked(result: impl Into<i64>) -> io::Result<i64> {
     match result.into() {
         -1 => Err(io::Error::last_os_error()),
@@ -23,7 +24,8 @@ fn checked(result: impl Into<i64>) -> io::Result<i64> {
 pub(crate) struct SingleThreaded(());
 
 impl SingleThreaded {
-    /// Only the relay starts a thread, and it never asks this. So the answer holds from here on.
+    /// Fails unless this process has one thread. Only the relay starts a thread, and it never calls this, so the answer
+    /// holds from here on.
     pub fn check() -> io::Result<SingleThreaded> {
         match std::fs::read_dir("/proc/self/task")?.count() {
             1 => Ok(SingleThreaded(())),
@@ -76,6 +78,7 @@ impl SingleThreaded {
     }
 }
 
+/// Ends the process at once, without the exit handlers that a fork shares with its parent.
 pub(crate) fn exit(code: i32) -> ! {
     // SAFETY: `_exit` takes no pointer and does not return.
     unsafe { libc::_exit(code) }
@@ -91,6 +94,7 @@ pub(crate) fn default_signal_actions() {
     }
 }
 
+/// Ignores a signal, or gives it its default action again.
 pub(crate) fn ignore_signal(signal: i32, ignore: bool) {
     // SAFETY: neither action is a handler.
     unsafe { libc::signal(signal, if ignore { libc::SIG_IGN } else { libc::SIG_DFL }) };
@@ -110,7 +114,7 @@ pub(crate) fn block_only(signals: &[i32]) -> libc::sigset_t {
     }
 }
 
-/// A descriptor that is readable when a child has exited.
+/// Returns a descriptor that is readable when a child has exited.
 pub(crate) fn child_exits() -> io::Result<OwnedFd> {
     let set = block_only(&[libc::SIGCHLD]);
     // SAFETY: the set is initialised, and a descriptor that signalfd returns is new.
@@ -127,21 +131,23 @@ pub(crate) fn kill_all_others() {
     unsafe { libc::kill(-1, libc::SIGKILL) };
 }
 
-/// The signal 0 does nothing. One to a process that has just ended is no error.
+/// Sends a signal to one process. The signal 0 does nothing, and a process that has just ended is no error.
 pub(crate) fn send_signal(pid: i32, signal: u8) {
     assert!(pid > 0);
     // SAFETY: `kill` takes no pointer.
     unsafe { libc::kill(pid, signal.into()) };
 }
 
+/// A child that has ended.
 pub(crate) struct Reaped {
     pub pid: i32,
-    /// Death by signal n is 128 + n.
+    /// The exit code. Death by signal n is 128 + n.
     pub code: i32,
+    /// The most memory that it had resident, in bytes.
     pub peak_resident: u64,
 }
 
-/// Collects one dead child. `None` where there is no child or, unless `block`, none has died.
+/// Collects one dead child. Returns `None` where there is no child or, unless `block` is set, none has died.
 pub(crate) fn reap(block: bool) -> Option<Reaped> {
     let mut status = 0;
     // SAFETY: all zeroes is a valid `rusage`, and both pointers outlive the call.
@@ -150,10 +156,10 @@ pub(crate) fn reap(block: bool) -> Option<Reaped> {
         (libc::wait4(-1, &mut status, libc::__WALL | if block { 0 } else { libc::WNOHANG }, &mut usage), usage)
     };
     let code = if libc::WIFSIGNALED(status) { 128 + libc::WTERMSIG(status) } else { libc::WEXITSTATUS(status) };
-    (pid > 0).then_some(Reaped { pid, code, peak_resident: usage.ru_maxrss as u64 * 1024 })
+    if pid > 0 { Some(Reaped { pid, code, peak_resident: usage.ru_maxrss as u64 * 1024 }) } else { None }
 }
 
-/// Returns only on failure.
+/// Replaces this process with `program`. It returns only on failure.
 pub(crate) fn execute(program: &CStr, argv: &[CString], env: &[CString]) -> io::Error {
     let pointers = |strings: &[CString]| strings.iter().map(|s| s.as_ptr()).chain([ptr::null()]).collect::<Vec<_>>();
     // SAFETY: both arrays end with a null pointer, and their strings outlive the call.
@@ -161,6 +167,7 @@ pub(crate) fn execute(program: &CStr, argv: &[CString], env: &[CString]) -> io::
     io::Error::last_os_error()
 }
 
+/// Switches on the loopback interface of the network namespace that `socket` is in.
 pub(crate) fn bring_up_loopback(socket: BorrowedFd) -> io::Result<()> {
     // SAFETY: all zeroes is a valid `ifreq`, which is what this request reads.
     unsafe {
@@ -178,7 +185,7 @@ pub(crate) fn leave_session_keyring() {
     unsafe { libc::syscall(libc::SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, 0) };
 }
 
-/// Every CPU that a process could ask for, whatever its affinity is now.
+/// Counts the CPUs that a process could ask for, whatever its affinity is now.
 pub fn online_cpus() -> usize {
     // SAFETY: `sysconf` takes no pointer.
     unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }.max(1) as usize

@@ -1,6 +1,7 @@
 //! The template: mounts what all sandboxes of one image share, then forks a pid 1 for each.
 //!
-//! Doing this once keeps the host's mount table, `pivot_root` and the seccomp compiler off each sandbox's bill.
+//! Copying the host's mount table, `pivot_root` and compiling the seccomp filter are thus done once, not for each
+//! sandbox.
 
 use std::fs;
 use std::io::IoSliceMut;
@@ -10,19 +11,16 @@ use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
+use proofrun_system::confinement::{RESOURCE_LIMITS, ResourceLimit};
 use rustix::fs::{Gid, Mode, StatVfsMountFlags, Uid};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
-use rustix::process::{self, DumpableBehavior, Resource, Rlimit};
+use rustix::process::{self, DumpableBehavior, Rlimit};
 use rustix::thread::{self, UnshareFlags};
 
-use crate::helper::report;
 use crate::sys::{self, SingleThreaded};
-use crate::wire::{self, Fork, Reply, TemplateSpec};
+use crate::wire::{self, Fork, MAX_DESCRIPTORS, Reply, TemplateSpec, report};
 use crate::{Operation, Result, init, seccomp};
-
-/// The cell's socket, and up to three cgroup v1 hierarchies.
-pub(crate) const MAX_DESCRIPTORS: usize = 4;
 
 const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
@@ -32,8 +30,8 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("stderr", "/proc/self/fd/2"),
     ("ptmx", "pts/ptmx"),
 ];
-const SOFT_LIMITS: [(Resource, u64); 3] = [(Resource::Core, 0), (Resource::Stack, 8 << 20), (Resource::Nofile, 4096)];
 
+/// Sets the template up, and forks sandboxes until the caller is gone. `drop_to` is the id that root changes to.
 pub(crate) fn run(
     single: SingleThreaded,
     control: &UnixStream,
@@ -45,9 +43,9 @@ pub(crate) fn run(
     if let Some(id) = drop_to {
         become_unprivileged(id)?;
     }
-    for (resource, wanted) in SOFT_LIMITS {
+    for ResourceLimit { resource, soft, .. } in RESOURCE_LIMITS {
         let maximum = process::getrlimit(resource).maximum;
-        let current = Some(maximum.map_or(wanted, |maximum| maximum.min(wanted)));
+        let current = Some(maximum.map_or(soft, |maximum| maximum.min(soft)));
         process::setrlimit(resource, Rlimit { current, maximum }).to("set resource limits")?;
     }
     sys::leave_session_keyring();
@@ -68,7 +66,8 @@ pub(crate) fn run(
     Ok(())
 }
 
-/// One byte carries the descriptors, and a message follows. `None` once the caller is gone.
+/// Receives a request for a sandbox, or `None` once the caller is gone. One byte carries the descriptors, and a message
+/// follows.
 fn next_request(control: &UnixStream) -> Result<Option<(Fork, Vec<OwnedFd>)>> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut ancillary = RecvAncillaryBuffer::new(&mut space);
@@ -78,6 +77,7 @@ fn next_request(control: &UnixStream) -> Result<Option<(Fork, Vec<OwnedFd>)>> {
     Ok(Some((wire::receive(control).to("read a request")?, descriptors.collect())))
 }
 
+/// Mounts the image read-only, makes it the root, and detaches the host's file system.
 fn enter_root(spec: &TemplateSpec) -> Result<()> {
     let root = &spec.rootfs;
     mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC).to("make mounts private")?;
@@ -106,6 +106,7 @@ fn bind_read_only(folder: &Path, place: &Path) -> Result<()> {
         .to(operation)
 }
 
+/// Mounts a read-only `/dev` that has only the harmless devices.
 fn make_devices(dev: &Path) -> Result<()> {
     let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
     mount::mount("tmpfs", dev, "tmpfs", flags, c"mode=755,size=64k").to("mount /dev")?;
@@ -114,13 +115,18 @@ fn make_devices(dev: &Path) -> Result<()> {
         fs::File::create(dev.join(name)).to("fill /dev")?;
         mount::mount_bind(Path::new("/dev").join(name), dev.join(name)).to(format_args!("mount /dev/{name}"))?;
     }
-    DEVICE_LINKS.iter().try_for_each(|(name, target)| symlink(target, dev.join(name))).to("fill /dev")?;
-    ["pts", "shm"].iter().try_for_each(|name| fs::create_dir(dev.join(name))).to("fill /dev")?;
+    for (name, target) in DEVICE_LINKS {
+        symlink(target, dev.join(name)).to("fill /dev")?;
+    }
+    for name in ["pts", "shm"] {
+        fs::create_dir(dev.join(name)).to("fill /dev")?;
+    }
     mount::mount_remount(dev, flags | MountFlags::BIND | MountFlags::RDONLY, "").to("make /dev read-only")
 }
 
 fn become_unprivileged(id: u32) -> Result<()> {
-    let (uid, gid) = (Uid::from_raw(id), Gid::from_raw(id));
+    let uid = Uid::from_raw(id);
+    let gid = Gid::from_raw(id);
     thread::set_thread_groups(&[]).to("drop root's groups")?;
     thread::set_thread_res_gid(gid, gid, gid).to("drop root's group")?;
     thread::set_thread_res_uid(uid, uid, uid).to("drop root")?;

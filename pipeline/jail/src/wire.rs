@@ -3,11 +3,17 @@
 //! A frame is a tag byte, a 32-bit length and a payload. A body is `Data` frames followed by an empty one.
 
 use std::io::{self, IoSlice, Read, Write};
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+/// The helper's `argv[0]`, and so the name of every sandbox's pid 1.
+pub(crate) const HELPER_NAME: &str = "proofrun-init";
+/// The most descriptors that come with a [`Fork`]: the cell's socket, and up to three cgroup v1 hierarchies.
+pub(crate) const MAX_DESCRIPTORS: usize = 4;
+/// The size of the pieces in which output and files are moved.
 pub(crate) const CHUNK: usize = 64 << 10;
 const MAX_FRAME: usize = 256 << 20;
 
@@ -22,16 +28,17 @@ pub struct TemplateSpec {
     pub hostname: String,
 }
 
+/// What sets one sandbox apart from the others of its template.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CellSpec {
     /// Folders that start empty, and share `disk` bytes.
     pub writable: Vec<String>,
     pub disk: u64,
-    /// Share the host's network.
+    /// Whether the sandbox shares the host's network.
     pub network: bool,
     /// Files of the image to cover, and their content.
     pub replaced: Vec<(String, String)>,
-    /// Let steps make user namespaces of their own.
+    /// Whether steps may make user namespaces of their own.
     pub userns: bool,
     /// The CPUs that steps may use, where no cgroup caps them.
     pub affinity: Option<Vec<usize>>,
@@ -39,13 +46,14 @@ pub struct CellSpec {
     pub watch: Option<Watch>,
 }
 
+/// The caps on memory, in bytes, and on processes that pid 1's watchdog enforces.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Watch {
     pub memory: u64,
     pub pids: u32,
 }
 
-/// Sent to the template with the cell's socket and its cgroup's descriptors.
+/// A request for a new sandbox. It is sent to the template with the cell's socket and its cgroup's descriptors.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Fork {
     pub cell: CellSpec,
@@ -55,55 +63,61 @@ pub(crate) struct Fork {
 /// How a step enters the cgroup whose descriptors came along.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Join {
+    /// It writes to the `tasks` file of each cgroup v1 hierarchy.
     WriteTasks,
+    /// It is born in the cgroup v2 group, whose folder is the one descriptor.
     CloneInto,
     /// It is in a container's group already. The one descriptor is of the file that counts that group's memory kills.
     Inherit,
 }
 
+/// A process to start in a sandbox.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Command {
     pub argv: Vec<String>,
     pub env: Vec<(String, String)>,
     pub cwd: String,
     pub stdin: String,
-    /// Columns and rows. All three streams are then one terminal, whose output counts as stdout.
+    /// The columns and rows of a terminal, if it gets one. All three streams are then that terminal, whose output
+    /// counts as stdout.
     pub terminal: Option<(u16, u16)>,
 }
 
+/// What the caller asks of pid 1.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// A body follows: a tar to unpack at the root. Answered by `Done`.
+    /// Unpacks the tar in the body that follows at the root. Answered by `Done`.
     Put,
-    /// Answered by output frames, then `Ended`.
+    /// Starts a step. Answered by output frames, then `Ended`.
     Start(Command),
     /// Starts a process beside the steps, with both streams going to the file `log`. Answered by `Spawned`.
     Spawn { command: Command, log: String },
     /// Sends a signal, unless it is 0, to a spawned process that is still there. Answered by `Polled`.
     Poll { process: usize, signal: u8 },
-    /// For the running step's terminal. Not answered.
+    /// Types into the running step's terminal. It is not answered.
     Type(String),
     /// Kills every process. Answered by `Stopped`, after the running step's `Ended`.
     Stop,
-    /// Answered by `Probed`, and by a body where the file is within the limit.
+    /// Reads a file. Answered by `Probed`, and by a body where the file is within the limit.
     Read { path: String, limit: u64 },
-    /// Answered by a body: a tar that ends at the header of the first file past `limit`. Then `Done`.
+    /// Packs a path. Answered by a body: a tar that ends at the header of the first file past `limit`. Then `Done`.
     Export { path: String, limit: u64 },
 }
 
+/// What pid 1 or the template answers.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Reply {
     Done,
     Failed(String),
-    /// Failed, because the files that were sent do not fit.
+    /// The request failed, because the files that were sent do not fit.
     DiskFull(String),
     Ended(Ended),
     Stopped {
         killed: u32,
     },
-    /// With the number by which `Poll` names it.
+    /// The process has started, and `Poll` names it by this number.
     Spawned(usize),
-    /// Its exit code, if it had ended; and what pid 1's own samples show.
+    /// The process's exit code, if it has ended, and what pid 1's own samples show.
     Polled {
         exit: Option<i32>,
         sampled: Ended,
@@ -118,10 +132,11 @@ pub struct Ended {
     pub disk_full: bool,
     pub over_memory: bool,
     pub over_pids: bool,
-    /// Measured by the watchdog only.
+    /// The most memory in use, in bytes. It is measured only where the watchdog enforces the caps.
     pub peak_memory: Option<u64>,
 }
 
+/// What is at a path in the sandbox.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Probed {
     Nothing,
@@ -134,13 +149,14 @@ pub enum Probed {
     },
 }
 
+/// What a frame holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Tag {
     Message,
     Data,
     Stdout,
     Stderr,
-    /// Between a relay and its caller: the end of one sandbox.
+    /// The end of one sandbox. Only a relay and its caller send this.
     Closed,
 }
 
@@ -159,18 +175,23 @@ pub(crate) fn write_frame(mut stream: impl Write, tag: Tag, payload: &[u8]) -> i
     Ok(())
 }
 
+/// Reads one frame into `payload`, and returns its tag.
 pub(crate) fn read_frame(mut stream: impl Read, payload: &mut Vec<u8>) -> io::Result<Tag> {
     let mut header = [0; 5];
     stream.read_exact(&mut header)?;
     let [tag, length @ ..] = header;
     let length = u32::from_le_bytes(length) as usize;
     let tags = [Tag::Message, Tag::Data, Tag::Stdout, Tag::Stderr, Tag::Closed];
-    let tag = tags.get(usize::from(tag)).filter(|_| length <= MAX_FRAME).ok_or_else(out_of_step)?;
+    let tag = tags.get(usize::from(tag)).ok_or_else(out_of_step)?;
+    if length > MAX_FRAME {
+        return Err(out_of_step());
+    }
     payload.resize(length, 0);
     stream.read_exact(payload)?;
     Ok(*tag)
 }
 
+/// Sends a message as one frame of JSON.
 pub(crate) fn send(stream: impl Write, message: &impl Serialize) -> io::Result<()> {
     write_frame(stream, Tag::Message, &serde_json::to_vec(message)?)
 }
@@ -183,6 +204,15 @@ pub(crate) fn receive<T: DeserializeOwned>(stream: impl Read) -> io::Result<T> {
     }
 }
 
+/// Tells the caller why a process is giving up, if it is, and returns the exit code for that process.
+pub(crate) fn report(control: &UnixStream, result: crate::Result<()>) -> i32 {
+    let Err(error) = result else { return 0 };
+    // If the caller is gone, there is nobody left to tell.
+    let _ = send(control, &Reply::Failed(error.to_string()));
+    1
+}
+
+/// Returns the error for a frame that the protocol does not allow at this point.
 pub(crate) fn out_of_step() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "unexpected frame")
 }
@@ -198,6 +228,7 @@ pub(crate) fn send_body(
     write_frame(stream, Tag::Data, &[]).and(produced)
 }
 
+/// Turns each write into a `Data` frame.
 struct BodyWriter<W>(W);
 
 impl<W: Write> Write for BodyWriter<W> {
@@ -222,6 +253,7 @@ pub(crate) fn receive_body<T>(stream: impl Read, consume: impl FnOnce(&mut dyn i
     Ok(consumed)
 }
 
+/// Reads the payloads of `Data` frames, up to the empty one.
 struct BodyReader<R> {
     stream: R,
     chunk: Vec<u8>,
@@ -267,7 +299,13 @@ mod tests {
             wanted in 0..200_000u64,
         ) {
             let mut stream = Vec::new();
-            send_body(&mut stream, |body| writes.iter().try_for_each(|size| body.write_all(&vec![7; *size]))).unwrap();
+            let write_all = |body: &mut dyn Write| {
+                for size in &writes {
+                    body.write_all(&vec![7; *size])?;
+                }
+                Ok(())
+            };
+            send_body(&mut stream, write_all).unwrap();
             send(&mut stream, &"after").unwrap();
 
             let mut stream = &stream[..];

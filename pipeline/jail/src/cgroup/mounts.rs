@@ -5,19 +5,25 @@ use std::path::{Path, PathBuf};
 
 use crate::{Operation, Result};
 
-/// In the v1 hierarchy that has `controller`, or with `None` in the v2 one.
+/// Returns the folder of this process's group in the v1 hierarchy that has `controller`, or with `None` in the v2 one.
 pub(super) fn own_group(controller: Option<&str>) -> Result<Option<PathBuf>> {
     let read =
         |file| fs::read(file).to(format_args!("read {file}")).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     Ok(locate(&read("/proc/self/cgroup")?, &read("/proc/self/mountinfo")?, controller))
 }
 
+/// Returns the folder of this process's group for `controller`: the v1 one if there is one, and otherwise the v2 one.
+pub(super) fn own_group_in_either(controller: &str) -> Option<PathBuf> {
+    own_group(Some(controller)).ok()?.or_else(|| own_group(None).ok()?)
+}
+
+/// Does the work of [`own_group`], on the texts of `/proc/self/cgroup` and `/proc/self/mountinfo`.
 fn locate(groups: &str, mounts: &str, controller: Option<&str>) -> Option<PathBuf> {
     let names = |list: &str| list.split(',').any(|name| name == controller.unwrap_or(""));
     // ID:CONTROLLERS:PATH
     let group = groups.lines().find_map(|line| {
         let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-        names(controllers).then_some(Path::new(path))
+        if names(controllers) { Some(Path::new(path)) } else { None }
     })?;
     // ID PARENT DEVICE ROOT MOUNT-POINT ... - TYPE SOURCE OPTIONS. A container may mount only its own part.
     mounts.lines().rev().find_map(|line| {
@@ -27,8 +33,11 @@ fn locate(groups: &str, mounts: &str, controller: Option<&str>) -> Option<PathBu
             ["cgroup2", ..] => controller.is_none(),
             _ => false,
         };
+        if !wanted {
+            return None;
+        }
         let [_, _, _, root, place, ..] = mount.split(' ').collect::<Vec<_>>()[..] else { return None };
-        let below = group.strip_prefix(root).ok().filter(|_| wanted)?;
+        let below = group.strip_prefix(root).ok()?;
         Some(Path::new(place).join(below).components().collect())
     })
 }

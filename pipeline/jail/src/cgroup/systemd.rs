@@ -9,6 +9,7 @@ use crate::{Error, Operation, Result};
 
 const ASK: &str = "get a scope from systemd";
 
+/// Has systemd move this process into a new scope, and waits until it is there.
 pub(super) fn enter_scope() -> Result<()> {
     if !Path::new("/run/systemd/system").exists() {
         return Err(Error::Reported("systemd is not running".into()));

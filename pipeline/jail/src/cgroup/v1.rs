@@ -3,10 +3,16 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{CPU_PERIOD, Cgroup, CgroupLimits, RunGroup, mounts};
-use crate::wire::Join;
-use crate::{Error, Result, set};
+use proofrun_system::confinement::cpu_quota;
 
+use super::group::{Cgroup, CgroupLimits};
+use super::mounts;
+use super::run_group::RunGroup;
+use crate::kernel_file::set;
+use crate::wire::Join;
+use crate::{Error, Result};
+
+/// The run's group in the hierarchy of each controller.
 pub(super) struct Hierarchies {
     memory: PathBuf,
     pids: PathBuf,
@@ -42,7 +48,8 @@ impl Hierarchies {
     }
 
     pub fn create(&self, name: &str, limits: CgroupLimits) -> Result<Cgroup> {
-        let (memory, pids) = (self.memory.join(name), self.pids.join(name));
+        let memory = self.memory.join(name);
+        let pids = self.pids.join(name);
         let mut group = Cgroup::new(Join::WriteTasks, memory.join("memory.oom_control"), pids.join("pids.events"));
         group.make(&memory)?;
         set(memory.join("memory.limit_in_bytes"), limits.memory)?;
@@ -52,9 +59,12 @@ impl Hierarchies {
         group.watch_peak(&memory.join("memory.max_usage_in_bytes"));
         group.make(&pids)?;
         set(pids.join("pids.max"), limits.pids)?;
-        if let Some((cpu, cpus)) = self.cpu.as_ref().map(|cpu| cpu.join(name)).zip(limits.cpus) {
+        if let Some(hierarchy) = &self.cpu
+            && let Some(cpus) = limits.cpus
+        {
+            let cpu = hierarchy.join(name);
             group.make(&cpu)?;
-            match set(cpu.join("cpu.cfs_quota_us"), (cpus * CPU_PERIOD) as u64) {
+            match set(cpu.join("cpu.cfs_quota_us"), cpu_quota(cpus)) {
                 // v1 refuses a quota above an outer one, which then holds already.
                 Err(Error::System { cause, .. }) if cause.kind() == io::ErrorKind::InvalidInput => {}
                 other => other?,

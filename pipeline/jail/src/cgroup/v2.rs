@@ -11,22 +11,29 @@ use std::fs;
 use std::os::unix::fs::chown;
 use std::path::{Path, PathBuf};
 
-use super::{CPU_PERIOD, Cgroup, CgroupLimits, RunGroup, mounts, systemd};
-use crate::wire::Join;
-use crate::{Error, Operation, Result, helper, set};
+use proofrun_system::confinement::{CPU_PERIOD, cpu_quota};
 
+use super::group::{Cgroup, CgroupLimits};
+use super::run_group::RunGroup;
+use super::{mounts, systemd};
+use crate::kernel_file::set;
+use crate::wire::Join;
+use crate::{Error, Operation, Result, ids};
+
+/// The run's group, with its controllers switched on for the groups in it.
 pub(super) struct Subtree {
     pub caps_cpu: bool,
     accounts_swap: bool,
     /// The host id of root's sandboxes, whose pid 1 needs the right to put a step in its group.
     delegate: Option<u32>,
-    /// The group to go back to, and the controllers to switch off there first. systemd clears a scope away itself.
+    /// The group to go back to, and the controllers to switch off there first. systemd removes a scope itself.
     restore: Option<(PathBuf, Vec<&'static str>)>,
     controllers: Vec<&'static str>,
     run: RunGroup,
 }
 
 impl Subtree {
+    /// Makes the run's group beneath this process's own or, failing that, in a new systemd scope.
     pub fn new() -> Result<Subtree> {
         Subtree::beneath(own_group()?, true).or_else(|direct| {
             let scoped = systemd::enter_scope().and_then(|()| Subtree::beneath(own_group()?, false));
@@ -34,6 +41,8 @@ impl Subtree {
         })
     }
 
+    /// Makes the run's group beneath `own`, and moves this process into its leaf. With `restore`, dropping it undoes
+    /// that.
     fn beneath(own: PathBuf, restore: bool) -> Result<Subtree> {
         let available = words(&own.join("cgroup.controllers"))?;
         let controllers: Vec<&str> =
@@ -42,23 +51,25 @@ impl Subtree {
             return Err(Error::Reported(format!("{} lacks the memory or pids controller", own.display())));
         }
         // Only the real root, which has no type, is exempt from the rule about processes.
-        if own.join("cgroup.type").exists() && words(&own.join("cgroup.procs"))?.len() > 1 {
+        let is_real_root = !own.join("cgroup.type").exists();
+        if !is_real_root && words(&own.join("cgroup.procs"))?.len() > 1 {
             return Err(Error::Reported(format!("{} holds other processes", own.display())));
         }
         let enabled = words(&own.join("cgroup.subtree_control"))?;
         let missing: Vec<&str> = controllers.iter().copied().filter(|c| !enabled.iter().any(|e| e == c)).collect();
 
+        // The real root's controllers stay on, because another run may have come to rely on them.
+        let to_switch_off = if is_real_root { Vec::new() } else { missing.clone() };
         let mut subtree = Subtree {
             caps_cpu: controllers.contains(&"cpu"),
             accounts_swap: false,
-            delegate: helper::id_for_root(),
+            delegate: ids::id_for_root(),
             run: RunGroup::new(&own)?,
-            // In the real root another run may have come to rely on them.
-            restore: restore
-                .then(|| (own.clone(), if own.join("cgroup.type").exists() { missing.clone() } else { Vec::new() })),
+            restore: if restore { Some((own.clone(), to_switch_off)) } else { None },
             controllers,
         };
-        let (run, main) = (&subtree.run.path, subtree.run.path.join("main"));
+        let run = &subtree.run.path;
+        let main = run.join("main");
         fs::create_dir(&main).to(format_args!("create {}", main.display()))?;
         set(main.join("cgroup.procs"), 0)?;
         switch(&own, '+', &missing)?;
@@ -83,19 +94,21 @@ impl Subtree {
         }
         group.watch_peak(&folder.join("memory.peak"));
         set(folder.join("pids.max"), limits.pids)?;
-        if let Some(cpus) = limits.cpus.filter(|_| self.caps_cpu) {
-            set(folder.join("cpu.max"), format_args!("{} {CPU_PERIOD}", (cpus * CPU_PERIOD) as u64))?;
+        if let Some(cpus) = limits.cpus
+            && self.caps_cpu
+        {
+            set(folder.join("cpu.max"), format_args!("{} {CPU_PERIOD}", cpu_quota(cpus)))?;
         }
         self.let_sandbox_enter(&folder)?;
         Ok(group)
     }
 
-    /// The kernel checks `cgroup.procs` of the target, and of the ancestor that it shares with the source.
+    /// Lets the pid 1 of root's sandboxes move a step into `group`. The kernel checks `cgroup.procs` of the target, and
+    /// of the ancestor that it shares with the source.
     fn let_sandbox_enter(&self, group: &Path) -> Result<()> {
+        let Some(id) = self.delegate else { return Ok(()) };
         let procs = group.join("cgroup.procs");
-        self.delegate
-            .map_or(Ok(()), |id| chown(&procs, Some(id), None))
-            .to(format_args!("hand over {}", procs.display()))
+        chown(&procs, Some(id), None).to(format_args!("hand over {}", procs.display()))
     }
 }
 
@@ -121,6 +134,7 @@ fn words(file: &Path) -> Result<Vec<String>> {
         .collect())
 }
 
+/// Switches controllers on (`+`) or off (`-`) for the groups in `group`.
 fn switch(group: &Path, sign: char, controllers: &[&str]) -> Result<()> {
     let changes: Vec<String> = controllers.iter().map(|controller| format!("{sign}{controller}")).collect();
     if changes.is_empty() { Ok(()) } else { set(group.join("cgroup.subtree_control"), changes.join(" ")) }

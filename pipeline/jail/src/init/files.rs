@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, symlink};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -17,44 +17,60 @@ use tar::{EntryType, Header};
 use crate::wire::{self, CHUNK, Probed, Reply};
 use crate::{Operation, Result};
 
+/// Unpacks a tar at the root.
 pub(super) fn unpack(body: &mut dyn BufRead) -> Result<()> {
     let mut archive = tar::Archive::new(body);
     let mut folders = Vec::new();
     for entry in archive.entries().to("read an archive")? {
         let mut entry = entry.to("read an archive")?;
         let path = Path::new("/").join(OsStr::from_bytes(&entry.path_bytes()));
-        let time = UNIX_EPOCH + Duration::from_secs(entry.header().mtime().unwrap_or(0));
-        let unpacked = match entry.header().entry_type() {
-            // A folder that is there already may be part of the read-only image.
-            EntryType::Directory if path.symlink_metadata().is_ok_and(|existing| existing.is_dir()) => Ok(()),
-            EntryType::Directory => {
-                replacing(&path, || fs::create_dir(&path)).map(|()| folders.push((path.clone(), time)))
-            }
-            kind @ (EntryType::Symlink | EntryType::Link) => {
-                let target = entry.link_name_bytes().unwrap_or_default();
-                let target = Path::new(OsStr::from_bytes(&target));
-                replacing(&path, || match kind {
-                    EntryType::Symlink => symlink(target, &path),
-                    _ => fs::hard_link(Path::new("/").join(target), &path),
-                })
-            }
-            _ => {
-                let mode = entry.header().mode().unwrap_or(0o644);
-                replacing(&path, || File::options().write(true).create_new(true).mode(mode).open(&path)).and_then(
-                    |file| {
-                        let mut buffered = io::BufWriter::with_capacity(CHUNK.min(entry.size() as usize), &file);
-                        io::copy(&mut entry, &mut buffered).and(buffered.flush()).and(file.set_modified(time))
-                    },
-                )
-            }
-        };
-        unpacked.to(format_args!("write {}", path.display()))?;
+        unpack_entry(&mut entry, &path, &mut folders).to(format_args!("write {}", path.display()))?;
     }
-    // Last, because making a file changes its folder's time.
-    folders.iter().try_for_each(|(path, time)| File::open(path)?.set_modified(*time)).to("set a folder's time")
+    // This comes last, because making a file changes its folder's time.
+    for (path, time) in folders {
+        File::open(path).and_then(|folder| folder.set_modified(time)).to("set a folder's time")?;
+    }
+    Ok(())
 }
 
-/// A later entry takes the place of an earlier one, and is never written through a link.
+/// Writes one entry to `path`. A new folder is added to `folders`, with the time that it is still to be given.
+fn unpack_entry(
+    entry: &mut tar::Entry<impl Read>,
+    path: &Path,
+    folders: &mut Vec<(PathBuf, SystemTime)>,
+) -> io::Result<()> {
+    let time = UNIX_EPOCH + Duration::from_secs(entry.header().mtime().unwrap_or(0));
+    match entry.header().entry_type() {
+        EntryType::Directory => {
+            // A folder that is there already may be part of the read-only image.
+            if !path.symlink_metadata().is_ok_and(|existing| existing.is_dir()) {
+                replacing(path, || fs::create_dir(path))?;
+                folders.push((path.to_owned(), time));
+            }
+            Ok(())
+        }
+        kind @ (EntryType::Symlink | EntryType::Link) => {
+            let target = entry.link_name_bytes().unwrap_or_default();
+            let target = Path::new(OsStr::from_bytes(&target));
+            if kind == EntryType::Symlink {
+                replacing(path, || symlink(target, path))
+            } else {
+                replacing(path, || fs::hard_link(Path::new("/").join(target), path))
+            }
+        }
+        _ => {
+            let mode = entry.header().mode().unwrap_or(0o644);
+            let file = replacing(path, || File::options().write(true).create_new(true).mode(mode).open(path))?;
+            let mut buffered = io::BufWriter::with_capacity(CHUNK.min(entry.size() as usize), &file);
+            io::copy(entry, &mut buffered)?;
+            buffered.flush()?;
+            file.set_modified(time)
+        }
+    }
+}
+
+/// Calls `create`, removing what is in its way. A later entry takes the place of an earlier one, and is never written
+/// through a link.
 fn replacing<T>(path: &Path, create: impl Fn() -> io::Result<T>) -> io::Result<T> {
     match create() {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
@@ -65,7 +81,8 @@ fn replacing<T>(path: &Path, create: impl Fn() -> io::Result<T>) -> io::Result<T
     }
 }
 
-/// Links such as `/proc/self/exe` jump out of the root, so they are not followed. `None` where the path leads nowhere.
+/// Opens a path, or returns `None` where it leads nowhere. Links such as `/proc/self/exe` jump out of the root, so they
+/// are not followed.
 fn open(path: &Path, flags: OFlags) -> io::Result<Option<File>> {
     match rustix::fs::openat2(
         rustix::fs::CWD,
@@ -80,29 +97,37 @@ fn open(path: &Path, flags: OFlags) -> io::Result<Option<File>> {
     }
 }
 
-pub(super) fn send_file(control: &UnixStream, path: &str, limit: u64) -> Result<()> {
-    let send = || {
-        let metadata = open(Path::new(path), OFlags::PATH)?.map(|file| file.metadata()).transpose()?;
-        let probed = match metadata {
-            None if open(Path::new(path), OFlags::PATH | OFlags::NOFOLLOW)?.is_some() => Probed::BrokenLink,
-            None => Probed::Nothing,
-            Some(metadata) if metadata.is_dir() => Probed::Folder,
-            Some(metadata) if metadata.is_file() => Probed::File { size: metadata.len() },
-            Some(_) => Probed::Special,
-        };
-        wire::send(control, &Reply::Probed(probed))?;
-        match probed {
-            Probed::File { size } if size <= limit => {
-                // A background process may have put a FIFO there since, which must not block.
-                let file = open(Path::new(path), OFlags::RDONLY | OFlags::NONBLOCK)?;
-                wire::send_body(control, |body| {
-                    file.map_or(Ok(0), |file| io::copy(&mut file.take(size), body)).map(drop)
-                })
-            }
-            _ => Ok(()),
-        }
+/// Tells the caller what is at `path`, and sends the content if it is a file of at most `limit` bytes.
+pub(super) fn send_file(control: &UnixStream, path: &Path, limit: u64) -> io::Result<()> {
+    let probed = probe(path)?;
+    wire::send(control, &Reply::Probed(probed))?;
+    if let Probed::File { size } = probed
+        && size <= limit
+    {
+        // A background process may have put a FIFO there since, which must not block.
+        let file = open(path, OFlags::RDONLY | OFlags::NONBLOCK)?;
+        wire::send_body(control, |body| match file {
+            Some(file) => io::copy(&mut file.take(size), body).map(drop),
+            None => Ok(()),
+        })?;
+    }
+    Ok(())
+}
+
+/// Finds out what is at `path`, following links.
+fn probe(path: &Path) -> io::Result<Probed> {
+    let Some(file) = open(path, OFlags::PATH)? else {
+        let is_link = open(path, OFlags::PATH | OFlags::NOFOLLOW)?.is_some();
+        return Ok(if is_link { Probed::BrokenLink } else { Probed::Nothing });
     };
-    send().to(format_args!("read {path}"))
+    let metadata = file.metadata()?;
+    if metadata.is_dir() {
+        Ok(Probed::Folder)
+    } else if metadata.is_file() {
+        Ok(Probed::File { size: metadata.len() })
+    } else {
+        Ok(Probed::Special)
+    }
 }
 
 /// Archives `path` under its own name. Nothing else is running, so what is listed is what is read.

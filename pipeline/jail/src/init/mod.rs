@@ -20,11 +20,14 @@ use self::streams::Streams;
 use self::watchdog::Watchdog;
 use crate::sys::{self, SingleThreaded};
 use crate::wire::{self, CHUNK, Command, Ended, Fork, Join, Reply, Request, Tag, TemplateSpec};
-use crate::{Operation, Result};
+use crate::{Error, Operation, Result};
 
-/// More than a terminal can hold. The kernel counts only the first of its buffers.
+/// More bytes than a terminal can hold. The exact number is unknown, because the kernel counts only the first of its
+/// buffers.
 const TERMINAL_BUFFERS: usize = 1 << 20;
 
+/// Sets the sandbox up, and serves the caller's requests until it hangs up. `owner` holds the template's user and
+/// group.
 pub(crate) fn run(
     single: SingleThreaded,
     control: &UnixStream,
@@ -35,7 +38,7 @@ pub(crate) fn run(
 ) -> Result<()> {
     setup::enter(single, template, &fork.cell, owner)?;
     sys::ignore_signal(libc::SIGCHLD, false);
-    let kills = (fork.join == Join::Inherit).then(|| cgroup.pop()).flatten();
+    let kills = if fork.join == Join::Inherit { cgroup.pop() } else { None };
     let init = Init {
         control,
         exits: sys::child_exits().to("watch for exits")?,
@@ -50,8 +53,10 @@ pub(crate) fn run(
     init.serve()
 }
 
+/// The state of pid 1's event loop.
 struct Init<'a> {
     control: &'a UnixStream,
+    /// A descriptor that is readable when a child has exited.
     exits: OwnedFd,
     spawner: Spawner<'a>,
     watchdog: Watchdog<'a>,
@@ -61,12 +66,13 @@ struct Init<'a> {
     buffer: Vec<u8>,
 }
 
+/// The step that is running.
 struct Step {
     pid: i32,
     input: Option<OwnedFd>,
-    /// What is left to feed it.
+    /// The input that has not been written to it yet.
     unwritten: VecDeque<u8>,
-    /// A terminal stays open for more, where a pipe is closed.
+    /// Whether its input is a terminal. That stays open for more input, whereas a pipe is closed.
     has_terminal: bool,
 }
 
@@ -76,9 +82,11 @@ struct Spawned {
     exit: Option<i32>,
 }
 
+/// Pid 1's end of one of a step's outputs.
 struct Pipe {
     reader: OwnedFd,
-    /// `None` once its step has ended. It is still drained, so that a background process can go on writing.
+    /// The stream that it carries, or `None` once its step has ended. It is then still drained, so that a background
+    /// process can go on writing.
     stream: Option<Tag>,
 }
 
@@ -110,13 +118,15 @@ impl Init<'_> {
         }
     }
 
-    /// Whether each of the socket, the exits and the pipes is readable, in that order.
+    /// Waits for an event or the next sample. Returns whether each of the socket, the exits and the pipes is readable,
+    /// in that order.
     fn wait(&self) -> Result<Vec<bool>> {
         let readers =
             [self.control.as_fd(), self.exits.as_fd()].into_iter().chain(self.pipes.iter().map(|p| p.reader.as_fd()));
         let mut watched: Vec<PollFd> = readers.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        if let Some(pipe) =
-            self.step.iter().filter(|step| !step.unwritten.is_empty()).find_map(|step| step.input.as_ref())
+        if let Some(step) = &self.step
+            && !step.unwritten.is_empty()
+            && let Some(pipe) = &step.input
         {
             watched.push(PollFd::new(pipe, PollFlags::OUT));
         }
@@ -126,15 +136,10 @@ impl Init<'_> {
     }
 
     fn handle(&mut self, request: Request) -> Result<()> {
-        let done = |result: Result<()>| match &result {
-            Ok(()) => Reply::Done,
-            Err(error @ crate::Error::System { cause, .. }) if cause.kind() == std::io::ErrorKind::StorageFull => {
-                Reply::DiskFull(error.to_string())
-            }
-            Err(error) => Reply::Failed(error.to_string()),
-        };
         match request {
-            Request::Put => self.reply(&done(wire::receive_body(self.control, files::unpack).to("receive files")?)),
+            Request::Put => {
+                self.reply(&reply_for(wire::receive_body(self.control, files::unpack).to("receive files")?))
+            }
             Request::Start(command) => self.start(command),
             Request::Spawn { command, log } => {
                 let spawned = self.spawn(&command, &log);
@@ -152,7 +157,9 @@ impl Init<'_> {
                 self.reply(&Reply::Polled { exit, sampled })
             }
             Request::Type(text) => {
-                self.step.iter_mut().for_each(|step| step.unwritten.extend(text.bytes()));
+                if let Some(step) = &mut self.step {
+                    step.unwritten.extend(text.bytes());
+                }
                 Ok(())
             }
             Request::Stop => {
@@ -160,10 +167,12 @@ impl Init<'_> {
                 let killed = self.reap(true)?;
                 self.reply(&Reply::Stopped { killed })
             }
-            Request::Read { path, limit } => files::send_file(self.control, &path, limit),
+            Request::Read { path, limit } => {
+                files::send_file(self.control, path.as_ref(), limit).to(format_args!("read {path}"))
+            }
             Request::Export { path, limit } => {
                 let sent = wire::send_body(self.control, |body| files::pack(body, &path, limit));
-                self.reply(&done(sent.to(format_args!("read {path}"))))
+                self.reply(&reply_for(sent.to(format_args!("read {path}"))))
             }
         }
     }
@@ -172,7 +181,8 @@ impl Init<'_> {
         let streams = Streams::of(&command).to("make the step's streams")?;
         let pid = self.spawner.spawn(&command, &streams)?;
         self.pipes.extend(streams.outputs.into_iter().map(|(tag, reader)| Pipe { reader, stream: Some(tag) }));
-        let (unwritten, has_terminal) = (command.stdin.into_bytes().into(), command.terminal.is_some());
+        let unwritten = command.stdin.into_bytes().into();
+        let has_terminal = command.terminal.is_some();
         self.step = Some(Step { pid, input: streams.input, unwritten, has_terminal });
         Ok(())
     }
@@ -183,30 +193,39 @@ impl Init<'_> {
         Ok(self.spawned.len() - 1)
     }
 
+    /// Writes as much of the step's input as it takes without blocking.
     fn feed_stdin(&mut self) {
         let Some(Step { input, unwritten, has_terminal, .. }) = &mut self.step else { return };
-        let Some(pipe) = input.as_ref().filter(|_| !unwritten.is_empty()) else { return };
+        let Some(pipe) = input else { return };
+        if unwritten.is_empty() {
+            return;
+        }
         match rustix::io::write(pipe, unwritten.as_slices().0) {
             Ok(written) => drop(unwritten.drain(..written)),
             Err(Errno::AGAIN) => {}
             // The step has closed its input, which is no error.
             Err(_) => unwritten.clear(),
         }
-        input.take_if(|_| unwritten.is_empty() && !*has_terminal);
+        if unwritten.is_empty() && !*has_terminal {
+            *input = None;
+        }
     }
 
-    /// Moves up to `limit` bytes from a pipe to the caller. `None` where it has none for now, and 0 at its end.
+    /// Moves up to `limit` bytes from a pipe to the caller. Returns their number, which is 0 at the pipe's end, or
+    /// `None` where it has none for now.
     fn forward(&mut self, index: usize, limit: usize) -> Result<Option<usize>> {
         self.buffer.clear();
         self.buffer.reserve(CHUNK);
         let pipe = &self.pipes[index];
         let read = match rustix::io::read(&pipe.reader, &mut self.buffer.spare_capacity_mut()[..limit]) {
             Err(Errno::AGAIN) => return Ok(None),
-            // So ends a terminal that nobody has open.
+            // A terminal gives this error once nobody has it open.
             Err(Errno::IO) => return Ok(Some(0)),
             other => other.to("read output")?.0,
         };
-        if let Some(stream) = pipe.stream.filter(|_| !read.is_empty()) {
+        if let Some(stream) = pipe.stream
+            && !read.is_empty()
+        {
             wire::write_frame(self.control, stream, read).to("send output")?;
         }
         Ok(Some(read.len()))
@@ -228,6 +247,7 @@ impl Init<'_> {
         Ok(others)
     }
 
+    /// Sends the rest of the step's output, and then its end.
     fn end_step(&mut self, code: i32, has_terminal: bool) -> Result<()> {
         // All that the step wrote is in the pipes by now. What a background process adds later is not the step's.
         for index in 0..self.pipes.len() {
@@ -245,5 +265,16 @@ impl Init<'_> {
 
     fn reply(&self, reply: &Reply) -> Result<()> {
         wire::send(self.control, reply).to("answer proofrun")
+    }
+}
+
+/// Returns the reply to a request that moves files.
+fn reply_for(result: Result<()>) -> Reply {
+    match &result {
+        Ok(()) => Reply::Done,
+        Err(error @ Error::System { cause, .. }) if cause.kind() == std::io::ErrorKind::StorageFull => {
+            Reply::DiskFull(error.to_string())
+        }
+        Err(error) => Reply::Failed(error.to_string()),
     }
 }

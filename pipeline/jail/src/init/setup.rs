@@ -5,21 +5,24 @@ use std::fs;
 use std::os::fd::AsFd;
 use std::path::Path;
 
+use proofrun_system::confinement::inode_limit;
 use rustix::fs::{Gid, Uid};
 use rustix::mount::{self, MountFlags};
 use rustix::net::{AddressFamily, SocketType};
 use rustix::process::{self, DumpableBehavior};
 use rustix::thread::{self, CapabilitySet, UnshareFlags};
 
+use crate::kernel_file::set;
 use crate::sys::{self, SingleThreaded};
 use crate::wire::{CellSpec, TemplateSpec};
-use crate::{Operation, Result, set};
+use crate::{Operation, Result};
 
 /// Where the main writable file system is mounted, until its own `/tmp` folder covers it.
 pub(super) const SCRATCH: &str = "/tmp";
-/// Programs expect this to be a device of its own.
+/// The folder for shared memory. Programs expect it to be a file system of its own.
 pub(super) const SHM: &str = "/dev/shm";
 
+/// Gives this process the sandbox's ids, namespaces and mounts. `owner` holds the template's user and group.
 pub(super) fn enter(single: SingleThreaded, template: &TemplateSpec, cell: &CellSpec, owner: (Uid, Gid)) -> Result<()> {
     set("/proc/self/setgroups", "deny")?;
     set("/proc/self/uid_map", format_args!("{} {} 1", template.uid, owner.0.as_raw()))?;
@@ -31,7 +34,7 @@ pub(super) fn enter(single: SingleThreaded, template: &TemplateSpec, cell: &Cell
     namespaces.set(UnshareFlags::NEWNET, !cell.network);
     single.unshare(namespaces).to("make namespaces")?;
     rustix::system::sethostname(template.hostname.as_bytes()).to("set the host name")?;
-    rustix::system::setdomainname(b"(none)").to("clear the domain name")?;
+    rustix::system::setdomainname(b"(none)").to("reset the domain name")?;
 
     mount_proc(Path::new("/proc"))?;
     let options = c"newinstance,ptmxmode=0666,mode=0620";
@@ -62,10 +65,9 @@ pub(crate) fn mount_proc(place: &Path) -> Result<()> {
         .to("mount /proc")
 }
 
-/// One tmpfs behind all other writable folders, so that they share the disk cap.
+/// Mounts one tmpfs for `/dev/shm`, and one behind all other writable folders, so that those share the disk cap.
 fn mount_scratch(cell: &CellSpec) -> Result<()> {
-    // Empty files take no blocks, so they need a cap of their own.
-    let inodes = (cell.disk / 1024).max(1024);
+    let inodes = inode_limit(cell.disk);
     let options = CString::new(format!("size={},nr_inodes={inodes},mode=755", cell.disk)).to("mount a tmpfs")?;
     for place in [SCRATCH, SHM] {
         mount::mount("tmpfs", place, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, options.as_c_str())

@@ -10,23 +10,31 @@ use rustix::termios::{self, Winsize};
 
 use crate::wire::{Command, Tag};
 
+/// Both ends of a process's streams. Pid 1's ends never block.
 pub(super) struct Streams {
     /// The step's stdin, stdout and stderr.
     pub theirs: [OwnedFd; 3],
-    /// This and `outputs` never block.
+    /// Pid 1's end of the input.
     pub input: Option<OwnedFd>,
+    /// Pid 1's ends of the outputs.
     pub outputs: Vec<(Tag, OwnedFd)>,
 }
 
 impl Streams {
+    /// Makes the pipes or the terminal that a step needs.
     pub fn of(command: &Command) -> io::Result<Streams> {
-        let streams = command.terminal.map_or_else(|| Streams::pipes(!command.stdin.is_empty()), Streams::terminal)?;
-        let mut ours = streams.input.iter().chain(streams.outputs.iter().map(|(_, output)| output));
-        ours.try_for_each(|end| rustix::io::ioctl_fionbio(end, true))?;
+        let streams = match command.terminal {
+            Some((columns, rows)) => Streams::terminal(columns, rows)?,
+            None => Streams::pipes(!command.stdin.is_empty())?,
+        };
+        let outputs = streams.outputs.iter().map(|(_, output)| output);
+        for end in streams.input.iter().chain(outputs) {
+            rustix::io::ioctl_fionbio(end, true)?;
+        }
         Ok(streams)
     }
 
-    /// No input, and both outputs at the end of an existing file.
+    /// Makes streams with no input, whose two outputs go to the end of an existing file.
     pub fn to_file(path: &str) -> io::Result<Streams> {
         // A step could have put a link or a FIFO there.
         let flags = OFlags::WRONLY | OFlags::APPEND | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
@@ -39,16 +47,19 @@ impl Streams {
     }
 
     fn pipes(has_input: bool) -> io::Result<Streams> {
-        let (stdin, input) = match has_input.then(io::pipe).transpose()? {
-            Some((reader, writer)) => (reader.into(), Some(writer.into())),
-            None => (File::open("/dev/null")?.into(), None),
+        let (stdin, input) = if has_input {
+            let (reader, writer) = io::pipe()?;
+            (reader.into(), Some(writer.into()))
+        } else {
+            (File::open("/dev/null")?.into(), None)
         };
-        let ((output, stdout), (errors, stderr)) = (io::pipe()?, io::pipe()?);
+        let (output, stdout) = io::pipe()?;
+        let (errors, stderr) = io::pipe()?;
         let outputs = vec![(Tag::Stdout, output.into()), (Tag::Stderr, errors.into())];
         Ok(Streams { theirs: [stdin, stdout.into(), stderr.into()], input, outputs })
     }
 
-    fn terminal((columns, rows): (u16, u16)) -> io::Result<Streams> {
+    fn terminal(columns: u16, rows: u16) -> io::Result<Streams> {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let ours = pty::openpt(flags)?;
         pty::unlockpt(&ours)?;

@@ -10,8 +10,10 @@ use crate::wire::{CellSpec, Ended, Watch};
 const DISK_INTERVAL: Duration = Duration::from_millis(50);
 const WATCH_INTERVAL: Duration = Duration::from_millis(10);
 
+/// Samples a sandbox at intervals, and remembers which caps it has seen exceeded.
 pub(super) struct Watchdog<'a> {
     cell: &'a CellSpec,
+    /// When the next sample is to be taken.
     due: Instant,
     seen: Ended,
     /// A container's counter of memory kills, and where it stood at first.
@@ -20,7 +22,10 @@ pub(super) struct Watchdog<'a> {
 
 impl Watchdog<'_> {
     pub fn new(cell: &CellSpec, kills: Option<OwnedFd>) -> Watchdog<'_> {
-        let kills = kills.map(|file| (memory_kills(&file), file)).map(|(first, file)| (file, first));
+        let kills = kills.map(|file| {
+            let first = memory_kills(&file);
+            (file, first)
+        });
         Watchdog { cell, due: Instant::now() + WATCH_INTERVAL, seen: Ended::default(), kills }
     }
 
@@ -28,20 +33,20 @@ impl Watchdog<'_> {
         self.due.saturating_duration_since(Instant::now())
     }
 
-    /// Whether every process must now be killed.
+    /// Takes a sample if one is due, and returns whether every process must now be killed.
     pub fn sample_if_due(&mut self) -> bool {
         let started = Instant::now();
         if started < self.due {
             return false;
         }
         self.sample();
-        // With many processes a sample is slow. Keep it to a fifth of one CPU.
+        // With many processes a sample is slow. Limit it to a fifth of one CPU.
         let interval = if self.cell.watch.is_some() { WATCH_INTERVAL } else { DISK_INTERVAL };
         self.due = started + interval.max(5 * started.elapsed());
         self.seen.over_memory || self.seen.over_pids
     }
 
-    /// The kernel's own peak for a process that has exited catches a spike between two samples.
+    /// Records the kernel's own peak for a process that has exited, which catches a spike between two samples.
     pub fn note_resident(&mut self, bytes: u64) {
         if let Some(watch) = self.cell.watch {
             self.note_memory(watch, bytes);
@@ -85,6 +90,7 @@ impl Watchdog<'_> {
     }
 }
 
+/// Reads from a cgroup's counters how many processes were killed for lack of memory.
 fn memory_kills(counters: &OwnedFd) -> u64 {
     let mut text = [0; 512];
     let length = rustix::io::pread(counters, &mut text, 0).unwrap_or(0);
