@@ -11,9 +11,11 @@ use proofrun_model::Problem;
 
 use crate::{Error, Result};
 
-const SILENCE: Duration = Duration::from_secs(30);
+/// How long a registry may take to connect, or to send the next piece of an answer.
+const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// rustls has no default until one is installed. Doing so twice is harmless.
+/// Makes `ring` the provider of TLS, because rustls has no default until one is installed. Calling it twice is
+/// harmless.
 #[allow(
     deprecated,
     reason = "the other provider is minutes of C to compile, and every blob is checked by digest anyway"
@@ -22,13 +24,14 @@ pub fn choose_tls_provider() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-/// Only a server on this machine may do without TLS. `authority` may have a port.
+/// Whether `authority`, which may have a port, names this machine. Only such a server may do without TLS.
 pub fn is_loopback(authority: &str) -> bool {
     let host = authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')).map_or(authority, |(host, _)| host);
     host == "localhost"
         || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
+/// Returns a client for the registry that `reference` names, and the user's login for it.
 pub fn client_for(reference: &Reference) -> Result<(Client, RegistryAuth)> {
     choose_tls_provider();
     let registry = reference.registry();
@@ -38,20 +41,18 @@ pub fn client_for(reference: &Reference) -> Result<(Client, RegistryAuth)> {
         } else {
             ClientProtocol::Https
         },
-        connect_timeout: Some(SILENCE),
-        read_timeout: Some(SILENCE),
+        connect_timeout: Some(TIMEOUT),
+        read_timeout: Some(TIMEOUT),
         user_agent: concat!("proofrun/", env!("CARGO_PKG_VERSION")),
         // Google's registry refuses a blob that comes in chunks.
         use_monolithic_push: true,
         ..ClientConfig::default()
     });
-    Ok((
-        client.map_err(|error| Error::Unusable(Problem::new(format!("cannot reach {registry}: {error}"))))?,
-        login(registry)?,
-    ))
+    let client = client.map_err(|error| Error::unusable(format!("cannot reach {registry}: {error}")))?;
+    Ok((client, login(registry)?))
 }
 
-/// From Docker's configuration and its credential helpers, or else Podman's.
+/// Looks up the user's login in Docker's configuration and its credential helpers, or else in Podman's.
 fn login(registry: &str) -> Result<RegistryAuth> {
     // Docker Hub's logins are stored under the address of its first API.
     let server = if registry == "docker.io" { "https://index.docker.io/v1/" } else { registry };

@@ -1,7 +1,7 @@
 //! The `dockerfile` source: built by the Docker engine, and cached by its inputs.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -13,18 +13,9 @@ use proofrun_system::{Stamp, TarWriter};
 use serde_json::json;
 
 use crate::compression::decompress;
-use crate::{Image, ImageBuilder, Result, archive, oci};
+use crate::{Image, ImageBuilder, Result, archive, layer, oci};
 
-/// What can run a Dockerfile.
-pub trait DockerfileBuilder {
-    /// Makes an image available, and gives the name by which `FROM` finds it.
-    fn name_base(&self, image: &Image) -> Result<String>;
-
-    /// Builds the Dockerfile of this name in the tar `context`, and writes the image to `saved` as `docker save` would.
-    fn build(&self, context: File, dockerfile: &str, saved: &Path) -> Result<()>;
-}
-
-/// The images that a Dockerfile starts stages from, less its own earlier stages.
+/// Lists the images that a Dockerfile starts stages from, without its own earlier stages.
 pub fn bases_of(dockerfile: &Path) -> Result<Vec<String>> {
     let mut bases = Vec::new();
     rewrite_bases(&read(dockerfile)?, |base| {
@@ -38,42 +29,57 @@ fn read(dockerfile: &Path) -> Result<String> {
     Ok(fs::read_to_string(dockerfile).doing("read", dockerfile)?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
+/// Returns the Dockerfile with each base image for which `replace` has another name changed to that name.
 fn rewrite_bases(text: &str, mut replace: impl FnMut(&str) -> Option<String>) -> String {
     let mut stages: Vec<String> = Vec::new();
-    let rewrite = |line: &str| {
-        let mut words: Vec<&str> = line.split_whitespace().collect();
-        let is_from = words.first().is_some_and(|word| word.eq_ignore_ascii_case("FROM"));
-        let Some(at) =
-            words.iter().skip(1).position(|word| !word.starts_with("--")).map(|at| at + 1).filter(|_| is_from)
-        else {
-            return format!("{line}\n");
-        };
-        let replacement = (!stages.contains(&words[at].to_lowercase())).then(|| replace(words[at])).flatten();
-        stages.extend(words.get(at + 2).map(|name| name.to_lowercase()));
-        let Some(replacement) = replacement else { return format!("{line}\n") };
-        words[at] = &replacement;
-        format!("{}\n", words.join(" "))
-    };
-    text.lines().map(rewrite).collect()
+    let mut rewritten = String::new();
+    for line in text.lines() {
+        let mut line = line.to_owned();
+        let mut words: Vec<String> = line.split_whitespace().map(str::to_owned).collect();
+        if let Some(at) = position_of_base(&words) {
+            let is_earlier_stage = stages.contains(&words[at].to_lowercase());
+            // The line may go on with `AS NAME`.
+            stages.extend(words.get(at + 2).map(|name| name.to_lowercase()));
+            if !is_earlier_stage && let Some(replacement) = replace(&words[at]) {
+                words[at] = replacement;
+                line = words.join(" ");
+            }
+        }
+        rewritten.push_str(&line);
+        rewritten.push('\n');
+    }
+    rewritten
 }
 
-/// `bases` holds the declared images that it builds on.
+/// Returns which word of a `FROM` line names the base, or `None` for any other line.
+fn position_of_base(words: &[String]) -> Option<usize> {
+    if !words.first()?.eq_ignore_ascii_case("FROM") {
+        return None;
+    }
+    (1..words.len()).find(|at| !words[*at].starts_with("--"))
+}
+
+/// Builds the Dockerfile at `path`, unless the cache has its image. `bases` holds the declared images that it builds
+/// on.
 pub(crate) fn image(
     builder: &ImageBuilder,
     path: &Path,
     inputs: &ImageInputs,
     bases: &BTreeMap<String, Image>,
 ) -> Result<Image> {
-    let (text, context) = (read(path)?, inputs.context()?.unwrap_or_default());
+    let text = read(path)?;
+    let context = inputs.context()?.unwrap_or_default();
     let mut key = Digester::new("dockerfile");
     key.field(&text).field(builder.platform).field(context.digest());
-    bases.values().for_each(|base| _ = key.field(base.digest));
+    for base in bases.values() {
+        key.field(base.digest);
+    }
 
-    builder.remembered(key.finish(), || {
+    builder.find_or_remake(key.finish(), || {
         let names = bases.iter().map(|(name, base)| Ok((name.as_str(), builder.dockerfiles.name_base(base)?)));
         let names: BTreeMap<&str, String> = names.collect::<Result<_>>()?;
         let scratch = builder.cache.scratch()?;
-        // Named after its place, so that the builder can keep one cache for it.
+        // It is named after its place, so that the daemon uses one build cache for it.
         let dockerfile = format!(".dockerfile-{:.12}", Digest::of(path.as_os_str().as_encoded_bytes()).hex());
         let pack = || {
             let mut tar = TarWriter::new(BufWriter::new(tempfile::tempfile_in(scratch.path())?), 0, inside::EPOCH);
@@ -89,7 +95,8 @@ pub(crate) fn image(
     })
 }
 
-/// The same image with no dates and no history, so that a build which writes the same files gives the same digest.
+/// Stores the same image with no dates and no history, so that a build which writes the same files gives the same
+/// digest.
 fn without_times(cache: &Cache, image: Digest) -> Result<Digest> {
     let manifest: ImageManifest = oci::document(cache, image)?;
     let built: ImageConfiguration = oci::document(cache, oci::digest_of(manifest.config())?)?;
@@ -108,14 +115,13 @@ fn without_times(cache: &Cache, image: Digest) -> Result<Digest> {
         "os": built.os(),
         "rootfs": { "diff_ids": layers.iter().map(|(digest, _)| digest).collect::<Vec<_>>(), "type": "layers" },
     });
-    oci::keep_manifest(cache, oci::keep_json(cache, &configuration)?, &layers)
+    oci::write_manifest(cache, oci::write_json(cache, &configuration)?, &layers)
 }
 
 fn copy_without_times(tar: impl io::Read, out: &mut dyn Write) -> io::Result<()> {
-    let mut copy = tar::Builder::new(out);
-    for entry in tar::Archive::new(tar).entries()? {
-        let mut entry = entry?;
-        let (path, old) = (entry.path()?.into_owned(), entry.header());
+    layer::rewrite(tar, out, |entry, copy| {
+        let path = entry.path()?.into_owned();
+        let old = entry.header();
         let mut header = tar::Header::new_gnu();
         header.set_entry_type(old.entry_type());
         header.set_mode(old.mode()?);
@@ -125,11 +131,10 @@ fn copy_without_times(tar: impl io::Read, out: &mut dyn Write) -> io::Result<()>
         // Python trusts its compiled files only while their sources keep their times.
         header.set_mtime(if path.extension() == Some("py".as_ref()) { old.mtime()? } else { inside::EPOCH });
         match entry.link_name()?.map(PathBuf::from) {
-            Some(target) => copy.append_link(&mut header, &path, target)?,
-            None => copy.append_data(&mut header, &path, &mut entry)?,
+            Some(target) => copy.append_link(&mut header, &path, target),
+            None => copy.append_data(&mut header, &path, entry),
         }
-    }
-    copy.finish()
+    })
 }
 
 #[cfg(test)]

@@ -4,31 +4,27 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use proofrun_cache::{Cache, EntryKind, Key};
-use proofrun_model::{Digester, Problem};
+use proofrun_model::Digester;
 
-use crate::{Error, Image, Result, compression};
+use crate::{Image, Result, compression, layer};
 
-/// Each name that follows a folder `home` or `Users` in one of the image's paths.
+/// Returns each name that follows a folder `home` or `Users` in one of the image's paths.
 pub fn home_folders(cache: &Cache, image: &Image) -> Result<BTreeSet<String>> {
     let key = Key::new(EntryKind::Homes, Digester::new("home folders").field(image.digest).finish());
-    cache.find_or_make(
-        &key,
-        || cache.record(&key),
-        || {
-            let (mut users, damaged) =
-                (BTreeSet::new(), |error| Error::Unusable(Problem::new(format!("a layer is damaged: {error}"))));
-            for layer in &image.layers {
-                compression::read_ahead(cache, *layer, |tar| {
-                    for entry in tar::Archive::new(tar).entries().map_err(damaged)? {
-                        users.extend(user_in(&entry.map_err(damaged)?.path().map_err(damaged)?));
-                    }
+    let known = || cache.record(&key);
+    cache.find_or_make(&key, known, || {
+        let mut users = BTreeSet::new();
+        for digest in &image.layers {
+            compression::read_ahead(cache, *digest, |tar| {
+                layer::visit(tar, |entry| {
+                    users.extend(user_in(&entry.path()?));
                     Ok(())
-                })?;
-            }
-            cache.write_record(&key, &users)?;
-            Ok(users)
-        },
-    )
+                })
+            })?;
+        }
+        cache.write_record(&key, &users)?;
+        Ok(users)
+    })
 }
 
 fn user_in(path: &Path) -> Option<String> {

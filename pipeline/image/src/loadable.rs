@@ -6,16 +6,17 @@ use std::path::{Component, Path, PathBuf};
 
 use oci_spec::image::{History, ImageConfiguration, ImageManifest};
 use proofrun_cache::{Cache, EntryKind, Key};
-use proofrun_model::{Digest, Digester, Doing, Problem};
+use proofrun_model::{Digest, Digester, Doing};
 use proofrun_system::TarWriter;
 use serde_json::json;
 use tar::EntryType;
 
 use crate::compression::{self, ZSTD_MAGIC};
-use crate::{Image, Result, fittings, oci};
+use crate::{Error, Image, Result, layer, oci, overlay};
 
+/// An image that is ready to be packed for a daemon.
 pub struct Loadable {
-    /// Names it in the daemon.
+    /// The digest that names it in the daemon.
     pub digest: Digest,
     /// The digests of its layers when they are not compressed.
     pub diff_ids: Vec<Digest>,
@@ -24,15 +25,11 @@ pub struct Loadable {
 }
 
 impl Loadable {
-    /// For a Dockerfile to build on.
+    /// Returns the image with its own settings, for a Dockerfile to build on.
     pub fn as_it_is(cache: &Cache, image: &Image) -> Result<Loadable> {
         let blob = oci::digest_of(oci::document::<ImageManifest>(cache, image.digest)?.config())?;
         let mut configuration: ImageConfiguration = oci::document(cache, blob)?;
-        let diff_ids = configuration
-            .rootfs()
-            .diff_ids()
-            .iter()
-            .map(|id| id.parse().map_err(|message| crate::Error::Unusable(Problem::new(message))));
+        let diff_ids = configuration.rootfs().diff_ids().iter().map(|id| id.parse::<Digest>().map_err(Error::unusable));
         let diff_ids: Vec<Digest> = diff_ids.collect::<Result<_>>()?;
         // Podman builds only on an image whose history has an entry for each layer.
         configuration.set_history(Some(vec![History::default(); diff_ids.len()]));
@@ -40,13 +37,14 @@ impl Loadable {
         Ok(Loadable { digest: image.digest, diff_ids, layers: image.layers.clone(), configuration })
     }
 
-    /// For sandboxes: with the fittings on top, and without the entry point, user, volumes and health check.
-    pub fn fitted(cache: &Cache, image: &Image) -> Result<Loadable> {
-        let digest = fittings::digest_with(image.digest);
+    /// Returns the image for sandboxes: with the overlay layer on top, and without the entry point, user, volumes and
+    /// health check.
+    pub fn with_overlay(cache: &Cache, image: &Image) -> Result<Loadable> {
+        let digest = overlay::digest_with(image.digest);
         let key = Key::new(EntryKind::Overlay, digest);
         let known = || cache.record::<Digest>(&key).filter(|layer| cache.blob(*layer).exists());
         let top = cache.find_or_make(&key, known, || {
-            let layer = fittings::layer(&account_files(cache, image)?);
+            let layer = overlay::layer(&account_files(cache, image)?);
             let (layer, _) = cache.write_blob(|out| out.write_all(&layer))?;
             cache.write_record(&key, &layer)?;
             Result::<_>::Ok(layer)
@@ -57,9 +55,10 @@ impl Loadable {
         Ok(Loadable::bare(digest, &image.platform, diff_ids, layers))
     }
 
-    /// `runner`, with the fitted `image` beneath the folder `place`.
+    /// Returns `runner` with all of `image` beneath the folder `place`. Each of the two has its overlay layer.
     pub fn nested(cache: &Cache, runner: &Image, image: &Image, place: &str) -> Result<Loadable> {
-        let (inner, outer) = (Loadable::fitted(cache, image)?, Loadable::fitted(cache, runner)?);
+        let inner = Loadable::with_overlay(cache, image)?;
+        let outer = Loadable::with_overlay(cache, runner)?;
         let moved =
             inner.layers.iter().map(|layer| moved_layer(cache, *layer, place)).collect::<Result<Vec<Digest>>>()?;
         let digest = Digester::new("nested image").field(outer.digest).field(inner.digest).field(place).finish();
@@ -71,13 +70,20 @@ impl Loadable {
         ))
     }
 
+    /// Returns an image of these layers that has no settings.
     fn bare(digest: Digest, platform: &str, diff_ids: Vec<Digest>, layers: Vec<Digest>) -> Loadable {
         let (os, architecture) = platform.split_once('/').unwrap_or_default();
-        let configuration = json!({ "architecture": architecture, "config": {}, "os": os, "rootfs": { "diff_ids": diff_ids, "type": "layers" } });
+        let configuration = json!({
+            "architecture": architecture,
+            "config": {},
+            "os": os,
+            "rootfs": { "diff_ids": diff_ids, "type": "layers" },
+        });
         Loadable { digest, diff_ids, layers, configuration: configuration.to_string().into_bytes() }
     }
 
-    /// The daemon checks each layer against its digest as it loads.
+    /// Packs the image as `docker save` would, into a file that has no name. The layers are not checked here, because
+    /// the daemon checks each against its digest as it loads.
     pub fn write_archive(&self, cache: &Cache, tag: &str) -> Result<File> {
         let scratch = cache.scratch()?;
         let write = || {
@@ -100,44 +106,41 @@ impl Loadable {
     }
 }
 
-/// The same layer, uncompressed, with `place` before each name.
-fn moved_layer(cache: &Cache, layer: Digest, place: &str) -> Result<Digest> {
-    let key = Key::new(EntryKind::Moved, Digester::new("moved layer 1").field(layer).field(place).finish());
-    let within = |name: &Path| {
-        let name = proofrun_model::without_dots(&Path::new("/").join(name));
-        Path::new(place)
-            .components()
-            .chain(name.components())
-            .filter(|part| matches!(part, Component::Normal(_)))
-            .collect::<PathBuf>()
-    };
-    let copy = |from: &mut dyn Read, to: &mut dyn io::Write| {
-        let mut tar = tar::Builder::new(to);
-        for entry in tar::Archive::new(compression::decompress(from).map_err(io::Error::other)?).entries()? {
-            let mut entry = entry?;
-            let (mut header, name) = (entry.header().clone(), within(&entry.path()?));
-            header.set_size(entry.size());
-            match (header.entry_type(), entry.link_name()?.map(PathBuf::from)) {
-                (EntryType::Link, Some(target)) => tar.append_link(&mut header, name, within(&target))?,
-                (EntryType::Symlink, Some(target)) => tar.append_link(&mut header, name, target)?,
-                (EntryType::Regular | EntryType::Directory, _) => tar.append_data(&mut header, name, &mut entry)?,
-                _ => {}
-            }
-        }
-        tar.finish()
-    };
-    cache.find_or_make(
-        &key,
-        || cache.record::<Digest>(&key).filter(|moved| cache.blob(*moved).exists()),
-        || {
-            let (moved, _) = cache.read_blob(layer, |from| cache.write_blob(|to| copy(from, to)))?;
-            cache.write_record(&key, &moved)?;
-            Ok(moved)
-        },
-    )
+/// Returns the digest of the same layer, uncompressed, with `place` before each name.
+fn moved_layer(cache: &Cache, original: Digest, place: &str) -> Result<Digest> {
+    let key = Key::new(EntryKind::Moved, Digester::new("moved layer 1").field(original).field(place).finish());
+    let known = || cache.record::<Digest>(&key).filter(|moved| cache.blob(*moved).exists());
+    cache.find_or_make(&key, known, || {
+        let (moved, _) = cache.read_blob(original, |from| cache.write_blob(|to| copy_beneath(place, from, to)))?;
+        cache.write_record(&key, &moved)?;
+        Ok(moved)
+    })
 }
 
-/// Docker before 23 cannot read zstd.
+/// Copies a layer's files, folders and links, with `place` before each name.
+fn copy_beneath(place: &str, from: &mut dyn Read, to: &mut dyn io::Write) -> io::Result<()> {
+    let tar = compression::decompress(from).map_err(io::Error::other)?;
+    layer::rewrite(tar, to, |entry, copy| {
+        let name = beneath(place, &entry.path()?);
+        let mut header = entry.header().clone();
+        header.set_size(entry.size());
+        match (header.entry_type(), entry.link_name()?.map(PathBuf::from)) {
+            (EntryType::Link, Some(target)) => copy.append_link(&mut header, name, beneath(place, &target)),
+            (EntryType::Symlink, Some(target)) => copy.append_link(&mut header, name, target),
+            (EntryType::Regular | EntryType::Directory, _) => copy.append_data(&mut header, name, entry),
+            _ => Ok(()),
+        }
+    })
+}
+
+/// Returns the name that a layer's entry has once it is moved beneath `place`.
+fn beneath(place: &str, name: &Path) -> PathBuf {
+    let name = layer::path_in_image(name);
+    Path::new(place).components().chain(name.components()).filter(|part| matches!(part, Component::Normal(_))).collect()
+}
+
+/// Decompresses a zstd layer into a file in `spool`, because Docker before 23 cannot read zstd. Any other layer is
+/// returned as it is.
 fn without_zstd(mut layer: File, spool: &Path) -> io::Result<File> {
     let mut magic = [0; 4];
     let is_zstd = layer.read_exact(&mut magic).is_ok() && magic == ZSTD_MAGIC;
@@ -150,25 +153,20 @@ fn without_zstd(mut layer: File, spool: &Path) -> io::Result<File> {
     Ok(layer)
 }
 
-/// The image's own `/etc/passwd` and `/etc/group`, from the last layer that has each.
-fn account_files(cache: &Cache, image: &Image) -> Result<fittings::Accounts> {
-    let mut accounts = fittings::Accounts::default();
-    for layer in &image.layers {
-        cache.read_blob(*layer, |blob| {
-            let mut search = |tar: &mut dyn Read| {
-                for entry in tar::Archive::new(tar).entries()? {
-                    let mut entry = entry?;
-                    let name = proofrun_model::without_dots(&Path::new("/").join(entry.path()?));
-                    if let Some(index) = fittings::ACCOUNT_FILES.iter().position(|file| name == Path::new(file)) {
-                        let mut content = Vec::new();
-                        entry.by_ref().take(oci::MAX_DOCUMENT).read_to_end(&mut content)?;
-                        accounts[index] = entry.header().entry_type().is_file().then_some(content);
-                    }
+/// Reads the image's own `/etc/passwd` and `/etc/group`, from the last layer that has each.
+fn account_files(cache: &Cache, image: &Image) -> Result<overlay::Accounts> {
+    let mut accounts = overlay::Accounts::default();
+    for digest in &image.layers {
+        cache.read_blob(*digest, |blob| {
+            layer::visit(compression::decompress(blob)?, |entry| {
+                let name = layer::path_in_image(&entry.path()?);
+                if let Some(index) = overlay::ACCOUNT_FILES.iter().position(|file| name == Path::new(file)) {
+                    let mut content = Vec::new();
+                    entry.by_ref().take(oci::MAX_DOCUMENT).read_to_end(&mut content)?;
+                    accounts[index] = if entry.header().entry_type().is_file() { Some(content) } else { None };
                 }
-                io::Result::Ok(())
-            };
-            search(&mut compression::decompress(blob)?)
-                .map_err(|error| crate::Error::Unusable(Problem::new(format!("a layer is damaged: {error}"))))
+                Ok(())
+            })
         })?;
     }
     Ok(accounts)

@@ -6,12 +6,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use proofrun_cache::{Cache, EntryKind, Key};
-use proofrun_model::{Digest, Digester, Problem, inside, without_dots};
+use proofrun_model::{Digest, Digester, inside};
 use tar::{EntryType, Header};
 
-use crate::{Error, Image, Result, compression, oci};
+use crate::{Image, Result, compression, layer, oci};
 
-/// `programs` holds each one's name and its new content. Where the image has none of them, it is given back as it is.
+/// Returns the image with some programs replaced. `programs` holds each one's name and its new content. An image that
+/// has none of them is returned as it is.
 pub fn with_programs_replaced(cache: &Cache, image: &Image, programs: &BTreeMap<String, String>) -> Result<Image> {
     let mut key = Digester::new("replaced programs");
     key.field(image.digest);
@@ -25,41 +26,43 @@ pub fn with_programs_replaced(cache: &Cache, image: &Image, programs: &BTreeMap<
         let digest = if places.is_empty() {
             image.digest
         } else {
-            oci::keep_with_layer(cache, image, cache.write_blob(|out| write_layer(out, &places))?)?
+            oci::write_with_layer(cache, image, cache.write_blob(|out| write_layer(out, &places))?)?
         };
         cache.write_record(&key, &digest)?;
         Image::load(cache, digest)
     })
 }
 
-/// Each path at which the image has one of `programs`, with the content to put there.
+/// Returns each path at which the image has one of `programs`, with the content to put there.
 fn places_of<'a>(
     cache: &Cache,
     image: &Image,
     programs: &'a BTreeMap<String, String>,
 ) -> Result<BTreeMap<PathBuf, &'a str>> {
-    let damaged = |error| Error::Unusable(Problem::new(format!("a layer is damaged: {error}")));
-    let (mut places, mut shells) = (BTreeMap::<PathBuf, &str>::new(), BTreeSet::<OsString>::new());
-    for layer in &image.layers {
-        let (mut added, mut removed) = (Vec::new(), Vec::new());
-        compression::read_ahead(cache, *layer, |tar| {
-            for entry in tar::Archive::new(tar).entries().map_err(damaged)? {
-                let entry = entry.map_err(damaged)?;
-                let path = without_dots(&Path::new("/").join(entry.path().map_err(damaged)?));
+    let mut places: BTreeMap<PathBuf, &str> = BTreeMap::new();
+    let mut shells: BTreeSet<OsString> = BTreeSet::new();
+    for digest in &image.layers {
+        let mut added = Vec::new();
+        let mut removed = Vec::new();
+        compression::read_ahead(cache, *digest, |tar| {
+            layer::visit(tar, |entry| {
+                let path = layer::path_in_image(&entry.path()?);
                 let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
-                if name == "sh" {
-                    shells.extend(
-                        entry.link_name().map_err(damaged)?.and_then(|target| Some(target.file_name()?.into())),
-                    );
+                if name == "sh"
+                    && let Some(target) = entry.link_name()?
+                {
+                    shells.extend(target.file_name().map(OsStr::to_owned));
                 }
-                match (name.strip_prefix(".wh."), programs.get(name)) {
-                    (Some(".wh..opq"), _) => removed.push(path.with_file_name("")),
-                    (Some(hidden), _) => removed.push(path.with_file_name(hidden)),
-                    (None, Some(content)) if is_program(&path, entry.header()) => added.push((path, content.as_str())),
-                    (None, _) => {}
+                if let Some(hidden) = name.strip_prefix(".wh.") {
+                    // An opaque whiteout hides all of its folder.
+                    removed.push(path.with_file_name(if hidden == ".wh..opq" { "" } else { hidden }));
+                } else if let Some(content) = programs.get(name)
+                    && is_program(&path, entry.header())
+                {
+                    added.push((path, content.as_str()));
                 }
-            }
-            Ok(())
+                Ok(())
+            })
         })?;
         places.retain(|place, _| !removed.iter().any(|gone| place.starts_with(gone)));
         places.extend(added);
@@ -78,7 +81,8 @@ fn is_program(path: &Path, header: &Header) -> bool {
     }
 }
 
-/// The layer has no entries for folders, so they keep what the image says of them.
+/// Writes the layer that holds the replacements. It has no entries for folders, so their modes and owners stay the
+/// image's.
 fn write_layer(out: &mut dyn io::Write, places: &BTreeMap<PathBuf, &str>) -> io::Result<()> {
     let mut layer = tar::Builder::new(out);
     for (place, content) in places {

@@ -13,37 +13,43 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use proofrun_cache::remove_all;
-use proofrun_model::{Doing, Problem, format_size, inside};
+use proofrun_model::{Doing, format_size, inside};
 use tar::{EntryType, Header};
 
+use crate::layer::damaged;
 use crate::{Error, Result};
 
+/// The most that an image may unpack to.
 pub(crate) const MAX_BYTES: u64 = 64 << 30;
 const MAX_ENTRIES: u64 = 5_000_000;
 const MAX_LINKS: usize = 40;
+/// The start of a name by which a layer removes a file of the layers below.
 const WHITEOUT: &[u8] = b".wh.";
+/// The name by which a layer removes all that the layers below have in a folder.
 const OPAQUE: &[u8] = b".wh..wh..opq";
 
 pub(crate) fn too_large() -> Error {
-    Error::Unusable(Problem::new(format!(
+    Error::unusable(format!(
         "it unpacks to more than {} or {MAX_ENTRIES} files, which is the limit",
         format_size(MAX_BYTES)
-    )))
+    ))
 }
 
+/// Unpacks layers, or single entries, into one folder.
 pub struct Unpacker {
     root: PathBuf,
     /// Folders that must end up closed. They stay open while there is something to put in them.
     closed: BTreeMap<PathBuf, u32>,
     /// The last folder that was resolved. Entries mostly come folder by folder.
     last_folder: Option<(PathBuf, PathBuf)>,
-    /// What the current layer has written, which its own whiteouts spare.
+    /// What the current layer has written. Its own whiteouts do not remove that.
     written: HashSet<PathBuf>,
     bytes: u64,
     entries: u64,
 }
 
 impl Unpacker {
+    /// Creates `root`, which must not exist yet.
     pub fn new(root: &Path) -> Result<Unpacker> {
         make_folder(root).doing("create", root)?;
         Ok(Unpacker {
@@ -58,7 +64,6 @@ impl Unpacker {
 
     /// Applies a layer: whiteouts remove what lower ones left. Devices and FIFOs are passed over.
     pub fn layer(&mut self, tar: impl Read) -> Result<()> {
-        let damaged = |error| Error::Unusable(Problem::new(format!("a layer is damaged: {error}")));
         self.written.clear();
         for entry in tar::Archive::new(tar).entries().map_err(damaged)? {
             let mut entry = entry.map_err(damaged)?;
@@ -75,10 +80,7 @@ impl Unpacker {
     /// Writes one entry under `name`.
     pub fn entry(&mut self, name: &Path, entry: &mut tar::Entry<impl Read>) -> Result<()> {
         if name.components().any(|part| part == Component::ParentDir) {
-            return Err(Error::Unusable(Problem::new(format!(
-                "the entry `{}` leads out of the archive",
-                name.display()
-            ))));
+            return Err(Error::unusable(format!("the entry `{}` leads out of the archive", name.display())));
         }
         self.entries += 1;
         self.bytes = self.bytes.saturating_add(entry.size());
@@ -92,7 +94,10 @@ impl Unpacker {
         let kind = entry.header().entry_type();
         let is_file = matches!(kind, EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse);
         let wanted = is_file || matches!(kind, EntryType::Directory | EntryType::Symlink | EntryType::Link);
-        let Some(file_name) = name.file_name().filter(|_| wanted) else { return Ok(()) };
+        if !wanted {
+            return Ok(());
+        }
+        let Some(file_name) = name.file_name() else { return Ok(()) };
         let place = self.folder(name.parent().unwrap_or(name))?.join(file_name);
         for above in place.ancestors().take_while(|above| *above != self.root) {
             if !self.written.insert(above.to_owned()) {
@@ -108,10 +113,10 @@ impl Unpacker {
                     self.replacing(&place, make_folder)?;
                 }
                 if mode == 0o755 {
-                    self.closed.remove(&place)
+                    self.closed.remove(&place);
                 } else {
-                    self.closed.insert(place, mode)
-                };
+                    self.closed.insert(place, mode);
+                }
             }
             EntryType::Symlink => self.replacing(&place, |place| symlink(&target, place))?,
             EntryType::Link => {
@@ -136,7 +141,8 @@ impl Unpacker {
         Ok(())
     }
 
-    /// `create` must fail where something is in the way, and never follow it.
+    /// Calls `create`, removing what is in its way. `create` must fail where something is in the way, and never follow
+    /// it.
     fn replacing<T>(&mut self, place: &Path, create: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
         match create(place) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
@@ -152,24 +158,27 @@ impl Unpacker {
         remove_all(place)
     }
 
+    /// Removes what the whiteout at `name` hides. `marker` is the last part of that name.
     fn white_out(&mut self, name: &Path, marker: &[u8]) -> io::Result<()> {
         let folder = self.resolve(name.parent().unwrap_or(name))?;
-        let mut doomed = match &marker[WHITEOUT.len()..] {
-            _ if marker == OPAQUE => children(&folder)?,
-            b"" | b"." | b".." => return Err(io::Error::other("it is not a valid whiteout")),
-            hidden => vec![folder.join(OsStr::from_bytes(hidden))],
-        };
+        let hidden = &marker[WHITEOUT.len()..];
+        if matches!(hidden, b"" | b"." | b"..") {
+            return Err(io::Error::other("it is not a valid whiteout"));
+        }
+        let mut doomed =
+            if marker == OPAQUE { children(&folder)? } else { vec![folder.join(OsStr::from_bytes(hidden))] };
         while let Some(place) = doomed.pop() {
             if self.written.contains(&place) { doomed.extend(children(&place)?) } else { self.remove(&place)? }
         }
         Ok(())
     }
 
-    /// A file of the image, as the sandbox would find it.
+    /// Reads a file of the image, as the sandbox would find it.
     pub fn read(&self, path: &str) -> Option<Vec<u8>> {
         fs::read(self.resolve(Path::new(path)).ok()?).ok()
     }
 
+    /// Gives the closed folders their modes, and returns the root.
     pub fn finish(self) -> Result<PathBuf> {
         for (folder, mode) in self.closed.iter().rev() {
             fs::set_permissions(folder, Permissions::from_mode(*mode)).doing("unpack", folder)?;
@@ -177,14 +186,16 @@ impl Unpacker {
         Ok(self.root)
     }
 
-    /// Where `name` is on the host, made if it is missing.
+    /// Returns where the folder `name` is on the host, and makes it if it is missing.
     fn folder(&mut self, name: &Path) -> io::Result<PathBuf> {
         if let Some((_, place)) = self.last_folder.as_ref().filter(|(last, _)| last == name) {
             return Ok(place.clone());
         }
         let place = self.resolve(name)?;
         let missing: Vec<&Path> = place.ancestors().take_while(|above| above.symlink_metadata().is_err()).collect();
-        missing.into_iter().rev().try_for_each(make_folder)?;
+        for folder in missing.into_iter().rev() {
+            make_folder(folder)?;
+        }
         self.last_folder = Some((name.into(), place.clone()));
         Ok(place)
     }
@@ -192,17 +203,24 @@ impl Unpacker {
     /// Follows links as if the root were `/`. No part of the result is a link.
     fn resolve(&self, name: &Path) -> io::Result<PathBuf> {
         let mut pending: VecDeque<OsString> = name.iter().map(OsStr::to_owned).collect();
-        let (mut place, mut links) = (self.root.clone(), 0);
+        let mut place = self.root.clone();
+        let mut links = 0;
         while let Some(part) = pending.pop_front() {
             match part.as_bytes() {
                 b"/" => place.clone_from(&self.root),
                 b"." => {}
-                b".." => drop(place != self.root && place.pop()),
+                b".." => {
+                    if place != self.root {
+                        place.pop();
+                    }
+                }
                 _ => match fs::read_link(place.join(&part)) {
                     Ok(_) if links == MAX_LINKS => return Err(io::Error::other("its links form a loop")),
                     Ok(target) => {
                         links += 1;
-                        target.iter().rev().for_each(|part| pending.push_front(part.to_owned()));
+                        for part in target.iter().rev() {
+                            pending.push_front(part.to_owned());
+                        }
                     }
                     Err(_) => place.push(part),
                 },
@@ -212,7 +230,7 @@ impl Unpacker {
     }
 }
 
-/// Whatever the caller's umask.
+/// Makes a folder with the mode 755, whatever the caller's umask.
 fn make_folder(place: &Path) -> io::Result<()> {
     fs::create_dir(place).and_then(|()| fs::set_permissions(place, Permissions::from_mode(0o755)))
 }
@@ -224,7 +242,8 @@ fn children(place: &Path) -> io::Result<Vec<PathBuf>> {
     fs::read_dir(place)?.map(|child| Ok(child?.path())).collect()
 }
 
-/// The read and execute bits that apply to the sandbox's user, for everyone. The mount is read-only anyway.
+/// Returns a mode that gives everyone the read and execute bits which apply to the sandbox's user. The write bits do
+/// not matter, because the mount is read-only.
 fn mode_for_user(header: &Header) -> u32 {
     let is_user = |id: io::Result<u64>| id.is_ok_and(|id| id == u64::from(inside::UID));
     let shift = if is_user(header.uid()) {
@@ -272,7 +291,9 @@ mod tests {
     fn unpacked(layers: &[&[&str]]) -> Result<Vec<String>> {
         let folder = tempfile::tempdir().unwrap();
         let mut unpacker = Unpacker::new(&folder.path().join("root"))?;
-        layers.iter().try_for_each(|entries| unpacker.layer(&layer_of(entries)[..]))?;
+        for entries in layers {
+            unpacker.layer(&layer_of(entries)[..])?;
+        }
         Ok(listing(&unpacker.finish()?))
     }
 

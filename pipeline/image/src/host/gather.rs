@@ -10,33 +10,39 @@ use std::process::{Command, Stdio};
 use proofrun_model::{Doing, Problem, inside};
 use proofrun_system::TarWriter;
 
-use super::find_on_path;
+use super::search::find_on_path;
 use crate::{Error, Result};
 
 /// Where a host path goes that a sandbox's own folders would hide.
 const UNCOVERED: &str = "/opt/host";
+/// The folder of the image that gets a link to each program which would not be on its `PATH` otherwise.
 const COMMANDS: &str = "/usr/local/bin";
 const MAX_LINKS: usize = 40;
 
+/// What is at a host path.
 enum Node {
     Folder,
     File,
     Link(PathBuf),
 }
 
+/// The host files that have been collected for a layer so far.
 #[derive(Default)]
 pub(super) struct Gathered {
-    /// By host path, in which no part but the last is a link.
+    /// The files, folders and links by their host paths, in which no part but the last is a link.
     nodes: BTreeMap<PathBuf, Node>,
     /// Links of the image that the host does not have: the place, and the host path to point at.
     shortcuts: BTreeMap<PathBuf, PathBuf>,
+    /// Host folders that get another place in the image.
     relocated: Vec<(PathBuf, PathBuf)>,
-    /// Folders taken whole, where a new file must make the image stale.
+    /// The folders that were taken whole. A new file in one of them must make the image stale.
     listed: BTreeSet<PathBuf>,
+    /// The ELF files whose libraries are still to be added.
     programs: Vec<PathBuf>,
 }
 
 impl Gathered {
+    /// Has all that is under `from` on the host appear under `to` in the image.
     pub fn relocate(&mut self, from: &Path, to: &Path) {
         self.relocated.push((from.canonicalize().unwrap_or(from.into()), to.into()));
     }
@@ -47,9 +53,13 @@ impl Gathered {
         let folder = self.follow(program.parent().unwrap_or(program), 0)?;
         let program = folder.join(program.file_name().unwrap_or_default());
         // Scripts name these two by their paths.
-        let fixed = [("sh", "/bin"), ("env", "/usr/bin")].into_iter().filter(|(tool, _)| *tool == name);
-        for folder in fixed.map(|(_, folder)| Path::new(folder)) {
-            let folder = self.follow(folder, 0)?;
+        let fixed_folder = match name {
+            "sh" => Some("/bin"),
+            "env" => Some("/usr/bin"),
+            _ => None,
+        };
+        if let Some(folder) = fixed_folder {
+            let folder = self.follow(Path::new(folder), 0)?;
             self.shortcuts.insert(folder.join(name), program.clone());
         }
         if !(program.ends_with(name) && inside::DEFAULT_PATH.split(':').any(|on_path| folder == Path::new(on_path))) {
@@ -58,15 +68,20 @@ impl Gathered {
         Ok(())
     }
 
-    /// `libc.so` and its like are text that names the real files.
+    /// Adds a file that the linker reads. `libc.so` and its like are scripts, and the files that they name are added
+    /// too.
     pub fn add_linker_input(&mut self, path: &Path) -> Result<()> {
         self.add(path)?;
-        let script = String::from_utf8(head(path, 1024)?).ok().filter(|text| text.contains("GROUP"));
-        let named = script
-            .iter()
-            .flat_map(|text| text.split_whitespace())
-            .filter(|word| word.starts_with("/") && !word.starts_with("/*"));
-        named.into_iter().try_for_each(|path| self.add_if_present(Path::new(path)))
+        if let Ok(script) = String::from_utf8(head(path, 1024)?)
+            && script.contains("GROUP")
+        {
+            for word in script.split_whitespace() {
+                if word.starts_with('/') && !word.starts_with("/*") {
+                    self.add_if_present(Path::new(word))?;
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn add_if_present(&mut self, path: &Path) -> Result<()> {
@@ -91,7 +106,8 @@ impl Gathered {
             .filter_entry(|entry| skipped.iter().all(|name| entry.file_name() != *name));
         for entry in walk {
             let entry = entry.doing("list", &real)?;
-            let (kind, path) = (entry.file_type(), entry.into_path());
+            let kind = entry.file_type();
+            let path = entry.into_path();
             if kind.is_dir() {
                 self.listed.insert(path.clone());
                 self.nodes.insert(path, Node::Folder);
@@ -104,18 +120,20 @@ impl Gathered {
         Ok(())
     }
 
-    /// A script that was asked for by name brings its interpreter. One that merely lies in a folder does not.
+    /// Notes a program whose libraries are needed, or adds a script's interpreter. Only a script that was asked for by
+    /// name brings its interpreter, not one that merely lies in a folder.
     fn note_program(&mut self, path: PathBuf, named: bool) -> Result<()> {
         let head = head(&path, 256)?;
         // ELF types 2 and 3 are executables and shared objects.
         if head.starts_with(b"\x7fELF") && matches!(head.get(16), Some(2 | 3)) {
             self.programs.push(path);
-        } else if let Some(line) = head.strip_prefix(b"#!").filter(|_| named) {
+        } else if named && let Some(line) = head.strip_prefix(b"#!") {
             let line = String::from_utf8_lossy(line);
             let mut words = line.lines().next().unwrap_or_default().split_whitespace();
             let interpreter = Path::new(words.next().unwrap_or_default());
             self.add_if_present(interpreter)?;
-            if let Some(name) = words.find(|word| !word.starts_with('-')).filter(|_| interpreter.ends_with("env"))
+            if interpreter.ends_with("env")
+                && let Some(name) = words.find(|word| !word.starts_with('-'))
                 && let Some(program) = find_on_path(name)
                 && !self.shortcuts.contains_key(&Path::new(COMMANDS).join(name))
             {
@@ -125,22 +143,13 @@ impl Gathered {
         Ok(())
     }
 
-    /// Asks the host's loader, which alone knows how it would search.
+    /// Adds the libraries that the programs load. It asks the host's loader, which alone knows how it would search.
     pub fn add_libraries(&mut self) -> Result<()> {
-        let programs = std::mem::take(&mut self.programs);
-        let batches: Vec<&[PathBuf]> = programs.chunks(4).collect();
-        let mut libraries = BTreeSet::new();
-        let list = |batch: &&[PathBuf]| {
-            Command::new("ldd").args(*batch).env_remove("LD_PRELOAD").stdin(Stdio::null()).output()
-        };
-        for listed in proofrun_system::in_parallel(&batches, list) {
-            // Its exit code says only that some program was static. Lines are `NAME => PATH (ADDRESS)` or `PATH (ADDRESS)`.
-            for line in String::from_utf8_lossy(&listed.doing("start", "ldd")?.stdout).lines() {
-                let Some((names, _)) = line.trim().rsplit_once(" (0x") else { continue };
-                libraries.extend(names.split(" => ").filter(|name| name.starts_with('/')).map(PathBuf::from));
-            }
+        let libraries = libraries_of(&std::mem::take(&mut self.programs))?;
+
+        for library in &libraries {
+            self.add(library)?;
         }
-        libraries.iter().try_for_each(|library| self.add(library))?;
 
         // The image has no ld.so.cache, so what the host finds through it must also be beside the C library.
         let is_libc = |library: &&PathBuf| {
@@ -163,7 +172,9 @@ impl Gathered {
         let mut real = PathBuf::from("/");
         for part in path.components() {
             match part {
-                Component::ParentDir => drop(real.pop()),
+                Component::ParentDir => {
+                    real.pop();
+                }
                 Component::Normal(name) => {
                     let next = real.join(name);
                     let metadata = fs::symlink_metadata(&next).doing("read", path)?;
@@ -184,12 +195,13 @@ impl Gathered {
         Ok(real)
     }
 
-    /// Everything whose change would change the layer.
+    /// Lists every host path whose change would change the layer.
     pub fn host_paths(&self) -> impl Iterator<Item = PathBuf> {
         let files = self.nodes.iter().filter(|(_, node)| !matches!(node, Node::Folder));
         files.map(|(path, _)| path).chain(&self.listed).cloned()
     }
 
+    /// Returns where a host path is in the image.
     fn place_of(&self, path: &Path) -> PathBuf {
         let moved = self.relocated.iter().find_map(|(from, to)| Some(to.join(path.strip_prefix(from).ok()?)));
         let is_covered = inside::MOUNT_POINTS.iter().any(|folder| path.starts_with(folder));
@@ -198,7 +210,7 @@ impl Gathered {
         })
     }
 
-    /// In order of place and with no times or owners, so that equal files give an equal layer.
+    /// Writes the layer in order of place and with no times or owners, so that equal files give an equal layer.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let shortcuts = self.shortcuts.iter().map(|(place, target)| (place.clone(), (target, None)));
         let mut entries: BTreeMap<PathBuf, (&PathBuf, Option<&Node>)> = shortcuts.collect();
@@ -220,9 +232,11 @@ impl Gathered {
                     let file = File::open(path).doing("read", path)?;
                     let metadata = file.metadata()?;
                     let executable = metadata.mode() & 0o111 != 0;
-                    match *first_places.entry((metadata.dev(), metadata.ino())).or_insert(place) {
-                        first if first != place => layer.hard_link(place, first, executable)?,
-                        _ => layer.file(place, executable, metadata.len(), file)?,
+                    let first = *first_places.entry((metadata.dev(), metadata.ino())).or_insert(place);
+                    if first == place {
+                        layer.file(place, executable, metadata.len(), file)?;
+                    } else {
+                        layer.hard_link(place, first, executable)?;
                     }
                 }
             }
@@ -231,6 +245,23 @@ impl Gathered {
     }
 }
 
+/// Asks `ldd` for the paths of the libraries that `programs` load.
+fn libraries_of(programs: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+    let batches: Vec<&[PathBuf]> = programs.chunks(4).collect();
+    let mut libraries = BTreeSet::new();
+    let list =
+        |batch: &&[PathBuf]| Command::new("ldd").args(*batch).env_remove("LD_PRELOAD").stdin(Stdio::null()).output();
+    for listed in proofrun_system::in_parallel(&batches, list) {
+        // Its exit code says only that some program was static. Lines are `NAME => PATH (ADDRESS)` or `PATH (ADDRESS)`.
+        for line in String::from_utf8_lossy(&listed.doing("start", "ldd")?.stdout).lines() {
+            let Some((names, _)) = line.trim().rsplit_once(" (0x") else { continue };
+            libraries.extend(names.split(" => ").filter(|name| name.starts_with('/')).map(PathBuf::from));
+        }
+    }
+    Ok(libraries)
+}
+
+/// Reads at most the first `length` bytes of a file.
 fn head(path: &Path, length: u64) -> Result<Vec<u8>> {
     let mut head = Vec::new();
     File::open(path).and_then(|file| file.take(length).read_to_end(&mut head)).doing("read", path)?;

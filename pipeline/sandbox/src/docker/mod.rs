@@ -135,7 +135,7 @@ impl Engine for Docker {
     }
 
     fn prepare(&self, image: &Image, subject: Option<Subject>, announce: &dyn Fn()) -> Result<Box<dyn Prepared + '_>> {
-        let tag = self.daemon.load(&self.cache, &Loadable::fitted(&self.cache, image)?, announce)?;
+        let tag = self.daemon.load(&self.cache, &Loadable::with_overlay(&self.cache, image)?, announce)?;
         let subject = subject.map(|subject| self.volume_of(subject, &tag)).transpose()?;
         let path = image
             .env
