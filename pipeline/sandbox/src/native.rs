@@ -15,16 +15,18 @@ use proofrun_model::{Caps, EngineRecord, Found, Limits, Problem, Signal, inside}
 
 use crate::{Counters, Engine, Error, Handle, OutputSink, Prepared, Process, Result, Sandbox, Spec, Stream, Subject};
 
+/// The native engine.
 pub(crate) struct Native {
     cache: Cache,
+    /// The run's cgroup. Without one, a watchdog in each sandbox enforces the caps.
     cgroups: Option<Cgroups>,
     online_cpus: usize,
-    /// Sandboxes that are held to some CPUs take them in turn.
+    /// The first CPU of the next sandbox that is confined to some CPUs, so that such sandboxes are spread over all.
     next_cpu: AtomicUsize,
 }
 
 impl Native {
-    /// Tries the whole set-up once, because some hosts refuse only its last steps.
+    /// Opens the engine. It tries the whole set-up once, because some hosts refuse only its last steps.
     pub fn probe(cache: &Cache, note: &dyn Fn(&str)) -> Result<Native> {
         let mut native = Native {
             cache: cache.clone(),
@@ -39,17 +41,18 @@ impl Native {
         });
         let Err(why) = with_cgroups else { return Ok(native) };
         native.cgroups = None;
-        native.try_out(rootfs).map_err(|error| Error::Unavailable(Problem::new(format!("{error}. {}", cure()))))?;
+        native.try_out(rootfs).map_err(|error| Error::Unavailable(explain_refusal(&error)))?;
         if kernel_version() < (5, 14) {
-            let cure = "use Linux 5.14 or later, or run where cgroups are delegated";
+            let help = "use Linux 5.14 or later, or run where cgroups are delegated";
             return Err(Error::Unavailable(
-                Problem::new(format!("the process cap cannot be enforced: there is no cgroup ({why})")).with_help(cure),
+                Problem::new(format!("the process cap cannot be enforced: there is no cgroup ({why})")).with_help(help),
             ));
         }
-        note(&format!("a watchdog holds the caps, because there is no cgroup to be had: {why}"));
+        note(&format!("a watchdog holds the caps, because no cgroup is available: {why}"));
         Ok(native)
     }
 
+    /// Takes one sandbox through its whole life.
     fn try_out(&self, rootfs: PathBuf) -> Result<()> {
         let prepared = self.start_template(rootfs, None)?;
         let mut sandbox = prepared.create(&Spec {
@@ -70,36 +73,40 @@ impl Native {
         Ok(NativeImage { engine: self, template: Template::start(&template_spec(rootfs, subject))? })
     }
 
-    /// `None` where the caller has no more CPUs than that anyway.
+    /// Picks the CPUs to which a sandbox is confined. Returns `None` where the caller has no more than `cpus` anyway.
     fn affinity(&self, cpus: f64) -> Result<Option<Vec<usize>>> {
         if cpus.fract() != 0.0 {
-            let cure = "use a whole number, or run where the cpu controller is delegated";
+            let help = "use a whole number, or run where the cpu controller is delegated";
             return Err(Error::Unavailable(
-                Problem::new(format!("`cpus = {cpus}` cannot be enforced without a cpu cgroup")).with_help(cure),
+                Problem::new(format!("`cpus = {cpus}` cannot be enforced without a cpu cgroup")).with_help(help),
             ));
         }
         let own = rustix::thread::sched_getaffinity(None)
-            .map_err(|error| Error::Unavailable(Problem::new(format!("cannot list CPUs: {error}"))))?;
+            .map_err(|error| Error::unavailable(format!("cannot list CPUs: {error}")))?;
         let allowed: Vec<usize> = (0..rustix::thread::CpuSet::MAX_CPU).filter(|cpu| own.is_set(*cpu)).collect();
         let first = self.next_cpu.fetch_add(cpus as usize, Ordering::Relaxed) % allowed.len();
-        Ok((allowed.len() > cpus as usize)
-            .then(|| allowed.into_iter().cycle().skip(first).take(cpus as usize).collect()))
+        if allowed.len() <= cpus as usize {
+            return Ok(None);
+        }
+        Ok(Some(allowed.into_iter().cycle().skip(first).take(cpus as usize).collect()))
     }
 }
 
-fn cure() -> &'static str {
+/// Adds to the error of a failed probe which of the host's settings is likely to have caused it.
+fn explain_refusal(error: &Error) -> Problem {
     let setting = |name: &str| fs::read_to_string(format!("/proc/sys/{name}")).unwrap_or_default().trim().to_owned();
-    match () {
-        () if setting("kernel/apparmor_restrict_unprivileged_userns") == "1" => {
-            "AppArmor restricts user namespaces; allow them with `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
-        }
-        () if setting("kernel/unprivileged_userns_clone") == "0" => {
-            "User namespaces are off; allow them with `sudo sysctl kernel.unprivileged_userns_clone=1`"
-        }
-        () if setting("user/max_user_namespaces") == "0" => {
-            "User namespaces are off; allow them with `sudo sysctl user.max_user_namespaces=10000`"
-        }
-        () => "The native engine needs Linux 5.10 or later with user namespaces; most containers refuse them",
+    let with_sysctl = |cause: &str, assignment: &str| {
+        Problem::new(format!("{error}. {cause}")).with_help(format!("allow them with `sudo sysctl {assignment}`"))
+    };
+    if setting("kernel/apparmor_restrict_unprivileged_userns") == "1" {
+        with_sysctl("AppArmor restricts user namespaces", "kernel.apparmor_restrict_unprivileged_userns=0")
+    } else if setting("kernel/unprivileged_userns_clone") == "0" {
+        with_sysctl("User namespaces are off", "kernel.unprivileged_userns_clone=1")
+    } else if setting("user/max_user_namespaces") == "0" {
+        with_sysctl("User namespaces are off", "user.max_user_namespaces=10000")
+    } else {
+        let needs = "The native engine needs Linux 5.10 or later with user namespaces, which most containers refuse";
+        Problem::new(format!("{error}. {needs}"))
     }
 }
 
@@ -139,16 +146,17 @@ impl Engine for Native {
 
     fn prepare(&self, image: &Image, subject: Option<Subject>, announce: &dyn Fn()) -> Result<Box<dyn Prepared + '_>> {
         if image.platform != host_platform() {
-            return Err(Error::Unavailable(Problem::new(format!(
+            return Err(Error::unavailable(format!(
                 "the image is for {}, and this machine is {}",
                 image.platform,
                 host_platform()
-            ))));
+            )));
         }
         Ok(Box::new(self.start_template(root_file_system(&self.cache, Some(image), announce)?, subject)?))
     }
 }
 
+/// An image that is mounted in a template.
 struct NativeImage<'a> {
     engine: &'a Native,
     template: Template,
@@ -160,50 +168,55 @@ impl Prepared for NativeImage<'_> {
         let cgroups = self.engine.cgroups.as_ref();
         // The hardware holds a cap of all its CPUs.
         let cpus = spec.limits.cpus.filter(|cpus| *cpus < self.engine.online_cpus as f64);
-        let by_affinity = cpus.filter(|_| !cgroups.is_some_and(Cgroups::caps_cpu));
-        let cell = CellSpec {
-            affinity: by_affinity.map(|cpus| self.engine.affinity(cpus)).transpose()?.flatten(),
-            watch: cgroups.is_none().then_some(Watch { memory, pids }),
-            ..cell_spec(spec)
+        let affinity = match cpus {
+            Some(cpus) if !cgroups.is_some_and(Cgroups::caps_cpu) => self.engine.affinity(cpus)?,
+            _ => None,
         };
+        let watch = if cgroups.is_none() { Some(Watch { memory, pids }) } else { None };
+        let cell = CellSpec { affinity, watch, ..cell_spec(spec) };
         let cgroup = cgroups.map(|cgroups| cgroups.create(CgroupLimits { memory, pids, cpus })).transpose()?;
         Ok(Box::new(NativeSandbox::of(self.template.fork(cell, cgroup.as_ref())?, cgroup)?))
     }
 }
 
+/// Describes the template for an unpacked image and its subject.
 pub(crate) fn template_spec(rootfs: PathBuf, subject: Option<Subject>) -> TemplateSpec {
     let read_only = subject.iter().map(|subject| (subject.folder.into(), inside::SUBJECT.into())).collect();
     TemplateSpec { rootfs, read_only, uid: inside::UID, hostname: inside::HOSTNAME.into() }
 }
 
-/// With no cap but the disk's.
+/// Describes a sandbox to the jail, with no cap but the disk's.
 pub(crate) fn cell_spec(spec: &Spec) -> CellSpec {
-    let host_file = |path: &str| (path.to_owned(), fs::read_to_string(path).unwrap_or_default());
-    let resolver = || {
-        vec![
-            host_file("/etc/resolv.conf"),
-            ("/etc/hosts".into(), format!("{}{}", inside::HOSTS, host_file("/etc/hosts").1)),
-        ]
-    };
     CellSpec {
         writable: inside::WRITABLE.iter().chain(&spec.writable).map(|folder| folder.to_string()).collect(),
         disk: spec.limits.disk,
         network: spec.network,
-        replaced: if spec.network { resolver() } else { Vec::new() },
+        replaced: if spec.network { resolver_files() } else { Vec::new() },
         userns: spec.userns,
         affinity: None,
         watch: None,
     }
 }
 
-/// The cell comes first, so that it is dropped before its cgroup is removed.
+/// Returns the files with which a sandbox resolves names as the host does, each with its content.
+fn resolver_files() -> Vec<(String, String)> {
+    let on_host = |path: &str| fs::read_to_string(path).unwrap_or_default();
+    vec![
+        ("/etc/resolv.conf".into(), on_host("/etc/resolv.conf")),
+        ("/etc/hosts".into(), format!("{}{}", inside::HOSTS, on_host("/etc/hosts"))),
+    ]
+}
+
+/// A native sandbox. The cell is the first field, so that it is dropped before its cgroup is removed.
 pub(crate) struct NativeSandbox {
     cell: Cell,
     cgroup: Option<Cgroup>,
+    /// What pid 1's own samples showed when it last reported.
     sampled: Ended,
 }
 
 impl NativeSandbox {
+    /// Wraps a new cell, and waits until it is set up.
     pub fn of(cell: Cell, cgroup: Option<Cgroup>) -> Result<NativeSandbox> {
         let mut sandbox = NativeSandbox { cell, cgroup, sampled: Ended::default() };
         sandbox.cell.wait_until_ready()?;
@@ -215,11 +228,13 @@ impl NativeSandbox {
     }
 }
 
-fn command_of(Process { argv, env, cwd, stdin, terminal, .. }: Process) -> Command {
+fn command_of(process: Process) -> Command {
+    let Process { argv, env, cwd, stdin, terminal, .. } = process;
     let terminal = terminal.map(|size| (size.columns, size.rows));
     Command { argv, env: env.into_iter().collect(), cwd, stdin, terminal }
 }
 
+/// Passes output to `output`. At the step's end, it stores the samples and returns the exit code.
 fn hand_on(event: Output, output: OutputSink, sampled: &mut Ended) -> Option<i32> {
     match event {
         Output::Stdout(bytes) => output(Stream::Stdout, bytes),
@@ -262,12 +277,14 @@ impl Sandbox for NativeSandbox {
         Ok(self.cell.type_in(text)?)
     }
 
-    fn wait(&mut self, patience: Duration, output: OutputSink) -> Result<Option<i32>> {
-        Ok(self.cell.next(patience)?.and_then(|event| hand_on(event, output, &mut self.sampled)))
+    fn wait(&mut self, timeout: Duration, output: OutputSink) -> Result<Option<i32>> {
+        Ok(self.cell.next(timeout)?.and_then(|event| hand_on(event, output, &mut self.sampled)))
     }
 
     fn stop(&mut self, output: OutputSink) -> Result<Option<u32>> {
-        Ok(Some(self.cell.stop(|event| _ = hand_on(event, output, &mut self.sampled))?))
+        Ok(Some(self.cell.stop(|event| {
+            hand_on(event, output, &mut self.sampled);
+        })?))
     }
 
     fn counters(&mut self) -> Result<Counters> {
@@ -298,6 +315,9 @@ impl Sandbox for NativeSandbox {
     fn destroy(self: Box<Self>) -> Result<()> {
         let NativeSandbox { cell, cgroup, .. } = *self;
         drop(cell);
-        Ok(cgroup.map_or(Ok(()), |mut cgroup| cgroup.remove())?)
+        if let Some(mut cgroup) = cgroup {
+            cgroup.remove()?;
+        }
+        Ok(())
     }
 }

@@ -8,22 +8,25 @@ use bollard::query_parameters::{
     ContainerArchiveInfoOptionsBuilder, DownloadFromContainerOptionsBuilder, UploadToContainerOptionsBuilder,
 };
 use proofrun_model::{Found, Problem, without_dots};
+use proofrun_system::Interrupt;
 use tar::EntryType;
 
+use super::api_error::{ApiError, Cause};
 use super::container::Container;
-use super::daemon::{ApiError, PATIENCE, body_of, explain};
+use super::daemon::{TIMEOUT, body_of};
 use crate::{Error, Result};
 
-/// A target, and the path that leads to it.
+/// A symbolic link, as `ln` takes it: the target, and then the link's own path.
 pub(super) type Link = [String; 2];
 
 fn unreadable(error: io::Error) -> Error {
-    Error::Unavailable(Problem::new(format!("cannot copy files to or from the container: {error}")))
+    Error::unavailable(format!("cannot copy files to or from the container: {error}"))
 }
 
 impl Container<'_> {
-    /// The daemon unpacks only into a writable folder, so the tar is split by `folders`.
-    /// Gives the links that are still to be made, because Docker refuses one that climbs out of its folder.
+    /// Unpacks the tar that `write` produces. It is split by `folders` first, because the daemon unpacks only into a
+    /// writable folder. Returns the links that are still to be made, because Docker refuses one that climbs out of its
+    /// folder.
     pub fn put(
         &self,
         folders: &[&str],
@@ -37,44 +40,43 @@ impl Container<'_> {
             whole.rewind()?;
             split_by_folder(BufReader::new(whole.into_inner()?), folders, spool, &mut climbing)
         };
-        split().map_err(unreadable)?.into_iter().try_for_each(|(folder, tar)| self.upload(folder, tar))?;
+        for (folder, tar) in split().map_err(unreadable)? {
+            self.upload(folder, tar)?;
+        }
         Ok(climbing)
     }
 
+    /// Has the daemon unpack `tar` in `folder`.
     pub fn upload(&self, folder: &str, tar: File) -> Result<()> {
         // A slow link to a remote daemon still moves a megabyte a second.
-        let patience = PATIENCE + std::time::Duration::from_secs(tar.metadata().map_err(unreadable)?.len() >> 20);
+        let timeout = TIMEOUT + std::time::Duration::from_secs(tar.metadata().map_err(unreadable)?.len() >> 20);
         let options = UploadToContainerOptionsBuilder::new().path(folder).build();
         let upload =
             self.daemon.api.upload_to_container(&self.id, Some(options), bollard::body_try_stream(body_of(tar)));
-        let uploaded = self.daemon.within(patience, upload).unwrap_or(Err(ApiError::RequestTimeoutError));
+        let uploaded = self.daemon.within(timeout, upload).unwrap_or(Err(ApiError::RequestTimeoutError));
         uploaded.map_err(|error| {
             let failure = self.daemon.failure(&format!("copy files to {folder}"), &error);
-            // The daemon's API has no code for this. It passes on the system's words for ENOSPC.
-            if explain(&error).contains("no space left on device") {
-                Error::DiskFull(failure.to_string())
-            } else {
-                failure
-            }
+            if Cause::of(&error) == Cause::DiskFull { Error::DiskFull(failure.to_string()) } else { failure }
         })
     }
 
-    /// `None` where there is no such path.
+    /// Returns a tar of `path`, or `None` where there is no such path.
     pub fn download(&self, path: &str) -> Result<Option<impl Read>> {
         let options = DownloadFromContainerOptionsBuilder::new().path(path).build();
-        match self.daemon.reader(self.daemon.api.download_from_container(&self.id, Some(options)), PATIENCE) {
+        let body = self.daemon.api.download_from_container(&self.id, Some(options));
+        // An interrupted run still collects its evidence, so nothing interrupts this.
+        match self.daemon.reader(body, TIMEOUT, Interrupt::default()) {
             Ok(None) => {
                 // The answer is the same when the container is gone, and that must not pass for a missing file.
                 self.daemon.call("find the container", self.daemon.api.inspect_container(&self.id, None))?;
                 Ok(None)
             }
-            Err(error) if ["not a directory", "too many l"].iter().any(|cause| explain(&error).contains(cause)) => {
-                Ok(None)
-            }
+            Err(error) if Cause::of(&error) == Cause::PathLeadsNowhere => Ok(None),
             other => other.map_err(|error| self.daemon.failure(&format!("read {path}"), &error)),
         }
     }
 
+    /// Returns what is at `path`, following links, with the content if it is a file of at most `limit` bytes.
     pub fn read(&self, path: &str, limit: u64) -> Result<Found> {
         if ["/proc", "/sys", "/dev"].iter().any(|kernel| Path::new(path).starts_with(kernel))
             && !path.starts_with("/dev/shm")
@@ -102,6 +104,7 @@ impl Container<'_> {
         }
     }
 
+    /// Returns what is at `path`, or `None` if that is a link.
     fn read_unless_link(&self, path: &str, limit: u64) -> Result<Option<Found>> {
         let Some(tar) = self.download(path)? else { return Ok(Some(Found::Nothing)) };
         let mut archive = tar::Archive::new(tar);
@@ -123,6 +126,8 @@ impl Container<'_> {
     }
 }
 
+/// Splits a tar into one for each of `folders` that gets an entry. Links that climb out of their folder go to
+/// `climbing` instead.
 fn split_by_folder<'a>(
     tar: impl Read,
     folders: &[&'a str],
@@ -138,13 +143,10 @@ fn split_by_folder<'a>(
             continue;
         };
         let within = |path: &Path| path.strip_prefix(folder).map(PathBuf::from).map_err(io::Error::other);
-        if parts.iter().all(|(started, _)| started != folder) {
-            parts.push((folder, tar::Builder::new(BufWriter::new(tempfile::tempfile_in(spool)?))));
-        }
-        let part = parts
-            .iter_mut()
-            .find_map(|(started, part)| (started == folder).then_some(part))
-            .expect("it was just added");
+        let (_, part) = match parts.iter().position(|(started, _)| started == folder) {
+            Some(index) => &mut parts[index],
+            None => parts.push_mut((folder, tar::Builder::new(BufWriter::new(tempfile::tempfile_in(spool)?)))),
+        };
         let mut header = entry.header().clone();
         match (header.entry_type(), entry.link_name()?.map(PathBuf::from)) {
             (EntryType::Link, Some(target)) => {

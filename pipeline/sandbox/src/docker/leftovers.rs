@@ -10,11 +10,12 @@ use bollard::query_parameters::{
 use proofrun_model::Digester;
 use rustix::process::{Pid, test_kill_process};
 
-use super::daemon::{ApiError, is_missing};
+use super::api_error::{ApiError, is_missing};
 
 const HOST: &str = "proofrun.host";
 const PID: &str = "proofrun.pid";
 
+/// Returns the labels that name this process as the owner of a container or a volume.
 pub(super) fn labels() -> HashMap<String, String> {
     HashMap::from([(HOST.into(), this_host()), (PID.into(), std::process::id().to_string())])
 }
@@ -27,35 +28,45 @@ fn this_host() -> String {
     host.finish().hex()[..16].to_owned()
 }
 
+/// Kills and removes a container. It is no error if that is gone already.
 pub(super) async fn remove_container(api: &Docker, id: &str) -> Result<(), ApiError> {
     let options = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
-    api.remove_container(id, Some(options)).await.or_else(|error| if is_missing(&error) { Ok(()) } else { Err(error) })
+    unless_missing(api.remove_container(id, Some(options)).await)
 }
 
+/// Removes a volume. It is no error if that is gone already.
 pub(super) async fn remove_volume(api: &Docker, name: &str) -> Result<(), ApiError> {
-    api.remove_volume(name, None::<RemoveVolumeOptions>)
-        .await
-        .or_else(|error| if is_missing(&error) { Ok(()) } else { Err(error) })
+    unless_missing(api.remove_volume(name, None::<RemoveVolumeOptions>).await)
+}
+
+fn unless_missing(removed: Result<(), ApiError>) -> Result<(), ApiError> {
+    match removed {
+        Err(error) if is_missing(&error) => Ok(()),
+        other => other,
+    }
 }
 
 /// Removes what belongs to processes of this host that are gone. What fails here, the next run tries again.
 pub(super) async fn reap(api: Docker) {
     let filters = HashMap::from([("label", vec![format!("{HOST}={}", this_host())])]);
-    let is_abandoned = |labels: &HashMap<String, String>| {
-        let owner = labels.get(PID).and_then(|pid| Pid::from_raw(pid.parse::<i32>().ok().filter(|pid| *pid > 0)?));
-        owner.is_some_and(|owner| test_kill_process(owner) == Err(rustix::io::Errno::SRCH))
-    };
-    let containers =
-        api.list_containers(Some(ListContainersOptionsBuilder::new().all(true).filters(&filters).build())).await;
-    for container in
-        containers.into_iter().flatten().filter(|container| container.labels.as_ref().is_some_and(is_abandoned))
-    {
-        let _ = remove_container(&api, &container.id.unwrap_or_default()).await;
+
+    let options = ListContainersOptionsBuilder::new().all(true).filters(&filters).build();
+    for container in api.list_containers(Some(options)).await.unwrap_or_default() {
+        if container.labels.as_ref().is_some_and(is_abandoned) {
+            let _ = remove_container(&api, &container.id.unwrap_or_default()).await;
+        }
     }
-    let volumes = api.list_volumes(Some(ListVolumesOptionsBuilder::new().filters(&filters).build())).await;
-    for volume in
-        volumes.into_iter().flat_map(|list| list.volumes).flatten().filter(|volume| is_abandoned(&volume.labels))
-    {
-        let _ = remove_volume(&api, &volume.name).await;
+    let options = ListVolumesOptionsBuilder::new().filters(&filters).build();
+    let Ok(listed) = api.list_volumes(Some(options)).await else { return };
+    for volume in listed.volumes.unwrap_or_default() {
+        if is_abandoned(&volume.labels) {
+            let _ = remove_volume(&api, &volume.name).await;
+        }
     }
+}
+
+/// Whether the process that the labels name as the owner is gone.
+fn is_abandoned(labels: &HashMap<String, String>) -> bool {
+    let owner = labels.get(PID).and_then(|pid| Pid::from_raw(pid.parse::<i32>().ok().filter(|pid| *pid > 0)?));
+    owner.is_some_and(|owner| test_kill_process(owner) == Err(rustix::io::Errno::SRCH))
 }

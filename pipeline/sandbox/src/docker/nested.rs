@@ -13,26 +13,32 @@ use proofrun_jail::{Relay, Watch};
 use proofrun_model::{EngineRecord, Found, Limits, Problem, Signal, inside};
 use tokio::io::AsyncWriteExt;
 
-use super::container::{Container, OWN_PROCESSES, Role};
-use super::{Docker, DockerImage};
+use super::container::Container;
+use super::engine::{Docker, DockerImage};
+use super::role::Role;
+use super::settings::{OWN_PROCESSES, create_container};
 use crate::native::{NativeSandbox, cell_spec, template_spec};
 use crate::{Counters, Engine, Error, Handle, OutputSink, Prepared, Process, Result, Sandbox, Spec, Subject};
 
 /// Where the container has the pairs' image.
 const ROOT: &str = "/image";
-/// What the container may use beyond a pair's caps: for the relay, and so that the watchdog sees an excess first.
+/// The memory that the container may use beyond a pair's cap: for the relay, and so that the watchdog sees an excess
+/// first.
 const OWN_MEMORY: u64 = 16 << 20;
+/// The processes that it may have beyond a pair's cap, for the same reasons.
 const OWN_PIDS: u32 = 24;
 
+/// The nested engine, which builds on the docker engine.
 pub(crate) struct Nested(Docker);
 
 impl Nested {
+    /// Connects to the daemon, and fails unless that can run this binary.
     pub fn connect(cache: &Cache) -> Result<Nested> {
         let docker = Docker::connect(cache)?;
         if docker.platform() != proofrun_image::host_platform() {
             return Err(Error::Unavailable(
                 Problem::new(format!(
-                    "the nested engine runs this very program in the daemon, which is {}",
+                    "the nested engine runs this proofrun binary in a container, but the daemon's platform is {}",
                     docker.platform()
                 ))
                 .with_help("use --engine docker"),
@@ -75,82 +81,107 @@ impl Engine for Nested {
     }
 }
 
-/// The workers come first, so that they are gone before the subject's volume is removed.
+/// A loaded image with its idle workers. They are the first field, so that they are gone before the subject's volume is
+/// removed.
 struct NestedImage<'a> {
     idle: Mutex<Vec<Worker<'a>>>,
     image: DockerImage<'a>,
 }
 
+/// A container whose relay makes one sandbox after another.
 struct Worker<'a> {
     relay: Relay,
     container: Container<'a>,
-    /// It serves only sandboxes that need the same of a container.
-    kind: (u64, Option<f64>, u32, bool, bool),
+    needs: Needs,
+}
+
+/// What a sandbox needs of its container. A worker serves only sandboxes whose needs are equal.
+#[derive(PartialEq)]
+struct Needs {
+    memory: u64,
+    cpus: Option<f64>,
+    pids: u32,
+    network: bool,
+    userns: bool,
 }
 
 impl<'a> NestedImage<'a> {
+    /// Returns an idle worker that fits `spec`, or starts a new one.
     fn worker(&self, spec: &Spec) -> Result<Worker<'a>> {
-        let kind = (spec.limits.memory, spec.limits.cpus, spec.limits.pids, spec.network, spec.userns);
+        let Limits { memory, cpus, pids, .. } = spec.limits;
+        let needs = Needs { memory, cpus, pids, network: spec.network, userns: spec.userns };
         let mut idle = self.idle.lock().expect("taking does not panic");
-        if let Some(index) = idle.iter().position(|worker| worker.kind == kind) {
+        if let Some(index) = idle.iter().position(|worker| worker.needs == needs) {
             return Ok(idle.swap_remove(index));
         }
-        // One of another kind makes room, so that there are never more containers than jobs.
+        // A worker that does not fit makes room, so that there are never more containers than jobs.
         let unfit = idle.pop();
-        drop((idle, unfit));
+        drop(idle);
+        drop(unfit);
+        self.start_worker(spec, needs)
+    }
 
+    /// Starts a container with a relay, and confirms its caps.
+    fn start_worker(&self, spec: &Spec, needs: Needs) -> Result<Worker<'a>> {
         let limits =
             Limits { memory: spec.limits.memory + OWN_MEMORY, pids: spec.limits.pids + OWN_PIDS, ..spec.limits };
-        let container = Container::for_sandbox(
+        let container = create_container(
             &self.image,
             &Spec { limits, writable: spec.writable.clone(), ..*spec },
             &[],
             Role::Relay,
         )?;
-        let stream = bridge(&container, container.start()?)
-            .map_err(|error| Error::Unavailable(Problem::new(format!("cannot make a socket: {error}"))))?;
+        let stream = bridge(&container, container.start().map_err(|failure| failure.error)?)
+            .map_err(|error| Error::unavailable(format!("cannot make a socket: {error}")))?;
         let subject = self.image.subject.as_ref().map(|_| Subject { folder: inside::SUBJECT.as_ref() });
-        let cure = "the nested engine needs user namespaces on the daemon's machine; use --engine docker";
-        let (relay, caps) = Relay::start(stream, &template_spec(ROOT.into(), subject))
-            .map_err(|error| Error::Unavailable(Problem::new(error.to_string()).with_help(cure)))?;
+        let (relay, caps) = Relay::start(stream, &template_spec(ROOT.into(), subject)).map_err(|error| {
+            let message = format!("{error}. The nested engine needs user namespaces on the daemon's machine");
+            Error::Unavailable(Problem::new(message).with_help("use --engine docker"))
+        })?;
         if caps.memory.is_none_or(|cap| cap > limits.memory)
             || caps.pids.is_none_or(|cap| cap > (limits.pids + OWN_PROCESSES).into())
         {
-            return Err(Error::Unavailable(Problem::new(format!(
+            return Err(Error::unavailable(format!(
                 "the caps cannot be enforced: {} dropped them",
                 container.daemon.name
-            ))));
+            )));
         }
-        Ok(Worker { relay, container, kind })
+        Ok(Worker { relay, container, needs })
     }
 }
 
 impl Drop for NestedImage<'_> {
     fn drop(&mut self) {
         let idle = std::mem::take(self.idle.get_mut().expect("taking does not panic"));
-        std::thread::scope(|scope| idle.into_iter().for_each(|worker| _ = scope.spawn(|| drop(worker))));
+        // Removing a container is mostly waiting, so all are removed at once.
+        std::thread::scope(|scope| {
+            for worker in idle {
+                scope.spawn(|| drop(worker));
+            }
+        });
     }
 }
 
-/// A socket that stands for the container's stdin and stdout.
-fn bridge(
-    container: &Container,
-    AttachContainerResults { mut input, mut output }: AttachContainerResults,
-) -> io::Result<UnixStream> {
+/// Returns a socket that stands for the container's stdin and stdout.
+fn bridge(container: &Container, attached: AttachContainerResults) -> io::Result<UnixStream> {
+    let AttachContainerResults { mut input, mut output } = attached;
     let (ours, theirs) = UnixStream::pair()?;
     theirs.set_nonblocking(true)?;
     container.daemon.spawn(async move {
-        let Ok((mut from_us, mut to_us)) =
-            tokio::net::UnixStream::from_std(theirs).map(tokio::net::UnixStream::into_split)
-        else {
-            return;
+        let Ok(socket) = tokio::net::UnixStream::from_std(theirs) else { return };
+        let (mut from_us, mut to_us) = socket.into_split();
+        // Each direction owns its half, which therefore closes as soon as that direction ends.
+        let inward = async move {
+            let _ = tokio::io::copy(&mut from_us, &mut input).await;
         };
-        tokio::spawn(async move { tokio::io::copy(&mut from_us, &mut input).await });
-        while let Some(Ok(frame)) = output.next().await {
-            if !matches!(frame, LogOutput::StdErr { .. }) && to_us.write_all(&frame.into_bytes()).await.is_err() {
-                return;
+        let outward = async move {
+            while let Some(Ok(frame)) = output.next().await {
+                if !matches!(frame, LogOutput::StdErr { .. }) && to_us.write_all(&frame.into_bytes()).await.is_err() {
+                    return;
+                }
             }
-        }
+        };
+        futures_util::future::join(inward, outward).await;
     });
     Ok(ours)
 }
@@ -174,13 +205,16 @@ impl Prepared for NestedImage<'_> {
     }
 }
 
+/// A native sandbox inside a worker. The worker becomes idle again when the sandbox is destroyed.
 struct NestedSandbox<'a, 'b> {
     inner: NativeSandbox,
     worker: Worker<'b>,
     idle: &'a Mutex<Vec<Worker<'b>>>,
     memory: u64,
+    /// Whether the disk cap was lowered to the memory cap, so that a full disk means that memory ran out.
     is_disk_memory: bool,
-    /// The kernel frees a sandbox's files a moment after its end, which the next must not pay for.
+    /// Whether the worker must not be used again. The kernel frees a sandbox's files only a moment after its end, and
+    /// they must not count against the next one.
     is_worn: bool,
 }
 
@@ -193,8 +227,8 @@ impl Sandbox for NestedSandbox<'_, '_> {
         self.inner.start(process)
     }
 
-    fn wait(&mut self, patience: Duration, output: OutputSink) -> Result<Option<i32>> {
-        self.inner.wait(patience, output)
+    fn wait(&mut self, timeout: Duration, output: OutputSink) -> Result<Option<i32>> {
+        self.inner.wait(timeout, output)
     }
 
     fn spawn(&mut self, process: Process, log: &str) -> Result<Handle> {

@@ -9,19 +9,29 @@ use bollard::query_parameters::ResizeExecOptionsBuilder;
 use futures_util::StreamExt;
 use proofrun_model::{Found, Problem, ScreenSize, Signal, inside};
 
-use super::DockerImage;
-use super::container::{Container, Role};
-use super::daemon::PATIENCE;
-use super::shell::{COMMAND, Facts, Heard, Shell, TerminalScript};
+use super::api_error::Cause;
+use super::container::Container;
+use super::daemon::TIMEOUT;
+use super::engine::DockerImage;
+use super::facts::Facts;
+use super::role::Role;
+use super::settings::{confirm_caps, create_container};
+use super::shell::{COMMAND, Heard, KILLED, Shell, TerminalScript};
 use super::spawned::Spawned;
-use crate::{Counters, Error, Handle, OutputSink, Process, Result, Sandbox, Spec};
+use crate::{Counters, Error, Handle, OutputSink, Prepared, Process, Result, Sandbox, Spec};
 
-/// For killed processes to be gone. After that, the container is.
-const DYING: Duration = Duration::from_secs(10);
-const KILLED: i32 = 137;
+/// How long killed processes may take to be gone. After that, the whole container is killed.
+const KILL_TIMEOUT: Duration = Duration::from_secs(10);
 
+impl Prepared for DockerImage<'_> {
+    fn create(&self, spec: &Spec) -> Result<Box<dyn Sandbox + '_>> {
+        Ok(Box::new(DockerSandbox::create(self, spec)?))
+    }
+}
+
+/// A sandbox that is a container of its own.
 pub(super) struct DockerSandbox<'a> {
-    /// Pid 1 first. Steps run in the last.
+    /// The container's shells, of which pid 1 is the first. Steps run in the last.
     shells: Vec<Shell<'a>>,
     spawned: Option<Spawned<'a>>,
     /// On Podman, a container that shows `/dev/shm` at another path. It comes before the one that owns the volume.
@@ -29,29 +39,35 @@ pub(super) struct DockerSandbox<'a> {
     container: Container<'a>,
     tag: String,
     writable: Vec<&'static str>,
+    /// A folder of the host for temporary files.
     spool: &'a Path,
+    /// The `PATH` on which `sh` and `ln` are looked for.
     path: String,
     disk: u64,
     state: State,
     counters: Counters,
 }
 
+/// What the container is doing.
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     /// The last shell can take a step.
     Ready,
+    /// A step is running in the last shell.
     Running,
     /// A background process holds the last shell's streams, or that shell was a terminal's.
     Taken,
+    /// Every step's processes have been killed, but the files are still there.
     Stopped,
     /// The container has ended, and its files with it.
     Dead,
 }
 
 impl<'a> DockerSandbox<'a> {
+    /// Creates and starts a container, and confirms its caps.
     pub fn create(image: &DockerImage<'a>, spec: &Spec) -> Result<DockerSandbox<'a>> {
         let writable: Vec<&str> = inside::WRITABLE.iter().chain(&spec.writable).copied().collect();
-        let container = Container::for_sandbox(image, spec, &writable, Role::Agent)?;
+        let container = create_container(image, spec, &writable, Role::Agent)?;
         let daemon = container.daemon;
         let no_shell = |missing: &str| {
             Error::Unavailable(
@@ -59,25 +75,23 @@ impl<'a> DockerSandbox<'a> {
                     .with_help("use an image with a shell"),
             )
         };
-        // Podman looks for the program when it attaches, and Docker when it starts.
-        let explain = |error: Error| match error.to_string() {
-            message if message.contains("executable file") && message.contains("not found") => no_shell("sh"),
-            _ => error,
-        };
-        let attached = container.start().map_err(explain)?;
+        // Podman looks for the program when it attaches, and Docker when it starts, so either request may say so.
+        let attached = container
+            .start()
+            .map_err(|failure| if failure.cause == Cause::ProgramMissing { no_shell("sh") } else { failure.error })?;
         let mut shell = Shell::new(daemon, attached.input, attached.output);
 
         shell.load_agent(&writable)?;
         shell.call("caps", &[])?;
-        let Heard::Facts(facts) = shell.finish(PATIENCE, &mut |_, _| {}) else {
+        let Heard::Facts(facts) = shell.finish(TIMEOUT, &mut |_, _| {}) else {
             return Err(Error::Unavailable(
                 Problem::new("the image's `sh` does not answer")
-                    .with_help(format!("can {} run programs for {}?", daemon.name, image.platform)),
+                    .with_help(format!("check that {} can run programs for {}", daemon.name, image.platform)),
             ));
         };
         facts.number(&["env"]).ok_or_else(|| no_shell("env"))?;
-        container.confirm_caps(&facts, spec.limits, image.engine.cpus_to_cap(spec.limits))?;
-        let (spool, disk) = (image.engine.scratch.path(), spec.limits.disk);
+        confirm_caps(&container, &facts, spec.limits, image.engine.cpus_to_cap(spec.limits))?;
+
         Ok(DockerSandbox {
             shells: vec![shell],
             spawned: None,
@@ -85,14 +99,15 @@ impl<'a> DockerSandbox<'a> {
             tag: image.tag.clone(),
             container,
             writable,
-            spool,
+            spool: image.engine.scratch.path(),
             path: image.path.clone(),
-            disk,
+            disk: spec.limits.disk,
             state: State::Ready,
             counters: Counters::default(),
         })
     }
 
+    /// Starts one more shell in the container, through the daemon.
     fn exec(&self, command: &[&str], terminal: Option<ScreenSize>) -> Result<Shell<'a>> {
         let daemon = self.container.daemon;
         let on = Some(true);
@@ -113,7 +128,7 @@ impl<'a> DockerSandbox<'a> {
         let StartExecResults::Attached { input, output } =
             daemon.call("start a step", daemon.api.start_exec(&exec.id, Some(options)))?
         else {
-            return Err(Error::Unavailable(Problem::new(format!("{} did not attach to a step", daemon.name))));
+            return Err(Error::unavailable(format!("{} did not attach to a step", daemon.name)));
         };
         if let Some(ScreenSize { columns, rows }) = terminal {
             let size = ResizeExecOptionsBuilder::new().w(columns.into()).h(rows.into()).build();
@@ -122,7 +137,8 @@ impl<'a> DockerSandbox<'a> {
         Ok(Shell::new(daemon, input, output))
     }
 
-    /// Only the daemon can make a terminal, so such a step has a shell of its own, which ends with it.
+    /// Starts a step on a terminal. Only the daemon can make a terminal, so such a step has a shell of its own, which
+    /// ends with it.
     fn start_on_terminal(&mut self, process: Process, size: ScreenSize) -> Result<()> {
         let script = TerminalScript::new(process, &self.writable);
         self.put_files(&[(&script.path, script.text.as_bytes())])?;
@@ -133,17 +149,20 @@ impl<'a> DockerSandbox<'a> {
         Ok(())
     }
 
+    /// Starts one more shell, and makes sure that its agent answers.
     fn open_shell(&self) -> Result<Shell<'a>> {
-        let (daemon, mut shell) = (self.container.daemon, self.exec(&COMMAND, None)?);
+        let daemon = self.container.daemon;
+        let mut shell = self.exec(&COMMAND, None)?;
         // An exec that fails to start says so on its stdout, which must not pass for a step's.
         let mut complaint = Vec::new();
-        shell.load_agent(&self.writable).and_then(|()| shell.call("caps", &[]))?;
-        if !matches!(shell.finish(PATIENCE, &mut |_, bytes| complaint.extend_from_slice(bytes)), Heard::Facts(_)) {
-            return Err(Error::Unavailable(Problem::new(format!(
+        shell.load_agent(&self.writable)?;
+        shell.call("caps", &[])?;
+        if !matches!(shell.finish(TIMEOUT, &mut |_, bytes| complaint.extend_from_slice(bytes)), Heard::Facts(_)) {
+            return Err(Error::unavailable(format!(
                 "{} could not start a step: {}",
                 daemon.name,
                 String::from_utf8_lossy(&complaint).trim()
-            ))));
+            )));
         }
         Ok(shell)
     }
@@ -161,10 +180,10 @@ impl<'a> DockerSandbox<'a> {
     fn look_at(&mut self, path: &str) -> Result<Facts> {
         self.free_shell()?;
         self.last_shell().call("look", &[path.into()])?;
-        match self.last_shell().finish(PATIENCE, &mut |_, _| {}) {
+        match self.last_shell().finish(TIMEOUT, &mut |_, _| {}) {
             Heard::Facts(facts) => Ok(facts),
             Heard::Nothing | Heard::End => {
-                Err(Error::Unavailable(Problem::new(format!("the container did not say what is at {path}"))))
+                Err(Error::unavailable(format!("the container did not say what is at {path}")))
             }
         }
     }
@@ -173,7 +192,8 @@ impl<'a> DockerSandbox<'a> {
         self.spawned.as_mut().expect("a handle comes from `spawn`")
     }
 
-    /// The container through which the daemon can copy `path`, and the path there. Podman copies nothing from below `/dev`.
+    /// Returns the container through which the daemon can copy `path`, and the path there. Podman copies nothing from
+    /// below `/dev`.
     fn viewer_of<'p>(&mut self, path: &'p str) -> Result<(&Container<'a>, &'p str)> {
         if !self.container.daemon.is_podman || !Path::new(path).starts_with(inside::SHM) {
             return Ok((&self.container, path));
@@ -191,8 +211,9 @@ impl<'a> DockerSandbox<'a> {
         self.shells.last_mut().expect("pid 1 is never removed")
     }
 
-    fn note(&mut self, facts: &Facts) {
-        // Pairs of used and free kibibytes. Each folder has a tmpfs of its own, and the cap is on them all.
+    /// Updates the counters from the agent's report.
+    fn update_counters(&mut self, facts: &Facts) {
+        // These are pairs of used and free kibibytes. Each folder has a tmpfs of its own, and the cap is on them all.
         let disks = facts.numbers(&["df"]);
         let used: u64 = disks.iter().step_by(2).sum();
         self.counters = Counters {
@@ -203,12 +224,12 @@ impl<'a> DockerSandbox<'a> {
         };
     }
 
-    /// The running step's exit code, if what was heard ends it.
+    /// Returns the running step's exit code, if what was heard ends the step.
     fn conclude(&mut self, heard: Heard, output: OutputSink) -> Result<Option<i32>> {
         match heard {
             Heard::Nothing => Ok(None),
             Heard::Facts(facts) => {
-                self.note(&facts);
+                self.update_counters(&facts);
                 self.state = if facts.number(&["background"]).is_some() { State::Taken } else { State::Ready };
                 if self.state == State::Ready && self.shells.len() == 1 {
                     self.shells[0].send(":")?;
@@ -216,7 +237,7 @@ impl<'a> DockerSandbox<'a> {
                 facts
                     .number(&["exit"])
                     .map(|code| Some(code as i32))
-                    .ok_or_else(|| Error::Unavailable(Problem::new("the step has no exit code")))
+                    .ok_or_else(|| Error::unavailable("the step has no exit code"))
             }
             // The shell is under the caps too, so the kernel may have picked it.
             Heard::End => {
@@ -227,38 +248,38 @@ impl<'a> DockerSandbox<'a> {
                 if self.counters.out_of_memory || self.counters.out_of_pids {
                     return Ok(Some(KILLED));
                 }
-                Err(Error::Unavailable(Problem::new(
+                Err(Error::unavailable(
                     "the container's shell ended during a step: the daemon or the step must have killed it",
-                )))
+                ))
             }
         }
     }
 
-    /// Kills all but pid 1, and has it report. Says whether it did.
+    /// Kills every process but pid 1, and asks that one for a report. Returns whether the report came.
     fn kill_and_report(&mut self, output: OutputSink) -> bool {
         if self.shells[0].send("kill -9 -1").is_err() {
             return false;
         }
-        if self.state == State::Running && matches!(self.last_shell().finish(DYING, output), Heard::Nothing) {
+        if self.state == State::Running && matches!(self.last_shell().finish(KILL_TIMEOUT, output), Heard::Nothing) {
             return false;
         }
         let first = &mut self.shells[0];
-        let heard = first.call("report", &["0".into()]).map(|()| first.finish(DYING, &mut |_, _| {}));
-        matches!(
-            heard.inspect(|heard| if let Heard::Facts(facts) = heard {
-                self.note(facts)
-            }),
-            Ok(Heard::Facts(_))
-        )
+        if first.call("report", &["0".into()]).is_err() {
+            return false;
+        }
+        let Heard::Facts(facts) = first.finish(KILL_TIMEOUT, &mut |_, _| {}) else { return false };
+        self.update_counters(&facts);
+        true
     }
 
     /// Ends the container if it is still running, and asks the daemon whether memory ran out.
     fn give_up(&mut self) -> Result<()> {
-        let (daemon, id) = (self.container.daemon, &self.container.id);
+        let daemon = self.container.daemon;
+        let id = &self.container.id;
         self.state = State::Dead;
         let _ = daemon.try_call(daemon.api.kill_container(id, None));
         // Some daemons know about memory only once they have seen the exit.
-        let _ = daemon.within(DYING, Box::pin(daemon.api.wait_container(id, None)).next());
+        let _ = daemon.within(KILL_TIMEOUT, Box::pin(daemon.api.wait_container(id, None)).next());
         let inspected = daemon.call("say what became of the container", daemon.api.inspect_container(id, None))?;
         self.counters.out_of_memory |= inspected.state.and_then(|state| state.oom_killed).unwrap_or(false);
         Ok(())
@@ -271,13 +292,14 @@ impl Sandbox for DockerSandbox<'_> {
         for links in links.chunks(256) {
             let script =
                 ["sh", "-ec", "while [ $# != 0 ]; do ln -sfn -- \"$1\" \"$2\"; shift 2; done", "sh"].map(String::from);
-            let (argv, env) = ([&script, links.as_flattened()].concat(), [("PATH".into(), self.path.clone())].into());
+            let argv = [&script, links.as_flattened()].concat();
+            let env = [("PATH".into(), self.path.clone())].into();
             self.start(Process { argv, env, cwd: "/".into(), ..Process::default() })?;
-            let heard = self.last_shell().finish(PATIENCE, &mut |_, _| {});
+            let heard = self.last_shell().finish(TIMEOUT, &mut |_, _| {});
             if self.conclude(heard, &mut |_, _| {})? != Some(0) {
                 return Err(Error::Unavailable(
                     Problem::new(format!("cannot make the link {}", links[0][1]))
-                        .with_help("the image needs `ln` for that"),
+                        .with_help("use an image that has `ln`"),
                 ));
             }
         }
@@ -293,8 +315,8 @@ impl Sandbox for DockerSandbox<'_> {
         self.last_shell().start(process)
     }
 
-    fn wait(&mut self, patience: Duration, output: OutputSink) -> Result<Option<i32>> {
-        let heard = self.last_shell().listen(patience, output);
+    fn wait(&mut self, timeout: Duration, output: OutputSink) -> Result<Option<i32>> {
+        let heard = self.last_shell().listen(timeout, output);
         self.conclude(heard, output)
     }
 
@@ -329,7 +351,8 @@ impl Sandbox for DockerSandbox<'_> {
                 self.give_up()?;
             }
         }
-        Ok(is_quiet.then_some(0))
+        // The killed processes cannot be counted, so their number is known only where there were none.
+        Ok(if is_quiet { Some(0) } else { None })
     }
 
     fn counters(&mut self) -> Result<Counters> {

@@ -1,14 +1,13 @@
 //! The seccomp profile of a container. It refuses what the native engine does, so that a pair behaves alike on both.
 
-use serde_json::json;
+use proofrun_system::confinement::{REFUSED_CALLS, SOCKET_FAMILIES};
+use serde_json::{Value, json};
 
-use super::container::Role;
+use super::role::Role;
 
 const EPERM: u32 = 1;
 const ENOSYS: u32 = 38;
 const CLONE_NEWUSER: u64 = 0x1000_0000;
-/// Linux's numbers for the Unix, IPv4, IPv6 and netlink families, whatever system proofrun itself runs on.
-const SOCKET_FAMILIES: [u64; 4] = [1, 2, 10, 16];
 
 /// Calls that act only with a capability, which a relay has in its own namespaces. It needs none of them but `mount`,
 /// `umount2`, `pivot_root`, `sethostname` and `setdomainname`.
@@ -16,22 +15,9 @@ const PRIVILEGED: &str = "acct chroot clock_settime delete_module fanotify_init 
     init_module ioperm iopl kexec_file_load kexec_load mount_setattr move_mount open_by_handle_at open_tree quotactl reboot setns \
     settimeofday swapoff swapon vhangup";
 
+/// Returns the profile as JSON. `userns` says whether steps may make user namespaces.
 pub(super) fn profile(userns: bool, role: Role) -> String {
-    let refuse = |names: &[&str], errno: u32, arguments| json!({ "names": names, "action": "SCMP_ACT_ERRNO", "errnoRet": errno, "args": arguments });
-    let first_argument =
-        |operator: &str, value: u64| json!([{ "index": 0, "op": operator, "value": value, "valueTwo": value }]);
-    let calls = [
-        "add_key",
-        "keyctl",
-        "request_key",
-        "bpf",
-        "perf_event_open",
-        "userfaultfd",
-        "syslog",
-        "io_uring_setup",
-        "io_uring_enter",
-        "io_uring_register",
-    ];
+    let calls = REFUSED_CALLS.map(|call| call.name);
     let mut rules = vec![refuse(&calls, EPERM, json!([]))];
 
     // A rule can compare an argument only once, so the other families are listed.
@@ -48,4 +34,14 @@ pub(super) fn profile(userns: bool, role: Role) -> String {
         rules.push(refuse(&["clone3"], ENOSYS, json!([])));
     }
     json!({ "defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules }).to_string()
+}
+
+/// Returns a rule that fails the calls `names` with `errno`, where their `arguments` match.
+fn refuse(names: &[&str], errno: u32, arguments: Value) -> Value {
+    json!({ "names": names, "action": "SCMP_ACT_ERRNO", "errnoRet": errno, "args": arguments })
+}
+
+/// Returns a condition on a call's first argument.
+fn first_argument(operator: &str, value: u64) -> Value {
+    json!([{ "index": 0, "op": operator, "value": value, "valueTwo": value }])
 }

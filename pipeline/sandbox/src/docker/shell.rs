@@ -1,10 +1,9 @@
 //! A shell in a container that runs `agent.sh`, and the markers by which it says where a step's output ends.
 //!
 //! Docker's own exec cannot be killed, costs 40 ms, and ends late if a child holds its pipes. So the container's pid 1
-//! runs the steps itself. Only once a step has left something in the background, which keeps that shell's streams,
+//! runs the steps itself. Only once a step has left something in the background, which holds that shell's streams,
 //! does the next step get a new shell through exec.
 
-use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,30 +11,42 @@ use std::time::Duration;
 
 use bollard::container::LogOutput;
 use futures_util::StreamExt;
-use proofrun_model::{Problem, inside};
+use proofrun_model::inside;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
-use super::daemon::{Daemon, PATIENCE, unique_name};
+use super::daemon::{Daemon, TIMEOUT, unique_name};
+use super::facts::Facts;
+use super::marked::Marked;
 use crate::{Error, OutputSink, Process, Result, Stream};
 
-/// `read` takes one byte at a time, so it never swallows a line that is meant for the guard.
+/// The command of a shell that evaluates each line that it is sent. `read` takes one byte at a time, so it never
+/// swallows a line that is meant for the guard.
 pub(super) const COMMAND: [&str; 3] =
     ["sh", "-c", "exec 3>&1 4>&2 >/dev/null 2>&1; NL='\n'; while IFS= read -r line; do eval \"$line\"; done"];
 
+/// The exit code of a process that was killed, as happens when memory runs out.
+pub(super) const KILLED: i32 = 137;
+
 type Output = Pin<Box<dyn futures_util::Stream<Item = Result<LogOutput, bollard::errors::Error>> + Send>>;
 
+/// The connection to one shell in a container.
 pub(super) struct Shell<'a> {
     daemon: &'a Daemon,
     input: Pin<Box<dyn AsyncWrite + Send>>,
     output: mpsc::Receiver<LogOutput>,
-    /// Off between requests, when output can only come from the background and is thrown away.
+    /// Whether output is wanted. It is off between requests, when output can only come from the background and is
+    /// thrown away.
     listening: Arc<AtomicBool>,
+    /// The stdout and stderr of the current request.
     streams: [Marked; 2],
 }
 
+/// What came of listening to a shell.
 pub(super) enum Heard {
+    /// The answer is not complete yet.
     Nothing,
+    /// The agent has answered.
     Facts(Facts),
     /// The shell is gone.
     End,
@@ -56,23 +67,24 @@ impl<'a> Shell<'a> {
         Shell { daemon, input, output, listening, streams: Default::default() }
     }
 
+    /// Defines the functions of `agent.sh` in the shell.
     pub fn load_agent(&mut self, writable: &[&str]) -> Result<()> {
         self.send(&agent(writable))
     }
 
+    /// Sends one line for the shell to evaluate.
     pub fn send(&mut self, line: &str) -> Result<()> {
         self.write(&format!("{line}\n"))
     }
 
+    /// Writes `text` to the shell's input as it is.
     pub fn write(&mut self, text: &str) -> Result<()> {
-        let written = self.daemon.within(PATIENCE, async {
+        let written = self.daemon.within(TIMEOUT, async {
             self.input.write_all(text.as_bytes()).await?;
             self.input.flush().await
         });
         let written = written.unwrap_or(Err(std::io::ErrorKind::TimedOut.into()));
-        written.map_err(|error| {
-            Error::Unavailable(Problem::new(format!("the connection to the container was lost: {error}")))
-        })
+        written.map_err(|error| Error::unavailable(format!("the connection to the container was lost: {error}")))
     }
 
     /// Calls a function of the agent, which answers with a marker.
@@ -82,12 +94,14 @@ impl<'a> Shell<'a> {
         self.send(&call(function, &marker, arguments))
     }
 
+    /// Throws away old output, and starts listening for the answer to a new request.
     fn expect(&mut self, streams: [Marked; 2]) {
         self.streams = streams;
         while self.output.try_recv().is_ok() {}
         self.listening.store(true, Ordering::SeqCst);
     }
 
+    /// Starts a step. The answer comes at its end, and holds its `exit` code.
     pub fn start(&mut self, process: Process) -> Result<()> {
         self.call("step", &arguments_of(process))
     }
@@ -98,23 +112,23 @@ impl<'a> Shell<'a> {
         self.call("serve", &arguments_of(process))
     }
 
-    /// For a shell that runs the script's command. A terminal has one stream.
+    /// Starts the step in a shell that runs the script's command. A terminal has only one stream, so stderr counts as
+    /// ended.
     pub fn start_on_terminal(&mut self, script: &TerminalScript) -> Result<()> {
-        self.expect([Marked::new(&script.end), Marked { found: true, held: b"\n".into(), ..Marked::default() }]);
+        self.expect([Marked::new(&script.end), Marked::ended()]);
         self.write("\x04")
     }
 
-    /// Hands on one piece of output, if one comes within `patience`.
-    pub fn listen(&mut self, patience: Duration, output: OutputSink) -> Heard {
-        let (stream, bytes) = match self.daemon.within(patience, self.output.recv()) {
+    /// Hands on one piece of output, if one comes within `timeout`.
+    pub fn listen(&mut self, timeout: Duration, output: OutputSink) -> Heard {
+        let (stream, bytes) = match self.daemon.within(timeout, self.output.recv()) {
             None => return Heard::Nothing,
             Some(Some(LogOutput::StdErr { message })) => (Stream::Stderr, message),
             Some(Some(other)) => (Stream::Stdout, other.into_bytes()),
             Some(None) => {
-                [Stream::Stdout, Stream::Stderr]
-                    .into_iter()
-                    .zip(&mut self.streams)
-                    .for_each(|(stream, marked)| output(stream, &marked.rest()));
+                let [stdout, stderr] = &mut self.streams;
+                output(Stream::Stdout, &stdout.rest());
+                output(Stream::Stderr, &stderr.rest());
                 return Heard::End;
             }
         };
@@ -128,8 +142,8 @@ impl<'a> Shell<'a> {
     }
 
     /// Listens until the answer, the end, or the deadline.
-    pub fn finish(&mut self, patience: Duration, output: OutputSink) -> Heard {
-        let deadline = std::time::Instant::now() + patience;
+    pub fn finish(&mut self, timeout: Duration, output: OutputSink) -> Heard {
+        let deadline = std::time::Instant::now() + timeout;
         loop {
             let left = deadline.saturating_duration_since(std::time::Instant::now());
             match self.listen(left, output) {
@@ -140,31 +154,40 @@ impl<'a> Shell<'a> {
     }
 }
 
-/// Its first byte is one that no screen shows, because output that could be its start is held back.
+/// Returns a random marker. Its first byte is one that no screen shows, because output that could be its start is held
+/// back.
 fn new_marker() -> String {
     format!("\x1e{}", unique_name("end"))
 }
 
+/// Returns `agent.sh` as one line, without its comments.
 fn agent(writable: &[&str]) -> String {
     let code: Vec<&str> =
         include_str!("agent.sh").lines().map(str::trim).filter(|line| !line.starts_with('#')).collect();
     format!("writable={}; eval {}", quote(&writable.join(" ")), quote(&code.join("\n")))
 }
 
+/// Returns the line that calls one of the agent's functions.
 fn call(function: &str, marker: &str, arguments: &[String]) -> String {
     format!("{function} {marker} {}", arguments.iter().map(|argument| quote(argument)).collect::<Vec<_>>().join(" "))
 }
 
-fn arguments_of(Process { argv, env, secrets, cwd, stdin, .. }: Process) -> Vec<String> {
-    // `env` would show them in its own command line.
+/// Returns the arguments with which the agent's `step`, `serve` and `on_terminal` take a process.
+fn arguments_of(process: Process) -> Vec<String> {
+    // Secrets come through a descriptor, because `env` would show them in its own command line.
     const TAKE_SECRETS: [&str; 4] =
         ["sh", "-c", "NL='\n'; IFS= read -r line <&6; exec 6<&-; eval \"$line\"; exec \"$@\"", "sh"];
+    let Process { argv, env, secrets, cwd, stdin, .. } = process;
     let stdin = stdin.replace('\\', "\\\\").replace('\0', "\\0000");
     let (hidden, plain): (Vec<_>, Vec<_>) = env.iter().partition(|(name, _)| secrets.contains(name));
     let exports: String = hidden.iter().map(|(name, value)| format!("export {name}={}; ", quote(value))).collect();
-    let first = TAKE_SECRETS.into_iter().filter(|_| !hidden.is_empty()).map(String::from);
-    let variables = plain.iter().map(|(name, value)| format!("{name}={value}"));
-    [cwd, stdin, exports].into_iter().chain(variables).chain(first).chain(argv).collect()
+    let mut arguments = vec![cwd, stdin, exports];
+    arguments.extend(plain.iter().map(|(name, value)| format!("{name}={value}")));
+    if !hidden.is_empty() {
+        arguments.extend(TAKE_SECRETS.map(String::from));
+    }
+    arguments.extend(argv);
+    arguments
 }
 
 /// A step on a terminal. It reaches the shell as a file, because a terminal would echo it and cut its long lines.
@@ -176,98 +199,24 @@ pub(super) struct TerminalScript {
 
 impl TerminalScript {
     pub fn new(process: Process, writable: &[&str]) -> TerminalScript {
-        let (path, end) = (format!("{}/terminal", inside::OWN), new_marker());
+        let path = format!("{}/terminal", inside::OWN);
+        let end = new_marker();
         let step = call("on_terminal", &end, &arguments_of(process));
         // One compound command, so that the shell has read it all before it empties the file.
         let text = format!("{{ : >{path}; NL='\n'; exec 3>&1 >/dev/null 2>&1; {}; {step}; }}\n", agent(writable));
         TerminalScript { path, text, end }
     }
 
-    /// The terminal gets its size only once this has started. An end of file then lets `read` return, with no echo.
+    /// Returns the command that runs the script. It first waits in `read`, because the terminal gets its size only once
+    /// the command has started. An end of file then lets `read` return, with no echo.
     pub fn command(&self) -> [&str; 4] {
         ["sh", "-c", "read -r _; . \"$0\"", &self.path]
     }
 }
 
-/// One word for the shell, on one line.
+/// Quotes `text` as one word for the shell, on one line.
 fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', "'\\''").replace('\n', "'\"$NL\"'"))
-}
-
-/// A stream in which a marker ends the output, followed by one line.
-#[derive(Default)]
-struct Marked {
-    marker: Vec<u8>,
-    /// What may be the start of the marker or, once that is found, what follows it.
-    held: Vec<u8>,
-    found: bool,
-}
-
-impl Marked {
-    fn new(marker: &str) -> Marked {
-        Marked { marker: marker.into(), ..Marked::default() }
-    }
-
-    fn feed(&mut self, bytes: &[u8], mut output: impl FnMut(&[u8])) {
-        if self.trailer().is_some() {
-            return;
-        }
-        self.held.extend_from_slice(bytes);
-        if self.found {
-            return;
-        }
-        let at = memchr::memmem::find(&self.held, &self.marker);
-        self.found = at.is_some();
-        let partial =
-            || (1..self.marker.len()).rev().find(|length| self.held.ends_with(&self.marker[..*length])).unwrap_or(0);
-        let end = at.unwrap_or_else(|| self.held.len() - partial());
-        output(&self.held[..end]);
-        self.held.drain(..end + if self.found { self.marker.len() } else { 0 });
-    }
-
-    fn trailer(&self) -> Option<&[u8]> {
-        memchr::memchr(b'\n', &self.held).filter(|_| self.found).map(|end| &self.held[..end])
-    }
-
-    fn rest(&mut self) -> Vec<u8> {
-        if self.found { Vec::new() } else { std::mem::take(&mut self.held) }
-    }
-}
-
-/// What the agent measured: rows of words, by their first word.
-#[derive(Default)]
-pub(super) struct Facts(HashMap<String, Vec<String>>);
-
-impl Facts {
-    fn parse(line: &str) -> Facts {
-        let mut facts = Facts::default();
-        for (name, row) in line.split(';').filter_map(|row| row.split_once(' ')) {
-            facts.0.entry(name.into()).or_default().extend(row.split_whitespace().map(str::to_owned));
-        }
-        facts
-    }
-
-    /// The numbers under the first of `names` that is there.
-    pub fn numbers(&self, names: &[&str]) -> Vec<u64> {
-        self.words(names).iter().filter_map(|word| word.parse().ok()).collect()
-    }
-
-    pub fn number(&self, names: &[&str]) -> Option<u64> {
-        self.words(names).first()?.parse().ok()
-    }
-
-    pub fn counter(&self, names: &[&str], key: &str) -> u64 {
-        self.words(names)
-            .iter()
-            .skip_while(|word| *word != key)
-            .nth(1)
-            .and_then(|count| count.parse().ok())
-            .unwrap_or(0)
-    }
-
-    fn words(&self, names: &[&str]) -> &[String] {
-        names.iter().find_map(|name| self.0.get(*name)).map_or(&[], Vec::as_slice)
-    }
 }
 
 #[cfg(test)]
@@ -275,17 +224,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-
-    proptest! {
-        #[test]
-        fn output_ends_at_the_marker_however_it_is_split(before in "(end|en|-|x|\n){0,12}", size in 1..9usize) {
-            let (mut marked, mut seen) = (Marked::new("end-1"), Vec::new());
-            for chunk in format!("{before}end-1;exit 7\nlate").as_bytes().chunks(size) {
-                marked.feed(chunk, |bytes| seen.extend_from_slice(bytes));
-            }
-            prop_assert_eq!((&seen[..], marked.trailer()), (before.as_bytes(), Some(&b";exit 7"[..])));
-        }
-    }
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 40, ..ProptestConfig::default() })]

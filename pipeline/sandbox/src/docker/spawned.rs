@@ -7,20 +7,21 @@ use std::time::Duration;
 
 use proofrun_model::Problem;
 
-use super::daemon::PATIENCE;
-use super::shell::{Heard, Shell};
+use super::daemon::TIMEOUT;
+use super::shell::{Heard, KILLED, Shell};
 use crate::{Error, Handle, Process, Result};
 
-/// The exit code of a process whose shell was killed, as happens when memory runs out.
-const KILLED: i32 = 137;
-/// `kill` sends nothing for this, and only says whether the process is there.
+/// The signal for which `kill` sends nothing, and only says whether the process is there.
 const NO_SIGNAL: &str = "0";
 
+/// The processes that have been spawned in one container.
 pub(super) struct Spawned<'a> {
+    /// The shell that sends the signals.
     messenger: Shell<'a>,
     children: Vec<Child<'a>>,
 }
 
+/// A spawned process, with the shell that waits for it.
 struct Child<'a> {
     parent: Shell<'a>,
     pid: u64,
@@ -32,9 +33,10 @@ impl<'a> Spawned<'a> {
         Spawned { messenger, children: Vec::new() }
     }
 
+    /// Starts a process in `parent`, which must be a shell that has nothing else to do.
     pub fn spawn(&mut self, mut parent: Shell<'a>, process: Process, log: &str) -> Result<Handle> {
         parent.serve(process, log)?;
-        let pid = match parent.finish(PATIENCE, &mut |_, _| {}) {
+        let pid = match parent.finish(TIMEOUT, &mut |_, _| {}) {
             Heard::Facts(facts) => facts.number(&["pid"]),
             Heard::Nothing | Heard::End => None,
         };
@@ -52,8 +54,8 @@ impl<'a> Spawned<'a> {
         self.children[index].listen(Duration::ZERO);
         // The report of its end may still be on its way, so the kernel is asked.
         if self.children[index].exit.is_none() && !self.send(index, NO_SIGNAL) {
-            self.children[index].listen(PATIENCE);
-            let lost = || Error::Unavailable(Problem::new("the container did not say what became of a service"));
+            self.children[index].listen(TIMEOUT);
+            let lost = || Error::unavailable("the container did not say what became of a service");
             self.children[index].exit.ok_or_else(lost)?;
         }
         Ok(self.children[index].exit)
@@ -66,18 +68,25 @@ impl<'a> Spawned<'a> {
         Ok(())
     }
 
-    /// Says whether the process was there to get the signal.
+    /// Sends a signal, and returns whether the process was there to get it.
     fn send(&mut self, index: usize, signal: &str) -> bool {
         let arguments = [self.children[index].pid.to_string(), signal.into()];
-        self.messenger.call("send", &arguments).is_ok()
-            && matches!(self.messenger.finish(PATIENCE, &mut |_, _| {}), Heard::Facts(facts) if facts.number(&["there"]).is_some())
+        if self.messenger.call("send", &arguments).is_err() {
+            return false;
+        }
+        match self.messenger.finish(TIMEOUT, &mut |_, _| {}) {
+            Heard::Facts(facts) => facts.number(&["there"]).is_some(),
+            Heard::Nothing | Heard::End => false,
+        }
     }
 }
 
 impl Child<'_> {
-    fn listen(&mut self, patience: Duration) {
+    /// Waits up to `timeout` for the exit code, unless that is known. If the shell itself is gone, the process counts
+    /// as killed.
+    fn listen(&mut self, timeout: Duration) {
         if self.exit.is_none() {
-            self.exit = match self.parent.finish(patience, &mut |_, _| {}) {
+            self.exit = match self.parent.finish(timeout, &mut |_, _| {}) {
                 Heard::Nothing => None,
                 Heard::Facts(facts) => facts.number(&["exit"]).map(|code| code as i32),
                 Heard::End => Some(KILLED),
