@@ -40,7 +40,7 @@ impl Change {
     }
 
     /// Only a pair that ran on both sides has changed or not.
-    pub fn between(before: &PairEntry, after: &PairEntry) -> Change {
+    fn between(before: &PairEntry, after: &PairEntry) -> Change {
         match (before.status, after.status) {
             (Status::Fail, Status::Pass) if after.edited => Change::ReRecorded,
             (Status::Pass, Status::Fail) => Change::Broken,
@@ -73,12 +73,27 @@ pub struct Compared<'a> {
 }
 
 impl RunRecord {
-    /// By kind of change. A pair that both sides skipped is left out.
+    /// What the change did to a pair. Where both sides have the same subject, a pair that differs is only flaky.
+    pub fn change_between(&self, before: &PairEntry, after: &PairEntry) -> Change {
+        match Change::between(before, after) {
+            change if change.is_flip() && self.has_the_subject_of_its_base() => Change::NotCompared,
+            change => change,
+        }
+    }
+
+    fn has_the_subject_of_its_base(&self) -> bool {
+        let digest = |subject: &Option<SubjectRecord>| subject.as_ref()?.digest;
+        self.base
+            .as_ref()
+            .is_some_and(|base| digest(&base.subject).is_some() && digest(&base.subject) == digest(&self.subject))
+    }
+
+    /// Each pair beside its result on the base, by kind of change. A pair that both sides skipped is left out.
     pub fn compared(&self) -> Vec<Compared<'_>> {
         let both = self.base.iter().flat_map(|base| &base.pairs).zip(&self.pairs);
         let mut all: Vec<Compared> = both
             .filter(|(before, after)| (before.status, after.status) != (Status::Skip, Status::Skip))
-            .map(|(before, after)| Compared { change: Change::between(before, after), before, after })
+            .map(|(before, after)| Compared { change: self.change_between(before, after), before, after })
             .collect();
         all.sort_by_key(|pair| pair.change);
         all
@@ -90,6 +105,10 @@ impl RunRecord {
         let has_failed = |build: &Option<BuildRecord>| build.as_ref().is_some_and(|build| build.status != Status::Pass);
         if has_failed(&base.build) {
             Some("the base does not build")
+        } else if self.has_the_subject_of_its_base()
+            && base.pairs.iter().zip(&self.pairs).any(|(before, after)| Change::between(before, after).is_flip())
+        {
+            Some("both commits build the same subject, so a pair that passes on only one of them is flaky")
         } else if self.compared().iter().all(|pair| pair.change == Change::NotCompared) {
             Some("no pair ran on both sides")
         } else if base.source.commit == self.source.commit && base.source.digest == self.source.digest {
@@ -107,4 +126,32 @@ pub fn tally(compared: &[Compared]) -> String {
     let counts = [Fixed, Broken, ReRecorded, Unchanged, StillFailing, NotCompared].map(count).into_iter();
     let shown = counts.filter(|(count, change)| *count > 0 || matches!(change, Fixed | Broken));
     shown.map(|(count, change)| format!("{count} {change}")).collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Digest, SubjectMode};
+
+    #[test]
+    fn a_pair_is_fixed_only_by_another_subject() {
+        let side = |subject: &str, status| RunRecord {
+            subject: Some(SubjectRecord {
+                digest: Some(Digest::of(subject)),
+                files_digest: None,
+                mode: SubjectMode::Built,
+                commit: None,
+                files: Vec::new(),
+            }),
+            pairs: vec![PairEntry::not_run("pair", status, "")],
+            ..RunRecord::default()
+        };
+        let compared_with = |base: &str| {
+            let RunRecord { source, subject, build, pairs, scan, .. } = side(base, Status::Fail);
+            RunRecord { base: Some(Base { source, subject, build, pairs, scan }), ..side("new", Status::Pass) }
+        };
+        assert_eq!(compared_with("old").compared()[0].change, Change::Fixed);
+        assert_eq!(compared_with("new").compared()[0].change, Change::NotCompared);
+        assert!(compared_with("new").comparison_gap().unwrap().contains("flaky"));
+    }
 }

@@ -36,11 +36,12 @@ pub(crate) struct ReportModel<'a> {
 pub(super) struct Row<'a> {
     pub entry: &'a PairEntry,
     pub before: Option<&'a PairEntry>,
+    run: &'a RunRecord,
 }
 
 impl Row<'_> {
     pub fn change(&self) -> Option<Change> {
-        self.before.map(|before| Change::between(before, self.entry))
+        self.before.map(|before| self.run.change_between(before, self.entry))
     }
 
     /// Returns the one word that reports show for the pair: what the change did to it, or else its status.
@@ -102,7 +103,7 @@ impl<'a> ReportModel<'a> {
             .iter()
             .enumerate()
             .filter(|(_, entry)| !entry.is_in_another_shard())
-            .map(move |(index, entry)| Row { entry, before: before(index) })
+            .map(move |(index, entry)| Row { entry, before: before(index), run: self.run })
     }
 
     /// Lists the pairs that started, in the order in which a reviewer needs them: what broke, other failures, what was
