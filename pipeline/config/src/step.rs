@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use proofrun_model::{
     Action, Command, Environment, ExpectedExit, FileChecks, Input, Query, Scenario, SnapshotKind, Step, Terminal,
-    UNNAMED_STEP,
+    TextCheck, UNNAMED_STEP,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -228,6 +228,16 @@ impl Reader<'_> {
         })
     }
 
+    /// A variable that a JSONPath or a query of the step names. It would stay as it is there, and so match nothing.
+    fn variable_in_a_query(&self, step: &Step) -> Option<&String> {
+        let of_files = step.files.iter().flat_map(|file| &file.text);
+        let checks = step.stdout.iter().chain(&step.stderr).chain(of_files).chain(step.calls.values().flatten());
+        let paths = checks
+            .filter_map(|check| if let TextCheck::Json(selector, _) = check { Some(&selector.text) } else { None });
+        let queries: Vec<&String> = paths.chain(step.sqlite.iter().map(|query| &query.sql)).collect();
+        self.variables.keys().find(|name| queries.iter().any(|query| query.contains(&format!("${{{name}}}"))))
+    }
+
     /// Checks the names that a step uses against what comes before it.
     fn admit(&mut self, step: Step) -> Result<(), String> {
         if let Err(name) = step.expanded(&self.variables) {
@@ -239,6 +249,11 @@ impl Reader<'_> {
             let hint = suggest(&name, self.variables.keys().map(String::as_str), "variables");
             return Err(format!(
                 "no earlier step captures `{name}` (for the text itself, write `$${{{name}}}`); {hint}"
+            ));
+        }
+        if let Some(name) = self.variable_in_a_query(&step) {
+            return Err(format!(
+                "`${{{name}}}` is not replaced in a JSONPath or in SQL; select more, and put it in the expected value"
             ));
         }
         if let Some(tool) = step.calls.keys().find(|tool| !self.scenario.stubs.contains_key(*tool)) {

@@ -127,7 +127,12 @@ value!(OutputCap(u64) = |value| at_least(1, size(value)?));
 value!(VariableNames(Vec<String>) = |value| items(value, |name| variable_name(string(name)?)));
 value!(InnerPaths(Vec<String>) = |value| items(value, |path| inner_path(&word(path)?)));
 value!(Patterns(Vec<PathPattern>) = |value| items(value, |pattern| PathPattern::new(&word(pattern)?)));
-value!(WholeLine(LinePattern) = |value| LinePattern::new(&string(value)?).map_err(regex_error));
+value!(
+    WholeLine(LinePattern) = |value| match string(value)?.as_str() {
+        ".*" | "^.*$" => Err("this matches any text, even an empty one; say what the line must hold".into()),
+        pattern => LinePattern::new(pattern).map_err(regex_error),
+    }
+);
 
 value!(Regexes(Vec<Regex>) = |value| needles(value)?.iter().map(|pattern| telling_regex(pattern)).collect());
 

@@ -167,3 +167,15 @@ fn a_line_break_in_an_excluded_text_is_found_on_a_terminal_too() {
         .run(&[])
         .fails_for("check");
 }
+
+#[test]
+fn a_variable_in_a_query_and_a_receipt_of_any_line_are_refused() {
+    let capturing = step("echo a", "capture.ID = 'a'");
+    for (check, message) in [
+        (r#"stdout.json = { "$[?@.id == '${ID}']" = [] }"#, "is not replaced"),
+        (r#"sqlite = [{ db = "db", query = "select 1 where 'a' = '${ID}'", rows = [] }]"#, "is not replaced"),
+        ("receipt = '.*'", "matches any text"),
+    ] {
+        Project::with(&Lane::native(), &(capturing.clone() + &step("true", check))).run(&[]).exits(2).says(message);
+    }
+}

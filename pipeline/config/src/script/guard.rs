@@ -140,7 +140,7 @@ impl Walker<'_> {
             if span != last
                 && !is_condition
                 && !pipeline.bang
-                && pipeline.seq.iter().any(|command| self.has_commands_within(command))
+                && pipeline.seq.iter().any(|command| self.has_commands_within(command) || self.assigns_output(command))
             {
                 self.site(span.start, SiteKind::GroupBeforeAnd);
                 self.insert(span.end, format!("; {}", call("remember")));
@@ -175,7 +175,11 @@ impl Walker<'_> {
         let Some(last) = pipelines.last().and_then(|pipeline| self.span_of(pipeline)) else { return };
         let (list, before) = (self.new_list(), self.additions.texts.len());
         for pipeline in pipelines {
-            if pipeline.bang || self.span_of(pipeline).is_none_or(|span| self.is_left_to_the_script(pipeline, &span)) {
+            if self.span_of(pipeline).is_none_or(|span| self.is_left_to_the_script(pipeline, &span)) {
+                continue;
+            }
+            if pipeline.bang {
+                self.watch_negated(pipeline, Notes::ForHandler(list));
                 continue;
             }
             for (command, number) in pipeline.seq.iter().zip(1..) {
@@ -184,7 +188,11 @@ impl Walker<'_> {
                 if is_early {
                     self.insert(span.start, member_start());
                 }
-                self.watch_within(command, Notes::ForHandler(list));
+                if is_assignment(command) {
+                    self.handled_assignments(command, list);
+                } else {
+                    self.watch_within(command, Notes::ForHandler(list));
+                }
                 if is_early {
                     self.insert(span.end, member_end(HANDLED, list));
                 }
@@ -309,6 +317,11 @@ fn bodies_of(compound: &CompoundCommand) -> Vec<&CompoundList> {
         CompoundCommand::CaseClause(clause) => clause.cases.iter().filter_map(|case| case.cmd.as_ref()).collect(),
         CompoundCommand::Arithmetic(_) | CompoundCommand::Coprocess(_) => Vec::new(),
     }
+}
+
+/// Whether it is a command that only assigns variables.
+fn is_assignment(command: &Command) -> bool {
+    matches!(command, Command::Simple(simple) if simple.word_or_name.is_none())
 }
 
 fn items_of(program: &Program) -> Vec<&CompoundListItem> {

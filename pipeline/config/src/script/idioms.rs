@@ -50,5 +50,5 @@ pub(super) fn next_command(rest: &str) -> &str {
 
 /// Whether the script hands its functions on to other shells, which then need those of the guard too.
 pub(super) fn exports_functions(text: &str) -> bool {
-    ["export -f", "declare -fx", "declare -xf"].iter().any(|command| text.contains(command))
+    ["export -f", "declare -f", "declare -xf", "typeset -f"].iter().any(|command| text.contains(command))
 }

@@ -9,9 +9,12 @@ mod guard;
 mod idioms;
 mod spans;
 
+use std::sync::LazyLock;
+
 use brush_parser::ast::Program;
 use brush_parser::{ParserOptions, Token};
 use proofrun_model::{Command, GuardedScript, Script, Shell};
+use regex::Regex;
 
 /// Far above what people write, and low enough for the parser's recursion.
 const MAX_NESTING: usize = 50;
@@ -42,7 +45,15 @@ fn parser_options(text: &str) -> ParserOptions {
     ParserOptions { enable_extended_globbing: text.contains("extglob"), ..ParserOptions::default() }
 }
 
+/// The parser takes the `)` after a pattern of `case` for the end of a `$(` around it. POSIX allows a `(` before each
+/// pattern, so a script that it refuses is tried again with those in place of blanks, which moves nothing.
 fn parse(text: &str) -> Result<(Vec<Token>, Program), String> {
+    static PATTERN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(\bin|;;)([ \t\n]*)[ \t\n]([^\s()][^\n()]*\))").expect("it is valid"));
+    parse_as_it_is(text).or_else(|error| parse_as_it_is(&PATTERN.replace_all(text, "$1$2($3")).map_err(|_| error))
+}
+
+fn parse_as_it_is(text: &str) -> Result<(Vec<Token>, Program), String> {
     let too_deep = || format!("it nests more than {MAX_NESTING} deep");
     if deepest(text.matches(['(', ')']), &["("], &[")"]) > MAX_NESTING {
         return Err(too_deep());

@@ -78,6 +78,12 @@ fn a_failure_that_nothing_handles_ends_the_script() {
         ("echo \"$(no-such-tool; echo hidden)\"", 127),
         ("! test -n \"$(no-such-tool)\"", 127),
         ("export name=$(no-such-tool)", 127),
+        ("cd . && name=$(false | cat) && true", 1),
+        ("name=$(false; echo a) && true", 1),
+        ("name=$(false | cat) || exit 7", 7),
+        ("! no-such-tool || exit 7", 7),
+        ("! no-such-tool | grep ERROR || exit 7", 7),
+        ("name=$(case a in a) echo y;; *) ;; esac); false | cat", 1),
         ("list() { no-such-tool | sort; echo; }; test \"$(list)\" = \"$(list)\"", 127),
         ("test -z \"$(for n in 1 2; do if [ $n = 1 ]; then no-such-tool | sort; fi; done)\"", 127),
         ("! (cd . && no-such-tool | grep ERROR)", 127),
@@ -125,6 +131,7 @@ fn a_script_whose_failures_are_handled_does_what_it_would_do_unguarded() {
         "! name=value other=$(false); echo $name",
         "set +e; name=$(false | cat; false; echo a); echo $name",
         "true | true\nno-such-tool || true",
+        "! command -v no-such-tool || echo a; ! true || echo b; name=$(yes | head -n 1) || echo c; echo $name",
         "set -u; list() { echo a | grep b | cat; }; list || echo no; ! (false | grep a); { false; } || echo $?; ! { false; }",
         "for n in no-such-tool sh; do command -v $n >/dev/null && break; done; each() { [ -d a ] && echo a; }; each || echo $?",
         "probe() { no-such-tool 2>/dev/null | cat || true; }; probe || echo no; echo $(probe); (if true; then (true) fi) || :",
@@ -183,6 +190,7 @@ fn bash_keeps_the_codes_of_a_pipeline_for_a_script_that_reads_them_and_can_expor
         "(exit 3) | false || echo ${PIPESTATUS[0]}",
         "show() { echo ${PIPESTATUS[0]}; }; (exit 3) | cat; show",
         "each() { echo a | cat && echo b; }; export -f each; bash -uc each",
+        "each() { echo a | cat; ! false; }; bash -ec \"$(declare -f each); each\"",
     ] {
         assert_eq!(run(&["bash"], &guarded(script)), run(&["bash"], &Command::sh(script)), "{script}");
     }

@@ -30,6 +30,8 @@ contract! {
         assert_eq!(outcome.file("pairs/case/_/calls.txt"), "step 1: called count up\nstep 1: called count up 'a b'\n");
         run("count down || true", "").fails_for("stub").says("count down");
         run("git status 2>/dev/null || true", "").fails_for("stub").says("git status");
+        project.write("stubs/count", "#!/bin/sh\nkill -SEGV $$\n");
+        run("count up || true", "").fails_for("stub").says("count up");
     }
 
     fn a_service_is_awaited_and_signalled(lane) {

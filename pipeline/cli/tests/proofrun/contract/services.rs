@@ -37,6 +37,12 @@ contract! {
         project.scenario("case", &(step("touch ready", "") + &server)).run(&[]).exits(1).says("was there before the service started");
     }
 
+    fn a_port_that_another_service_listens_on_shows_no_start(lane) {
+        let listener = step("exec git daemon --listen=127.0.0.1", "service = 'first'\nwait.port = 9418");
+        let sleeper = step("exec sleep 60", "service = 'second'\nwait.port = 9418");
+        Project::with(lane, &(listener + &sleeper)).run(&[]).fails_for("check").says("was there before the service started");
+    }
+
     fn a_step_that_fails_shows_what_the_services_logged(lane) {
         let server = step("echo ready; echo refused a client; exec sleep 60", "service = 'api'\nwait.line = 'client'");
         Project::with(lane, &(server + &step("false", ""))).run(&[]).fails_for("exit").says("│ refused a client");

@@ -7,14 +7,14 @@ use std::ops::Range;
 
 use brush_parser::ast::{
     Command, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundListItem, IoFileRedirectKind,
-    IoFileRedirectTarget, IoRedirect, ProcessSubstitutionKind, Program, SeparatorOperator, SubshellCommand,
+    IoFileRedirectTarget, IoRedirect, Pipeline, ProcessSubstitutionKind, Program, SeparatorOperator, SubshellCommand,
 };
 use brush_parser::word::{WordPiece, WordPieceWithSource};
 use proofrun_model::SiteKind;
 
 use super::super::spans::Spans;
 use super::super::{idioms, parse, parser_options};
-use super::{HANDLED, Walker, alternatives, bodies_of, call_keeping_status, items_of};
+use super::{HANDLED, Walker, alternatives, bodies_of, call, call_keeping_status, is_assignment, items_of};
 
 /// Who reads the note of a failure. Each holds the number of a list of commands.
 #[derive(Clone, Copy)]
@@ -28,9 +28,53 @@ pub(super) enum Notes {
 impl Walker<'_> {
     /// Returns whether it added a guard that may leave a note for the check at the end of `list`.
     pub(super) fn substitutions(&mut self, command: &Command, list: usize) -> bool {
-        match command {
-            Command::Simple(simple) if simple.word_or_name.is_none() => self.assignments(command, list),
-            _ => self.arguments(command, Notes::ForCheck(list)),
+        if is_assignment(command) {
+            self.assignments(command, list)
+        } else {
+            self.arguments(command, Notes::ForCheck(list))
+        }
+    }
+
+    /// Whether it is a command such as `name=$(a)`.
+    pub(super) fn assigns_output(&self, command: &Command) -> bool {
+        is_assignment(command) && !self.substituted_in(command).is_empty()
+    }
+
+    /// Guards `name=$(a | b)` before `||`, so that the handler runs if `a` fails.
+    pub(super) fn handled_assignments(&mut self, command: &Command, list: usize) {
+        let first_addition = self.additions.texts.len();
+        let note_end = call_keeping_status(&format!("at_exit member {HANDLED} {list}"));
+        for commands in self.substituted_in(command) {
+            self.walk_within(&commands, |inner, program| {
+                let [item] = items_of(program)[..] else { return };
+                let unhandled = alternatives(&item.0).pop().expect("a list has a pipeline");
+                for pipeline in unhandled.into_iter().filter(|pipeline| !pipeline.bang) {
+                    for member in &pipeline.seq[..pipeline.seq.len() - 1] {
+                        let Some(span) = inner.spans.of(member) else { continue };
+                        inner.insert(span.start, format!(" {{ {note_end}; "));
+                        inner.insert(span.end, "; } ".into());
+                    }
+                }
+            });
+        }
+        if self.additions.texts.len() > first_addition {
+            self.remember_options_before(command);
+        } else {
+            self.arguments(command, Notes::ForHandler(list));
+        }
+    }
+
+    /// Guards `! a | b` before `||`, so that the handler runs if either crashes.
+    pub(super) fn watch_negated(&mut self, pipeline: &Pipeline, notes: Notes) {
+        if idioms::looks_for_a_program(pipeline) {
+            return;
+        }
+        for command in &pipeline.seq {
+            let Some(span) = self.spans.of(command) else { continue };
+            let watch = self.start_watching(span.start, SiteKind::NegatedCommand, notes);
+            self.insert(span.start, format!(" {{ {}; {watch}; ", call_keeping_status("remember")));
+            self.watch_command(command, notes);
+            self.insert(span.end, format!("; {}; }} ", call("crash \"$?\"")));
         }
     }
 
