@@ -18,6 +18,8 @@ mod secrets;
 mod selection;
 mod serve;
 mod stages;
+#[cfg(test)]
+mod tests;
 
 pub use commands::{build, compare, replay, run, shell};
 pub use doctor::doctor;
