@@ -6,7 +6,7 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::support::{Lane, Outcome, Project, SCRIPT_SUBJECT, is_installed, step};
+use crate::support::{Lane, Outcome, Project, SCRIPT_SUBJECT, is_installed, require, step};
 
 const TESTS: &str = "https://in-toto.io/attestation/test-result/v0.1";
 const PROVENANCE: &str = "https://slsa.dev/provenance/v1";
@@ -56,9 +56,9 @@ fn verify(project: &Project, what: &str, flags: &[&str]) -> Outcome {
     project.proofrun(&[&["verify", what, "--key", "../k.pub"], flags].concat())
 }
 
-#[test]
+#[apply(run_once!)]
 fn cosign_and_securesystemslib_verify_both_statements_and_refuse_another_binary() {
-    require!(is_installed("cosign") && has_securesystemslib(), "cosign and securesystemslib");
+    require(is_installed("cosign") && has_securesystemslib(), "cosign and securesystemslib");
     for algorithm in ["p256", "ed25519"] {
         let project = attested(algorithm);
         project.write("../changed", "#!/bin/sh\n\n");
@@ -88,9 +88,9 @@ fn cosign_and_securesystemslib_verify_both_statements_and_refuse_another_binary(
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn another_implementations_statement_is_accepted_unless_it_is_a_failure_or_of_another_type() {
-    require!(has_securesystemslib(), "securesystemslib");
+    require(has_securesystemslib(), "securesystemslib");
     for algorithm in ["p256", "ed25519"] {
         let project = attested(algorithm);
         let (commit, digest) = (project.git(&["rev-parse", "HEAD"]), proofrun_model::Digest::of("#!/bin/sh\n").hex());
@@ -118,7 +118,7 @@ fn another_implementations_statement_is_accepted_unless_it_is_a_failure_or_of_an
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn each_wrong_thing_is_refused_in_its_own_words() {
     let project = attested("p256");
     let good = verify(&project, "../signed", &["--subject", "../subject/bin/tool", "--commit", "HEAD"]).exits(0);
@@ -148,7 +148,7 @@ fn each_wrong_thing_is_refused_in_its_own_words() {
     verify(&project, "../signed", &[]).exits(1).says("a statement of another type");
 }
 
-#[test]
+#[apply(run_once!)]
 fn only_a_proven_bundle_of_a_clean_commit_is_attested() {
     let project = attested("p256");
     let attest = || project.proofrun(&["attest", ".proofrun/proof", "--key", "../k.key", "--out", "../again"]);
@@ -164,7 +164,7 @@ fn only_a_proven_bundle_of_a_clean_commit_is_attested() {
     assert!(!project.beside("again").exists());
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_private_key_is_kept_private_and_never_replaced_or_printed() {
     let project = attested("p256");
     let pem = project.read("../k.key");
@@ -197,7 +197,7 @@ fn predicate(project: &Project, kind: &str) -> Value {
     serde_json::from_str(&project.read(&format!("../signed/{kind}.predicate.json"))).unwrap()
 }
 
-#[test]
+#[apply(run_once!)]
 fn statements_name_the_repository_the_image_of_the_build_and_what_was_skipped() {
     let project = Project::with(&Lane::native(), &format!("image = 'testonly'\n{}", step("tool", "")));
     project.configure(
@@ -228,7 +228,7 @@ fn statements_name_the_repository_the_image_of_the_build_and_what_was_skipped() 
     );
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_checksums_fit_the_files_that_are_released() {
     let project = attested("p256");
     project.write("../release/tool-linux", "#!/bin/sh\n").write("../other", "another file");
@@ -243,7 +243,7 @@ fn the_checksums_fit_the_files_that_are_released() {
         .exits(0);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_bundle_is_checked_whatever_its_name_and_whatever_statements_it_holds() {
     let project = attested("p256");
     let short = project.git(&["rev-parse", "--short", "HEAD"]);

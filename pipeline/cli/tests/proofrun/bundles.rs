@@ -42,7 +42,7 @@ fn forge(project: &Project, edit: impl FnOnce(&mut Manifest)) {
     project.write(MANIFEST, serde_json::to_vec(&manifest).unwrap());
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_manifest_has_the_documented_fields_and_lists_every_other_file() {
     let project = sample(&Lane::native());
     let outcome = project.run(&[]).proves();
@@ -72,7 +72,7 @@ fn the_manifest_has_the_documented_fields_and_lists_every_other_file() {
     assert!(checked.unwrap().success());
 }
 
-#[test]
+#[apply(run_once!)]
 fn verify_names_any_file_that_is_changed_or_missing() {
     let project = proven();
     verify(&project, &[]).exits(0).says("hashes alone");
@@ -89,7 +89,7 @@ fn verify_names_any_file_that_is_changed_or_missing() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn no_byte_of_the_manifest_can_change_unseen() {
     let project = proven();
     let original = project.read(MANIFEST).into_bytes();
@@ -102,7 +102,7 @@ fn no_byte_of_the_manifest_can_change_unseen() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn verify_names_an_extra_file_and_a_link_in_place_of_a_file() {
     let project = proven();
     project.write(".proofrun/proof/pairs/.extra", "");
@@ -111,7 +111,7 @@ fn verify_names_an_extra_file_and_a_link_in_place_of_a_file() {
     verify(&project, &[]).exits(1).says("pairs/.extra: extra file").says("junit.xml: it is not a regular file");
 }
 
-#[test]
+#[apply(run_once!)]
 fn verify_derives_the_verdict_again() {
     use proofrun_model::{Status, Verdict};
     let project = sample(&Lane::native());
@@ -141,7 +141,7 @@ fn verify_derives_the_verdict_again() {
     verify(&project, &[]).exits(1).says("it lists no pair for pairs/other/");
 }
 
-#[test]
+#[apply(run_once!)]
 fn verify_refuses_a_filtered_run_another_commit_and_dirty_source() {
     let project = proven();
     let first = project.git(&["rev-parse", "HEAD"]);
@@ -158,7 +158,7 @@ fn verify_refuses_a_filtered_run_another_commit_and_dirty_source() {
     verify(&project, &["--integrity-only"]).exits(0);
 }
 
-#[test]
+#[apply(run_once!)]
 fn another_folder_user_and_time_zone_give_the_same_digest() {
     let digest = |lane: &Lane, zone: &str| {
         let project = sample(lane);
@@ -167,16 +167,16 @@ fn another_folder_user_and_time_zone_give_the_same_digest() {
     };
     let first = digest(&Lane::native(), "Pacific/Auckland");
     assert_eq!(digest(&Lane::native(), "America/Lima"), first);
-    assert_eq!(digest(&lane!("native_as_another_user"), "America/Lima"), first);
+    assert_eq!(digest(&Lane::required("another_user"), "America/Lima"), first);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_stored_bundle_of_each_format_still_verifies() {
     let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../proof/bundles/format-1.tar.gz");
     Project::new(&Lane::native()).proofrun(&["verify", stored.to_str().unwrap()]).exits(0).says("proven: 11 passed");
 }
 
-#[test]
+#[apply(run_once!)]
 fn out_never_replaces_what_proofrun_did_not_make() {
     let project = sample(&Lane::native());
     project.write("notes/mine.txt", "mine").run(&["--out", "notes"]).exits(2).says("proofrun did not make it");
@@ -193,7 +193,7 @@ fn out_never_replaces_what_proofrun_did_not_make() {
     assert_eq!(project.read("empty/added.txt"), "mine");
 }
 
-#[test]
+#[apply(run_once!)]
 fn runs_that_start_together_take_turns() {
     let project = sample(&Lane::native());
     let children: Vec<_> = (0..6).map(|_| project.start(&[])).collect();
@@ -203,7 +203,7 @@ fn runs_that_start_together_take_turns() {
     verify(&project, &[]).exits(0);
 }
 
-#[test]
+#[apply(run_once!)]
 fn what_is_published_verifies_and_publishing_twice_is_harmless() {
     let project = proven();
     let publish = |from: &str, to: &str| {
@@ -228,7 +228,7 @@ fn what_is_published_verifies_and_publishing_twice_is_harmless() {
     project.proofrun(&["verify", "../out/proof.tar.gz"]).exits(1).says("proof.tar.gz");
 }
 
-#[test]
+#[apply(run_once!)]
 fn publish_refuses_a_tampered_or_leaking_bundle_and_a_foreign_target() {
     let project = proven();
     project.write("mine.tar.gz", "mine").proofrun(&["publish", BUNDLE, "--to", "mine.tar.gz"]).exits(2);
@@ -255,7 +255,7 @@ fn publish_refuses_a_tampered_or_leaking_bundle_and_a_foreign_target() {
     assert!(!project.path("sent").exists());
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_run_that_is_interrupted_while_it_waits_its_turn_touches_nothing() {
     let project = proven();
     let lock = fs::File::open(project.path(".proofrun/proof.lock")).unwrap();
@@ -269,7 +269,7 @@ fn a_run_that_is_interrupted_while_it_waits_its_turn_touches_nothing() {
     assert_eq!(project.read(MANIFEST), before);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_bundle_that_someone_has_edited_is_not_replaced() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     project.run(&[]).proves();

@@ -21,7 +21,7 @@ fn is_required(project: &Project, since: &str) -> bool {
     has_run
 }
 
-#[test]
+#[apply(run_once!)]
 fn only_what_the_rules_name_or_the_suite_holds_requires_a_proof() {
     let project = project("require = ['*.rs', 'docs/**']\nignore = ['docs/*', '*.md']");
     let cases = [
@@ -43,7 +43,7 @@ fn only_what_the_rules_name_or_the_suite_holds_requires_a_proof() {
     assert!(is_required(&project, "HEAD~"));
 }
 
-#[test]
+#[apply(run_once!)]
 fn what_the_other_branch_has_gained_does_not_count_and_not_required_is_not_proven() {
     let project = project("ignore = ['*.md']");
     project.git(&["checkout", "--quiet", "-b", "other"]);
@@ -55,7 +55,7 @@ fn what_the_other_branch_has_gained_does_not_count_and_not_required_is_not_prove
     project.proofrun(&["verify", ".proofrun/proof", "--integrity-only"]).exits(0);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_doubt_is_never_taken_for_no_change() {
     project("").run(&["--changed-since", "origin/main"]).exits(2).says("fetch it first");
     project("require = ['scr/**']")
@@ -64,7 +64,7 @@ fn a_doubt_is_never_taken_for_no_change() {
         .says("no file of the source matches `scr/**`");
 }
 
-#[test]
+#[apply(run_once!)]
 fn whatever_an_image_is_made_from_requires_the_proof() {
     for (image, input, other) in [
         ("tools = ['./bin/helper']", "bin/helper", "bin/other"),
@@ -92,7 +92,7 @@ fn whatever_an_image_is_made_from_requires_the_proof() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_target_of_a_required_link_requires_a_proof() {
     let project = project("require = ['src']");
     let since = project.link("src/linked", "../notes").commit();

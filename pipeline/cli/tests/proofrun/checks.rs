@@ -1,8 +1,8 @@
 //! Checks that could not fail, or that looked at less than they seemed to. None of these depends on the engine.
 
-use crate::support::{Lane, Project, is_installed, step};
+use crate::support::{Lane, Project, is_installed, require, step};
 
-#[test]
+#[apply(run_once!)]
 fn a_check_that_cannot_fail_is_refused() {
     let project = Project::new(&Lane::native());
     for (check, problem) in [
@@ -30,9 +30,9 @@ fn a_check_that_cannot_fail_is_refused() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_misspelt_column_or_pragma_fails() {
-    require!(is_installed("sqlite3"), "sqlite3");
+    require(is_installed("sqlite3"), "sqlite3");
     let project = Project::new(&Lane::native());
     project.write("proofrun.toml", "[image.host]\ntools = ['sqlite3']");
     let run = |query: &str| {
@@ -46,7 +46,7 @@ fn a_misspelt_column_or_pragma_fails() {
     run("select 1 where 0; select * from t").fails_for("check");
 }
 
-#[test]
+#[apply(run_once!)]
 fn expected_numbers_and_json_snapshots_keep_every_digit() {
     let project = Project::new(&Lane::native());
     let print = |id: &str, sum: &str, rest: &str| {
@@ -63,7 +63,7 @@ fn expected_numbers_and_json_snapshots_keep_every_digit() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_line_that_is_not_utf_8_or_ends_in_a_space_is_still_seen() {
     let project = Project::new(&Lane::native());
     project.scenario("latin", &step(r"printf 'ERROR caf\351.txt failed\n'", "stdout.no_line = '^ERROR.*failed'"));
@@ -78,7 +78,7 @@ fn listening(address: &str) -> String {
     format!("normalize = ['uuid']\nenv.A = '{address}'\n{}", step("echo on $A", "snapshot = true"))
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_allowed_value_is_compared_and_not_its_mask() {
     let project = Project::with(&Lane::native(), &listening("10.0.0.5:80"));
     project.configure(ALLOW).run(&["--update"]).exits(0);
@@ -86,7 +86,7 @@ fn an_allowed_value_is_compared_and_not_its_mask() {
     project.scenario("case", &listening("192.168.9.9:6666")).run(&[]).fails_for("snapshot");
 }
 
-#[test]
+#[apply(run_once!)]
 fn snapshots_of_the_first_format_pass_until_they_are_recorded_again() {
     let project = Project::with(&Lane::native(), &listening("10.0.0.5:80"));
     project.configure(ALLOW).scenario("json", &step("echo '[18446744073709551617]'", "snapshot = 'json'"));
@@ -111,7 +111,7 @@ fn snapshots_of_the_first_format_pass_until_they_are_recorded_again() {
     assert!(!project.run(&[]).proves().printed.contains("--update"));
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_forbidden_text_is_seen_after_it_has_scrolled_away_but_not_after_it_was_erased() {
     let run = |script: &str, check: &str| {
         Project::with(&Lane::native(), &step(script, &format!("tty = '20x5'\n{check}"))).run(&[])
@@ -121,7 +121,7 @@ fn a_forbidden_text_is_seen_after_it_has_scrolled_away_but_not_after_it_was_eras
     run(r"printf 'Loading\r\033[K'; seq 50; printf 'Loading\033[H\033[2Jdone'", "screen.excludes = 'Loading'").proves();
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_cram_session_is_judged_to_its_very_end() {
     let project = Project::new(&Lane::native());
     let sessions = [
@@ -144,7 +144,7 @@ fn a_cram_session_is_judged_to_its_very_end() {
     assert_eq!(project.run(&[]).proves().manifest()["counts"]["skip"], 1);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_cram_line_with_the_wrong_indent_is_an_error_with_its_place() {
     let project = Project::new(&Lane::native());
     for line in ["\t$ false", " $ false", "$ false", "\u{a0}\u{a0}$ false", " > false", "> false", "\texpected"] {
@@ -161,14 +161,14 @@ fn a_cram_line_with_the_wrong_indent_is_an_error_with_its_place() {
         .proves();
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_line_break_in_an_excluded_text_is_found_on_a_terminal_too() {
     Project::with(&Lane::native(), &step("echo ERROR", "tty = true\nstdout.excludes = \"ERROR\\n\""))
         .run(&[])
         .fails_for("check");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_variable_in_a_query_and_a_receipt_of_any_line_are_refused() {
     let capturing = step("echo a", "capture.ID = 'a'");
     for (check, message) in [

@@ -23,7 +23,7 @@ fn changes(outcome: &Outcome) -> Vec<String> {
     compared["pairs"].as_array().unwrap().iter().map(describe).collect()
 }
 
-#[test]
+#[apply(run_once!)]
 fn todays_scenarios_say_what_was_fixed_and_broken() {
     let project = changed("echo kept lost", "echo kept mended");
     let outcome = project.proofrun(&["compare", "HEAD~", "--json"]).exits(1).has_verdict("failed");
@@ -36,7 +36,7 @@ fn todays_scenarios_say_what_was_fixed_and_broken() {
     project.proofrun(&["compare", "nowhere"]).exits(2).says("names no commit");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_base_that_does_not_build_fixes_nothing() {
     let project = changed("if", "echo kept mended lost never");
     let outcome =
@@ -46,7 +46,7 @@ fn a_base_that_does_not_build_fixes_nothing() {
     assert!(outcome.file("summary.md").contains("**Nothing was compared with commit"));
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_leak_of_the_base_is_redacted_and_counts_as_fixed() {
     let (token, names) = (made_up_token(), "echo kept mended lost never http://10.1.2.3:80/");
     let project = changed(&format!("{names} {token}"), names);
@@ -58,7 +58,7 @@ fn a_leak_of_the_base_is_redacted_and_counts_as_fixed() {
     project.proofrun(&["publish", ".proofrun/proof", "--to", "../copy"]).exits(0);
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_picker_sample_fails_before_its_fix_and_passes_after() {
     let project = copy_of_samples(&Lane::native());
     let mut command = project.lane.command(project.path("fixtures/picker/compare.sh"));
@@ -66,7 +66,7 @@ fn the_picker_sample_fails_before_its_fix_and_passes_after() {
     outcome.says("FIXED    last-item@branches  fails before, passes after").says("1 fixed, 0 broken, 4 unchanged");
 }
 
-#[test]
+#[apply(run_once!)]
 fn comparing_a_commit_with_itself_says_so() {
     changed("true", "echo kept mended lost never")
         .proofrun(&["compare", "HEAD"])
@@ -74,7 +74,7 @@ fn comparing_a_commit_with_itself_says_so() {
         .says("the base is this very commit");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_pair_whose_own_expectation_changed_is_re_recorded_and_the_edits_are_listed() {
     let project = Project::new(&Lane::native());
     let write_suite = |word: &str| {
@@ -129,7 +129,7 @@ fn a_pair_whose_own_expectation_changed_is_re_recorded_and_the_edits_are_listed(
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn only_the_edits_of_the_branch_are_listed_where_the_base_has_moved_on() {
     let project = changed("echo kept", "echo kept mended lost never");
     project.git(&["checkout", "--quiet", "-b", "later"]);
@@ -140,7 +140,7 @@ fn only_the_edits_of_the_branch_are_listed_where_the_base_has_moved_on() {
     outcome.says("`later` has commits that this branch lacks");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_partial_clone_fetches_the_files_of_the_base() {
     let project = changed("echo kept", "echo kept mended lost never");
     project.git(&["config", "uploadpack.allowFilter", "true"]);
@@ -155,7 +155,7 @@ fn a_partial_clone_fetches_the_files_of_the_base() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn neither_a_new_name_nor_an_expected_file_outside_the_suite_makes_a_fix() {
     let project = Project::new(&Lane::native());
     project.configure(&format!("{SCRIPT_SUBJECT}[changes]\nrequire = ['tool.sh']\n"));

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use proofrun_model::Digest;
 use serde_json::json;
 
-use crate::support::{Lane, Project, Service, Sleeper, is_installed, step, wait_until};
+use crate::support::{Lane, Project, Service, Sleeper, is_installed, require, step, wait_until};
 
 fn host_of(lane: &Lane) -> String {
     let output =
@@ -43,9 +43,9 @@ fn put_relay(project: &mut Project, from: &'static str, to: &'static str) -> Arc
     connections
 }
 
-#[test]
+#[apply(run_once!)]
 fn two_hundred_pairs_at_once_each_keep_their_output_and_leave_nothing() {
-    let project = Project::new(&lane!("docker"));
+    let project = Project::new(&Lane::required("docker"));
     for index in 0..200 {
         project.scenario(
             &format!("case-{index}"),
@@ -58,9 +58,9 @@ fn two_hundred_pairs_at_once_each_keep_their_output_and_leave_nothing() {
     assert_eq!(project.lane.left_in_daemon(pid), 0);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_container_has_no_host_mount_no_capability_and_no_variable_of_the_steps() {
-    let (lane, sleeper) = (lane!("docker"), Sleeper::new());
+    let (lane, sleeper) = (Lane::required("docker"), Sleeper::new());
     let project =
         Project::with(&lane, &format!("canaries = ['TOKEN']\n{}", step(&sleeper.command(), "timeout = '2m'")));
     let child = project.configure("[subject]\nbuild = 'touch $PREFIX/file'").start(&[]);
@@ -80,7 +80,7 @@ fn a_container_has_no_host_mount_no_capability_and_no_variable_of_the_steps() {
     assert!(!text.contains("canary_"));
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_absent_daemon_blocks_the_run() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     let host = format!("unix://{}", project.beside("none.sock").display());
@@ -89,9 +89,9 @@ fn an_absent_daemon_blocks_the_run() {
         .blocks_on("no Docker or Podman daemon answers");
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_daemon_is_found_through_a_context() {
-    let podman = lane!("podman");
+    let podman = Lane::required("podman");
     let project = Project::with(&Lane::native(), &step("true", ""));
     let meta = json!({ "Name": "other", "Endpoints": { "docker": { "Host": host_of(&podman) } } });
     project.write(&format!("../docker/contexts/meta/{}/meta.json", Digest::of("other").hex()), meta.to_string());
@@ -103,10 +103,10 @@ fn the_daemon_is_found_through_a_context() {
         .says("Podman");
 }
 
-#[test]
+#[apply(run_once!)]
 fn auto_falls_back_to_docker_and_says_why() {
-    let lane = lane!("docker");
-    require!(is_installed("unshare"), "unshare");
+    let lane = Lane::required("docker");
+    require(is_installed("unshare"), "unshare");
     let project = Project::with(&lane, &step("true", ""));
     // In a user namespace of the test's own, which allows no further ones.
     let mut unshare = lane.command("unshare");
@@ -118,20 +118,20 @@ fn auto_falls_back_to_docker_and_says_why() {
     );
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_cap_that_the_daemon_drops_blocks_the_pair() {
     for (from, to, cap) in
         [("\"PidsLimit\"", "\"PidsLimiX\"", "pids = 1024"), ("\"CpuQuota\"", "\"CpuQuotX\"", "cpus = 0.5")]
     {
-        let mut project = Project::with(&lane!("docker"), &format!("cpus = 0.5\n{}", step("true", "")));
+        let mut project = Project::with(&Lane::required("docker"), &format!("cpus = 0.5\n{}", step("true", "")));
         put_relay(&mut project, from, to);
         project.run(&[]).blocks_on(&format!("the cap `{cap}` cannot be enforced"));
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_container_that_cannot_be_removed_fails_the_pair_and_the_next_run_removes_it() {
-    let lane = lane!("docker");
+    let lane = Lane::required("docker");
     let mut project = Project::with(&lane, &step("true", ""));
     put_relay(&mut project, "force=true", "forcX=true");
     let child = project.start(&[]);
@@ -142,9 +142,9 @@ fn a_container_that_cannot_be_removed_fails_the_pair_and_the_next_run_removes_it
     });
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_daemon_that_dies_during_a_step_blocks_the_pair() {
-    let (shared, sleeper) = (lane!("podman"), Sleeper::new());
+    let (shared, sleeper) = (Lane::required("podman"), Sleeper::new());
     let (service, host) = Service::podman();
     let project = Project::with(
         &Lane { env: vec![("DOCKER_HOST", host)], ..shared.clone() },
@@ -160,9 +160,9 @@ fn a_daemon_that_dies_during_a_step_blocks_the_pair() {
     });
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_dockerfile_builds_on_a_declared_image_is_cached_by_its_inputs_and_runs_on_either_engine() {
-    for lane in [lane!("docker"), lane!("podman")] {
+    for lane in [Lane::required("docker"), Lane::required("podman")] {
         let project = Project::with(&lane, &step("cat /data/*; ls -A /data; echo $GREETING", ""));
         project.configure("[image.app]\ndockerfile = 'images/Dockerfile'\n[run]\nimage = 'app'");
         project.write(

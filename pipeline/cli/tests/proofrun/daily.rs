@@ -6,13 +6,15 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use crate::support::{Lane, Outcome, Project, SCRIPT_SUBJECT, Sleeper, files_in, is_installed, step, wait_until};
+use crate::support::{
+    Lane, Outcome, Project, SCRIPT_SUBJECT, Sleeper, files_in, is_installed, require, step, wait_until,
+};
 
 fn json(outcome: Outcome) -> Value {
     serde_json::from_str(&outcome.stdout).unwrap()
 }
 
-#[test]
+#[apply(run_once!)]
 fn status_follows_the_commit_and_the_files() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     let status = |code| project.proofrun(&["status"]).exits(code);
@@ -35,7 +37,7 @@ fn status_follows_the_commit_and_the_files() {
     assert_eq!(json(project.proofrun(&["status", "--json"]).exits(1))["committed"]["run"]["counts"]["fail"], 1);
 }
 
-#[test]
+#[apply(run_once!)]
 fn failed_selects_what_did_not_pass_when_it_last_ran_and_history_lists_it() {
     let project = Project::with(&Lane::native(), &step("false", ""));
     project.scenario("good", &step("true", "")).proofrun(&["history"]).exits(0).says("nothing has run");
@@ -63,7 +65,7 @@ fn failed_selects_what_did_not_pass_when_it_last_ran_and_history_lists_it() {
     );
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_history_of_the_first_format_opens_and_one_of_a_later_format_is_left_alone() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     project.write(".proofrun/history.sqlite", "");
@@ -76,7 +78,7 @@ fn a_history_of_the_first_format_opens_and_one_of_a_later_format_is_left_alone()
     assert_eq!(database.query_row("SELECT count(*) FROM runs", [], |row| row.get(0)), Ok(2));
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_slowest_pair_starts_first() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     project.scenario("slow", &step("sleep 1.5", ""));
@@ -87,7 +89,7 @@ fn the_slowest_pair_starts_first() {
     assert_eq!([is_slow_first(), is_slow_first()], [false, true]);
 }
 
-#[test]
+#[apply(run_once!)]
 fn repeat_fails_a_pair_that_fails_once_and_shows_how_its_runs_differ() {
     let toss = "if [ $(od -An -N1 -tu1 /dev/urandom) -lt 128 ]; then echo heads; else echo tails; exit 3; fi";
     let project = Project::with(&Lane::native(), &step(toss, ""));
@@ -112,9 +114,9 @@ fn repeat_fails_a_pair_that_fails_once_and_shows_how_its_runs_differ() {
     assert_eq!(project.run(&["--repeat", "3"]).proves().manifest()["evidence_digest"], once["evidence_digest"]);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_shell_on_a_terminal_takes_keys_and_survives_ctrl_c() {
-    require!(is_installed("script"), "script, of util-linux");
+    require(is_installed("script"), "script, of util-linux");
     let (project, sleeper) = (Project::with(&Lane::native(), &step("true", "")), Sleeper::new());
     let (log, proofrun) = (project.beside("log"), project.lane.proofrun());
     let mut script = project.lane.command("script");
@@ -139,7 +141,7 @@ fn a_shell_on_a_terminal_takes_keys_and_survives_ctrl_c() {
     assert!(child.wait().unwrap().success());
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_shell_names_what_stands_in_its_way() {
     let project = Project::with(&Lane::native(), &[step("false", ""), step("true", "")].concat());
     project.scenario("other", &step("true", ""));
@@ -148,7 +150,7 @@ fn a_shell_names_what_stands_in_its_way() {
     project.proofrun(&["shell", "case", "--before", "2"]).exits(1).says("step 1 exited with 1");
 }
 
-#[test]
+#[apply(run_once!)]
 fn gc_spares_what_a_run_uses_and_what_is_not_its_own() {
     let (project, sleeper) = (Project::with(&Lane::native(), &step("tool", "")), Sleeper::new());
     let cache = project.beside("cache");
@@ -179,9 +181,9 @@ fn gc_spares_what_a_run_uses_and_what_is_not_its_own() {
     call(&["run"]).proves();
 }
 
-#[test]
+#[apply(run_once!)]
 fn completions_complete_and_the_manual_renders() {
-    require!(is_installed("bash") && is_installed("groff"), "bash and groff");
+    require(is_installed("bash") && is_installed("groff"), "bash and groff");
     let project = Project::new(&Lane::native());
     for (file, arguments) in [("completions", &["completions", "bash"][..]), ("page", &["manual"])] {
         project.write(file, project.proofrun(arguments).exits(0).stdout);

@@ -15,18 +15,18 @@ fn problems(project: &Project, arguments: &[&str]) -> Vec<String> {
     problems
 }
 
-#[test]
+#[apply(run_once!)]
 fn doctor_finds_nothing_in_a_sound_project_and_changes_nothing() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     project.commit();
     let before = files_in(&project.beside(""));
     let outcome = project.finish(project.command(&["doctor"]).env("PROOFRUN_CACHE", project.beside("cache"))).exits(0);
-    outcome.says("native, with").says("clean at commit").says("is not in the cache").says("cure: run `proofrun lock`");
+    outcome.says("native, with").says("clean at commit").says("is not in the cache").says("help: run `proofrun lock`");
     assert!(files_in(&project.beside("")) == before && !project.beside("cache").exists());
     project.proofrun(&["doctor", "-C", ".."]).exits(0).says("there is no proofrun.toml");
 }
 
-#[test]
+#[apply(run_once!)]
 fn each_problem_is_named_by_doctor_and_blocks_a_run_before_anything_is_made() {
     let cases = [
         (".env", "", ".env"),
@@ -44,7 +44,7 @@ fn each_problem_is_named_by_doctor_and_blocks_a_run_before_anything_is_made() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn ignored_allowed_and_test_files_and_published_bundles_are_not_forbidden() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     project.configure("[doctor]\nallow = ['vendor/*.tgz']\ntools = { git = '2.0' }").write(".gitignore", ".env\n");
@@ -56,7 +56,7 @@ fn ignored_allowed_and_test_files_and_published_bundles_are_not_forbidden() {
     assert_eq!(problems(&project, &[]), [""; 0]);
 }
 
-#[test]
+#[apply(run_once!)]
 fn doctor_sees_images_pins_the_output_folder_and_mistakes() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     assert!(problems(&project, &["--strict"]).iter().any(|problem| problem.contains("is not pinned")));

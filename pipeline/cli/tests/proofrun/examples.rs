@@ -6,7 +6,7 @@ fn password() -> String {
     ["Hk3wP7", "bQ1zY5c"].concat()
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_password_passes_only_where_it_stands_in_the_scenarios_own_file() {
     let (project, password) = (Project::new(&Lane::native()), password());
     let script = format!(
@@ -30,7 +30,7 @@ fn a_password_passes_only_where_it_stands_in_the_scenarios_own_file() {
     project.scenario("case", &step(&format!("echo password={}", made_up_token()), "")).run(&[]).fails_for("leak");
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_address_or_a_home_path_passes_while_the_source_has_it_and_is_not_reused_after_that() {
     let project = Project::with(
         &Lane::native(),
@@ -49,7 +49,7 @@ fn an_address_or_a_home_path_passes_while_the_source_has_it_and_is_not_reused_af
         .says("private-endpoint");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_home_path_of_the_image_passes_and_stays_masked_in_a_snapshot() {
     let project = Project::with(&Lane::native(), &step("echo /home/$(echo quill)/lib/a.py", "snapshot = true"));
     project.run(&["--update"]).fails_for("leak");
@@ -61,7 +61,7 @@ fn a_home_path_of_the_image_passes_and_stays_masked_in_a_snapshot() {
     project.run(&[]).proves();
 }
 
-#[test]
+#[apply(run_once!)]
 fn who_runs_a_pair_counts_only_where_it_is_live() {
     let project = Project::new(&Lane::native());
     let script = step("echo /srv/deploy/data deploy@gateway", "");
@@ -76,7 +76,7 @@ fn who_runs_a_pair_counts_only_where_it_is_live() {
     as_deploy(&["run", "--live"]).exits(1).says("user-name");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_scenarios_allow_entry_covers_its_own_pairs_and_no_others() {
     let (project, printing) = (Project::new(&Lane::native()), step("echo http://10.1.2.$((3)):80/", ""));
     let allowing = |entry: &str| format!("fixtures = ['*']\nallow = [{{ {entry} }}]\n{printing}");
@@ -90,7 +90,7 @@ fn a_scenarios_allow_entry_covers_its_own_pairs_and_no_others() {
     project.scenario("help", &allowing("rule = 'jwt', reason = ''")).run(&[]).exits(2).says("say in `reason`");
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_example_that_is_also_a_name_leaves_the_bundle_whole() {
     let (project, password) = (Project::new(&Lane::native()), password());
     let script =

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use crate::support::{Lane, Outcome, Project, SCRIPT_SUBJECT, files_in, step, wait_until};
+use crate::support::{Lane, Outcome, Project, SCRIPT_SUBJECT, files_in, require, step, wait_until};
 
 /// It has a cache of its own, and goes through every stage.
 struct Bench {
@@ -68,7 +68,7 @@ fn cgroups_of(pid: u32) -> usize {
     all.filter(|entry| entry.file_name().to_string_lossy().starts_with(&format!("proofrun-run-{pid}-"))).count()
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_kill_at_any_moment_harms_nothing() {
     let kills = std::env::var("KILLS").map_or(24, |count| count.parse().unwrap());
     let bench = Bench::new();
@@ -128,11 +128,11 @@ impl Drop for Disk {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_disk_that_fills_at_any_stage_proves_nothing_false() {
     const PAGE: u64 = 4096;
     let bench = Bench::new();
-    require!(Disk::at(bench.cache.clone(), PAGE).is_some(), "root, to mount a small disk");
+    require(Disk::at(bench.cache.clone(), PAGE).is_some(), "root, to mount a small disk");
     bench.project.write("proofrun.toml", bench.project.read("proofrun.toml") + "[doctor]\nfree_disk = 1\n").commit();
     let (digest, bundle) = (bench.digest(&[]), bench.project.path(".proofrun/proof"));
     for folder in [bench.project.path(".proofrun"), bench.cache.clone()] {
@@ -157,7 +157,7 @@ fn a_disk_that_fills_at_any_stage_proves_nothing_false() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn eight_runs_at_once_share_one_project_and_one_cold_cache() {
     let mut bench = Bench::new();
     let digest = bench.digest(&[]);
@@ -176,7 +176,7 @@ fn eight_runs_at_once_share_one_project_and_one_cold_cache() {
     assert_eq!(bench.project.proofrun(&["history"]).stdout.lines().count(), 10);
 }
 
-#[test]
+#[apply(run_once!)]
 fn no_damage_to_the_cache_changes_a_result() {
     let bench = Bench::new();
     let digest = bench.digest(&[]);
@@ -205,7 +205,7 @@ fn no_damage_to_the_cache_changes_a_result() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_damaged_history_is_set_aside() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     let file = project.path(".proofrun/history.sqlite");

@@ -72,7 +72,7 @@ impl Job {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn one_comment_is_found_among_many_and_updated_in_place() {
     let job = Job::with(&step("echo hi", "visual = 'a.svg'"), "acme/tool");
     let manifest = job.run().proves().manifest();
@@ -116,7 +116,7 @@ fn one_comment_is_found_among_many_and_updated_in_place() {
     assert_eq!(job.bodies().len(), 233);
 }
 
-#[test]
+#[apply(run_once!)]
 fn limits_are_waited_out_and_a_lost_answer_doubles_nothing() {
     let job = Job::with(&step("true", ""), "acme/tool");
     job.run().proves();
@@ -127,7 +127,7 @@ fn limits_are_waited_out_and_a_lost_answer_doubles_nothing() {
     job.publish("job", &["--name", "other"]).exits(3).says("rate limit is reached");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_fork_gets_the_summary_and_a_missing_permission_is_an_error() {
     for (from, token, code, message) in [
         ("fork/tool", "", 0, "no token"),
@@ -141,7 +141,7 @@ fn a_fork_gets_the_summary_and_a_missing_permission_is_an_error() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_tampered_or_leaking_bundle_sends_nothing() {
     let job = Job::with(&step("echo nightjar", ""), "acme/tool");
     job.run().proves();
@@ -152,7 +152,7 @@ fn a_tampered_or_leaking_bundle_sends_nothing() {
     assert!(job.github.state().requests.is_empty() && !job.project.beside("summary").exists());
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_flood_of_markup_and_workflow_commands_fits_and_stays_inert() {
     let noise = "printf '```\\n<img src=x> @someone ![x](http://x)\\n::add-mask::x\\n ##[error]x\\r::stop-commands::y\\n%2900s\\n' | tr ' ' y; false";
     let job = Job::with(&step(noise, "visual = 'a.svg'"), "acme/tool");
@@ -204,7 +204,7 @@ fn last_upload(job: &Job) -> String {
     job.project.read("../output").rsplit_once("archive=").unwrap().1.trim().into()
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_actions_script_compares_packs_a_failed_proof_and_comments() {
     let job = job_with_action();
     for (name, code) in [("version", 0), ("install", 0), ("prove", 1), ("show", 0)] {
@@ -214,7 +214,7 @@ fn the_actions_script_compares_packs_a_failed_proof_and_comments() {
     assert!(job.bodies()[0].contains("1 fixed, 1 broken"));
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_actions_script_builds_once_runs_shards_and_merges_them() {
     let (job, mut codes) = (job_with_action(), Vec::new());
     let parts = job.project.beside("temp/proofrun/parts");
@@ -231,7 +231,7 @@ fn the_actions_script_builds_once_runs_shards_and_merges_them() {
     assert!(job.bodies()[0].contains("failed"));
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_run_that_leaves_no_bundle_replaces_the_earlier_comment() {
     let job = job_with_action();
     stage(&job, "prove", "").exits(1);
@@ -249,7 +249,7 @@ fn a_run_that_leaves_no_bundle_replaces_the_earlier_comment() {
     assert!(matches!(&job.bodies()[..], [body] if body.contains("no proof") && body.contains(&job.head[..12])));
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_bundle_from_elsewhere_chooses_neither_the_pull_request_nor_the_text() {
     let job = Job::with(&step("false", ""), "fork/tool");
     let mut manifest = job.run().exits(1).manifest();

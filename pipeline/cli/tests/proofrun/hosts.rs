@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use crate::shards::varied_project;
-use crate::support::{Hosts, Lane, Outcome, Project, Sleeper, is_installed, step, wait_until};
+use crate::support::{Hosts, Lane, Outcome, Project, Sleeper, is_installed, require, step, wait_until};
 
 const INVENTORY: &str = "[host.one]\nssh = 'one'\n[host.two]\nssh = 'two'\n";
 const NEEDS: &str = "Docker, ssh and /usr/sbin/sshd";
@@ -16,9 +16,9 @@ fn run(project: &Project, hosts: &Hosts, arguments: &[&str]) -> Outcome {
     project.finish(project.run_command(arguments).env("PATH", hosts.search_path()))
 }
 
-#[test]
+#[apply(run_once!)]
 fn two_hosts_share_the_pairs_give_the_digest_of_one_machine_and_are_sent_each_thing_once() {
-    require!(can_host(), NEEDS);
+    require(can_host(), NEEDS);
     let (project, hosts) = (varied_project(INVENTORY), Hosts::start(&["one", "two"]));
     let here = project.run(&[]).proves().manifest();
     let shared = run(&project, &hosts, &["--host", "one,two"]).proves().manifest();
@@ -49,9 +49,9 @@ fn two_hosts_share_the_pairs_give_the_digest_of_one_machine_and_are_sent_each_th
     assert_eq!(hosts.output_on("one", "grep -rl made-up-remote /tmp/.cache/proofrun.shares || true"), "");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_required_host_that_is_lost_or_unreachable_blocks_its_pairs_and_keeps_the_rest() {
-    require!(can_host(), NEEDS);
+    require(can_host(), NEEDS);
     let (hosts, sleeper) = (Hosts::start(&["one", "two"]), Sleeper::new());
     let project = Project::with(&Lane::native(), &step("true", ""));
     project.configure(&format!("{INVENTORY}[targets]\nhosts = ['local', 'one', 'two']\n"));
@@ -70,7 +70,7 @@ fn a_required_host_that_is_lost_or_unreachable_blocks_its_pairs_and_keeps_the_re
     assert_eq!((&unreachable["counts"]["pass"], &unreachable["counts"]["blocked"]), (&2.into(), &1.into()));
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_inventory_holds_no_credential_or_option() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     for destination in ["-oProxyCommand=true", "me:word@example.com", "a b"] {
@@ -79,9 +79,9 @@ fn an_inventory_holds_no_credential_or_option() {
     project.configure(INVENTORY).run(&["--host", "onw"]).exits(2).says("`one`");
 }
 
-#[test]
+#[apply(run_once!)]
 fn compare_keeps_both_sides_of_a_pair_that_ran_on_a_host() {
-    require!(can_host(), NEEDS);
+    require(can_host(), NEEDS);
     let (project, hosts) =
         (crate::comparing::changed("echo kept", "echo kept mended lost never"), Hosts::start(&["one"]));
     project.configure(&format!("{}{INVENTORY}[targets]\nhosts = ['one', 'local']\n", crate::support::SCRIPT_SUBJECT));
@@ -93,9 +93,9 @@ fn compare_keeps_both_sides_of_a_pair_that_ran_on_a_host() {
     project.proofrun(&["verify", ".proofrun/proof"]).exits(0);
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_gate_on_a_host_knows_the_projects_examples_and_shares_what_it_finds() {
-    require!(can_host(), NEEDS);
+    require(can_host(), NEEDS);
     let (project, hosts, value) =
         (Project::new(&Lane::native()), Hosts::start(&["one"]), ["Hk3wP7", "bQ1zY5c"].concat());
     project.configure(INVENTORY).write("help.txt", "10.1.2.3").write("fixtures/f/value", &value);

@@ -7,7 +7,7 @@ use std::path::Path;
 use proofrun_model::Digest;
 use serde_json::{Value, json};
 
-use crate::support::{Lane, Project, files_in, is_installed, made_up_token, step};
+use crate::support::{Lane, Project, files_in, is_installed, made_up_token, require, step};
 
 /// A root file system tar with a shell: the one layer of a host image, taken from the store.
 pub fn root_tar() -> Vec<u8> {
@@ -83,7 +83,7 @@ pub fn layered(folder: &Path) -> String {
     )
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_oci_layout_runs_under_its_own_digest_with_whiteouts_applied() {
     let project = with_image("archive = '../layout'", &step(LAYERED, ""));
     let digest = layered(&project.beside("layout"));
@@ -94,9 +94,9 @@ fn an_oci_layout_runs_under_its_own_digest_with_whiteouts_applied() {
     );
 }
 
-#[test]
+#[apply(run_once!)]
 fn archives_written_by_skopeo_run() {
-    require!(is_installed("skopeo"), "skopeo");
+    require(is_installed("skopeo"), "skopeo");
     for format in ["oci-archive", "docker-archive"] {
         let project = with_image("archive = '../image.tar'", &step(LAYERED, ""));
         layered(&project.beside("layout"));
@@ -107,7 +107,7 @@ fn archives_written_by_skopeo_run() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_root_tar_is_named_by_content_and_a_warm_run_does_not_read_it_again() {
     let project = with_image("archive = '../root.tar'", &step("true", ""));
     let digest = |outcome: crate::support::Outcome| outcome.proves().manifest()["images"]["it"]["digest"].clone();
@@ -119,8 +119,8 @@ fn a_root_tar_is_named_by_content_and_a_warm_run_does_not_read_it_again() {
 }
 
 /// Users' pins depend on it.
-#[test]
 #[cfg(target_arch = "x86_64")]
+#[apply(run_once!)]
 fn the_digest_of_a_root_tar_never_changes() {
     let project = with_image("archive = '../root.tar'", "[[step]]\nrun = ['/none']\nexit = 127");
     fs::write(project.beside("root.tar"), tar_of(&[("file", 0o644, b"content")])).unwrap();
@@ -130,7 +130,7 @@ fn the_digest_of_a_root_tar_never_changes() {
     );
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_script_runs_again_only_when_it_or_its_inputs_change() {
     let project = with_image("script = 'sh make.sh'\ninputs = ['lists/*.txt']", &step("true", ""));
     fs::write(project.beside("root.tar"), root_tar()).unwrap();
@@ -143,7 +143,7 @@ fn a_script_runs_again_only_when_it_or_its_inputs_change() {
     assert_eq!(runs(), Some(3));
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_image_that_cannot_be_had_blocks_its_pairs_and_says_why() {
     let token = made_up_token();
     let blocked = |source: &str, cause: &str| {
@@ -172,7 +172,7 @@ fn an_image_that_cannot_be_had_blocks_its_pairs_and_says_why() {
     project.run(&[]).blocks_on("is corrupt");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_blocked_image_does_not_block_the_pairs_of_another() {
     let project = Project::with(&Lane::native(), &format!("image = 'host'\n{}", step("true", "")));
     project
@@ -184,7 +184,7 @@ fn a_blocked_image_does_not_block_the_pairs_of_another() {
     );
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_host_image_follows_the_hosts_files_and_holds_only_what_is_named() {
     let project = with_image("tools = ['bin/greet']\npaths = ['data']", "");
     // A path that the sandbox's own /tmp would hide is moved under /opt/host.
@@ -199,34 +199,34 @@ fn a_host_image_follows_the_hosts_files_and_holds_only_what_is_named() {
     assert_eq!(project.run(&[]).proves().first_stdout(), "howdy\na\nb\n");
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_hosts_python_brings_its_standard_library() {
-    require!(is_installed("python3"), "python3");
+    require(is_installed("python3"), "python3");
     let script = "python3 -c 'import json, zlib; print(json.dumps(zlib.crc32(b\"a\")))'";
     with_image("tools = ['python3']", &step(script, "stdout.equals = \"3904355907\\n\"")).run(&[]).proves();
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_hosts_gcc_compiles_c() {
-    require!(is_installed("gcc"), "gcc");
+    require(is_installed("gcc"), "gcc");
     let files = "files = { 'a.c' = \"#include <stdio.h>\\nint main() { puts(\\\"hi\\\"); }\" }\n";
     with_image("tools = ['gcc']", &format!("{files}{}", step("gcc a.c && ./a.out", "stdout.contains = 'hi'")))
         .run(&[])
         .proves();
 }
 
-#[test]
+#[apply(run_once!)]
 fn sigterm_ends_an_images_script() {
     let sleeper = crate::support::Sleeper::new();
     let project = with_image(&format!("script = 'echo begun; {}; true'", sleeper.command()), &step("true", ""));
     let child = project.start(&[]);
     crate::support::wait_until("the script runs", || sleeper.is_alive());
     rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::TERM).unwrap();
-    assert!(project.wait_for(child).exits(130).manifest()["duration_ms"].as_f64().unwrap() < 50_000.0);
+    project.wait_for(child).exits(130).says("the run was interrupted");
     crate::support::wait_until("the script is gone", || !sleeper.is_alive());
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_image_that_differs_from_its_pin_blocks_the_run() {
     let project = with_image("tools = ['bin/greet']", &step("greet", ""));
     project
@@ -247,9 +247,9 @@ fn an_image_that_differs_from_its_pin_blocks_the_run() {
         .says("Restore it from git");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_host_image_has_the_library_that_glibc_loads_to_end_a_thread() {
-    require!(cfg!(target_env = "gnu"), "glibc");
+    require(cfg!(target_env = "gnu"), "glibc");
     let project = Project::with(&Lane::native(), &step("LD_PRELOAD=libgcc_s.so.1 cat /dev/null", "stderr.equals = ''"));
     project.write("proofrun.toml", "[image.a]\ntools = []").run(&[]).proves();
 }

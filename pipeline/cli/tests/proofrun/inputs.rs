@@ -16,13 +16,13 @@ fn source(project: &Project) -> Value {
     project.run(&[]).proves().manifest()["source"].clone()
 }
 
-#[test]
+#[apply(run_once!)]
 fn outside_git_there_is_no_commit() {
     let source = source(&Project::with(&Lane::native(), &step("true", "")));
     assert_eq!((&source["commit"], &source["dirty"]), (&Value::Null, &Value::Null));
 }
 
-#[test]
+#[apply(run_once!)]
 fn runs_and_ignored_files_leave_the_source_clean() {
     let project = committed();
     let before = source(&project);
@@ -31,7 +31,7 @@ fn runs_and_ignored_files_leave_the_source_clean() {
     assert_eq!(project.git(&["status", "--porcelain"]), "");
 }
 
-#[test]
+#[apply(run_once!)]
 fn any_difference_in_the_bytes_is_dirty_whatever_git_is_told() {
     let changes: [fn(&Project); 5] = [
         |project| _ = project.write("src/main", "two"),
@@ -49,7 +49,7 @@ fn any_difference_in_the_bytes_is_dirty_whatever_git_is_told() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_project_in_a_subfolder_builds_from_its_folder_with_all_the_source_or_only_its_own() {
     let project = Project::new(&Lane::native());
     fs::remove_file(project.path("proofrun.toml")).unwrap();
@@ -65,7 +65,7 @@ fn a_project_in_a_subfolder_builds_from_its_folder_with_all_the_source_or_only_i
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_submodule_is_source_and_is_held_to_the_recorded_commit() {
     let (project, library) = (committed(), committed());
     project.configure("[subject]\nbuild = 'cp library/src/main $PREFIX/'");
@@ -84,14 +84,14 @@ fn a_submodule_is_source_and_is_held_to_the_recorded_commit() {
     assert_eq!(source(&project)["dirty"], true);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_file_past_the_size_limit_is_refused_without_being_read() {
     let project = committed();
     fs::File::create(project.path("disk.img")).unwrap().set_len(1 << 40).unwrap();
     project.run(&[]).exits(2).says("disk.img is larger than 4 GiB");
 }
 
-#[test]
+#[apply(run_once!)]
 fn outside_git_an_ignored_scenario_is_named_too() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     project

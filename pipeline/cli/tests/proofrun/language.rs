@@ -1,21 +1,14 @@
 //! The parts of the scenario language that do not depend on the engine.
 
-use std::fs;
-use std::path::Path;
-
 use serde_json::json;
 
-use crate::support::{Lane, Outcome, Project, is_installed, step};
+use crate::support::{Lane, Outcome, Project, in_repository, is_installed, require, step};
 
 fn run(scenario: &str) -> Outcome {
     Project::with(&Lane::native(), scenario).run(&[])
 }
 
-fn in_repository(path: &str) -> String {
-    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)).unwrap()
-}
-
-#[test]
+#[apply(run_once!)]
 fn json_checks_compare_values_and_never_pass_on_nothing() {
     let check = |checks: &str| {
         run(&step(r#"echo '{"n": 1.0, "all": [{"a": "x"}], "none": []}'"#, &format!("stdout.json = {{ {checks} }}")))
@@ -28,7 +21,7 @@ fn json_checks_compare_values_and_never_pass_on_nothing() {
     run(&step("echo hello", "snapshot = 'json'")).fails_for("check").says("no JSON");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_captured_value_stays_text() {
     let first = step(r#"echo '{"id": "$(touch x) ${B}"}'"#, r#"capture = { A = '$.id', B = 'touch (\w)' }"#);
     let second = "[[step]]\nrun = ['echo', '${A}', '$${A}']\nstdout.equals = \"$(touch x) $${B} $${A}\\n\"\nfile.'${B}'.exists = false\n";
@@ -37,9 +30,9 @@ fn a_captured_value_stays_text() {
     run(&format!("canaries = ['A']\nenv.B = '${{A}}'\n{}", step("echo $B", ""))).fails_for("leak");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_query_sees_the_write_ahead_log_and_changes_nothing() {
-    require!(is_installed("sqlite3"), "sqlite3");
+    require(is_installed("sqlite3"), "sqlite3");
     let project = Project::new(&Lane::native());
     project.write("proofrun.toml", "[image.host]\ntools = ['sqlite3']");
     let make = "sqlite3 a.db '.dbconfig no_ckpt_on_close on' 'pragma journal_mode = wal; create table t (a); insert into t values (7)'; test -s a.db-wal; cksum a.db* > sums";
@@ -56,7 +49,7 @@ fn a_query_sees_the_write_ahead_log_and_changes_nothing() {
     check("a.db", "delete from t returning a, 'a'").fails_for("check").says("SQLite says");
 }
 
-#[test]
+#[apply(run_once!)]
 fn placeholders_show_which_ids_agree_and_are_counted() {
     let scenario = |second: &str| {
         let ids = format!(
@@ -81,7 +74,7 @@ fn placeholders_show_which_ids_agree_and_are_counted() {
     project.scenario("case", &scenario("$a")).run(&[]).fails_for("snapshot");
 }
 
-#[test]
+#[apply(run_once!)]
 fn known_noise_is_counted_and_other_lines_fail() {
     let check = "stdout = { no_line = 'WARN', except = [{ matches = 'no tty$', reason = 'there is none' }] }";
     let outcome = run(&step("echo WARN no tty; echo WARN no tty", check)).proves();
@@ -89,7 +82,7 @@ fn known_noise_is_counted_and_other_lines_fail() {
     run(&step("echo WARN no tty; echo WARN disk", check)).fails_for("check").says("one on line 2");
 }
 
-#[test]
+#[apply(run_once!)]
 fn expect_succeeds_only_for_that_failure_and_proves_nothing() {
     let project = Project::with(
         &Lane::native(),
@@ -105,7 +98,7 @@ fn expect_succeeds_only_for_that_failure_and_proves_nothing() {
     project.scenario("case", &step("echo fine", "")).run(&["--expect", "1:fine"]).exits(1).says("every step passed");
 }
 
-#[test]
+#[apply(run_once!)]
 fn tags_select() {
     let project = Project::with(&Lane::native(), &format!("tags = ['slow']\n{}", step("true", "")));
     project.scenario("other", &step("false", ""));
@@ -113,7 +106,7 @@ fn tags_select() {
     project.run(&["--tag", "slo"]).exits(2).says("did you mean `slow`?");
 }
 
-#[test]
+#[apply(run_once!)]
 fn mistakes_are_plan_errors_with_their_place() {
     let project = Project::new(&Lane::native());
     project.write("steps/a.toml", "\n[[step]]\ninclude = 'steps/a.toml'");
@@ -141,7 +134,7 @@ fn mistakes_are_plan_errors_with_their_place() {
         .says("would share the folder");
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_committed_schemas_are_current() {
     let project = Project::new(&Lane::native());
     for name in ["scenario", "project", "recipe", "steps"] {
@@ -153,11 +146,13 @@ fn the_committed_schemas_are_current() {
 }
 
 /// An example starts with a comment that names its file.
-#[test]
+#[apply(run_once!)]
 fn the_examples_in_the_docs_pass() {
-    require!(is_installed("sqlite3"), "sqlite3");
-    let (project, page) =
-        (Project::new(&Lane::native()), in_repository("docs/scenarios.md") + &in_repository("docs/terminals.md"));
+    require(is_installed("sqlite3"), "sqlite3");
+    let (project, page) = (
+        Project::new(&Lane::native()),
+        in_repository("docs/scenarios.md") + &in_repository("docs/terminals.md") + &in_repository("docs/cookbook.md"),
+    );
     project.write("proofrun.toml", "[image.host]\ntools = ['git', 'sqlite3']");
     for block in page.split("```").skip(1).step_by(2).filter(|block| !block.starts_with("text")) {
         let (_, named) = block.split_once("\n# ").unwrap();
@@ -168,7 +163,7 @@ fn the_examples_in_the_docs_pass() {
     assert_eq!(project.run(&[]).proves().manifest()["counts"]["pass"], page.matches("\n# scenarios/").count());
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_cram_file_whose_commands_are_not_recognised_is_refused_and_not_skipped() {
     for text in ["A note.\r  $ false\r", "\t$ false\n", "$ false\n"] {
         let project = Project::with(&Lane::native(), &step("true", ""));

@@ -7,7 +7,7 @@ fn around(text: &str) -> String {
     format!("yes | head -c 4194300; echo {text}; yes | head -c 6M")
 }
 
-#[test]
+#[apply(run_once!)]
 fn long_output_is_searched_and_stored_whole() {
     let scenario = |checks| {
         format!("artifacts = ['copy']\n{}", step(&format!("({}) | tee copy; echo last", around("needle-here")), checks))
@@ -36,7 +36,7 @@ fn long_output_is_searched_and_stored_whole() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_secret_far_into_long_output_is_redacted_or_else_the_file_is_withheld() {
     let (project, token) = (Project::new(&Lane::native()), made_up_token());
     let scenario = |more| {

@@ -1,6 +1,6 @@
 //! A value that only a later pair shows to be a secret.
 
-use crate::support::{Lane, Project, files_in, step};
+use crate::support::{Lane, Project, files_in, require, step};
 
 /// The pairs `a` and `b` print the value alone, and `c` as a password.
 fn project(first: &str) -> (Project, String) {
@@ -13,7 +13,7 @@ fn project(first: &str) -> (Project, String) {
     (project, value)
 }
 
-#[test]
+#[apply(run_once!)]
 fn it_is_in_no_snapshot_picture_detail_or_event() {
     for flags in [&[][..], &["--json"]] {
         let (project, value) = project("snapshot = true\ntty = '12x5'\nvisual = ['a.png', 'a.gif']");
@@ -30,7 +30,7 @@ fn it_is_in_no_snapshot_picture_detail_or_event() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_merge_withholds_the_output_of_the_shards_that_could_not_know() {
     let (project, value) = project("visual = 'a.png'");
     let digest = project.run(&[]).exits(1).manifest()["evidence_digest"].take();
@@ -51,9 +51,9 @@ fn a_merge_withholds_the_output_of_the_shards_that_could_not_know() {
     project.proofrun(&["verify", ".proofrun/proof", "--integrity-only"]).exits(0);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_failing_query_shows_no_value_of_a_password_column() {
-    require!(crate::support::is_installed("sqlite3"), "sqlite3");
+    require(crate::support::is_installed("sqlite3"), "sqlite3");
     let (project, value) = project("");
     project.write("proofrun.toml", "[image.host]\ntools = ['sqlite3']");
     let check = "sqlite = [{ db = 'db', query = 'select * from users', rows = [[1]] }]";

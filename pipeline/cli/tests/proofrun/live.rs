@@ -45,10 +45,10 @@ fn run_with(project: &Project, arguments: &[&str], variables: &[(&str, &str)]) -
     project.finish(project.run_command(arguments).envs(variables.iter().copied()))
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_live_sample_is_skipped_then_passes_then_is_blocked_and_its_token_is_nowhere() {
     for lane in ["native", "docker", "nested"] {
-        let (project, token) = (copy_of_samples(&lane!(lane)), secret("token"));
+        let (project, token) = (copy_of_samples(&Lane::required(lane)), secret("token"));
         project.git(&["clone", "--quiet", "--bare", ".", "../served"]);
         project.git(&["-C", "../served", "update-server-info"]);
         let remote = serve(project.beside("served"), &token);
@@ -73,10 +73,10 @@ fn the_live_sample_is_skipped_then_passes_then_is_blocked_and_its_token_is_nowhe
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_secret_is_in_no_process_list_or_inspect_and_printing_it_fails_the_pair() {
     for lane in ["native", "docker", "nested"] {
-        let (lane, value, sleeper) = (lane!(lane), secret("listed"), Sleeper::new());
+        let (lane, value, sleeper) = (Lane::required(lane), secret("listed"), Sleeper::new());
         let scenario = |run: &str| format!("{}secrets = ['KEY']\n{}", live("listed"), step(run, ""));
         let project =
             Project::with(&lane, &scenario(&format!("test -n \"$KEY\"; test -z \"$OTHER\"; {}", sleeper.command())));
@@ -107,7 +107,7 @@ fn a_secret_is_in_no_process_list_or_inspect_and_printing_it_fails_the_pair() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn only_a_live_scenario_has_a_network_or_secrets() {
     for scenario in [
         format!("network = true\n{}", step("true", "")),
@@ -118,7 +118,7 @@ fn only_a_live_scenario_has_a_network_or_secrets() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_missing_prerequisite_blocks_or_where_optional_and_not_strict_skips() {
     let cases = [
         ("tools = { git = '999' }", "999"),
@@ -139,12 +139,12 @@ fn a_missing_prerequisite_blocks_or_where_optional_and_not_strict_skips() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_label_is_held_by_one_pair_on_the_machine_until_it_ends_or_its_run_dies() {
     let (label, sleeper) = (live("held"), Sleeper::new());
     let holding = Project::with(&Lane::native(), &format!("{label}{}", step(&sleeper.command(), "")));
 
-    let waiting = Project::with(&lane!("native_as_another_user"), &format!("{label}{}", step("true", "")));
+    let waiting = Project::with(&Lane::required("another_user"), &format!("{label}{}", step("true", "")));
     let mut holder = holding.start(&["--live"]);
     wait_until("the holder runs", || sleeper.is_alive());
     let log = waiting.beside("log");
@@ -158,7 +158,7 @@ fn a_label_is_held_by_one_pair_on_the_machine_until_it_ends_or_its_run_dies() {
     waiting.wait_for(waiter).proves();
 }
 
-#[test]
+#[apply(run_once!)]
 fn one_line_of_a_secret_is_a_leak_and_no_secret_is_kept() {
     let password = secret("line");
     let project = Project::with(
@@ -174,7 +174,7 @@ fn one_line_of_a_secret_is_a_leak_and_no_secret_is_kept() {
     assert!(!project.path(".proofrun/kept").exists());
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_run_that_skips_a_failed_live_pair_does_not_mend_the_status() {
     let project = Project::with(&Lane::native(), &format!("{}{}", live("status"), step("false", "")));
     project.scenario("plain", &step("true", "")).run(&["--live"]).exits(1);

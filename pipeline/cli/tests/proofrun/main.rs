@@ -1,6 +1,9 @@
 //! Drives the real binary against the real kernel.
 
 #[macro_use]
+extern crate macro_rules_attribute;
+
+#[macro_use]
 mod support;
 
 mod attesting;
@@ -37,4 +40,10 @@ mod shards;
 mod shortcuts;
 mod starting;
 mod stores;
+mod tutorial;
+mod verbose;
 mod visuals;
+
+fn main() -> std::process::ExitCode {
+    support::harness::run_all()
+}

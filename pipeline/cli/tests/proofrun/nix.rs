@@ -1,11 +1,14 @@
 //! Images and subjects that real Nix builds. The flake has no inputs: it copies its programs from this machine.
 
-use crate::support::{Lane, Outcome, Project, is_installed, step};
+use crate::support::{Lane, Outcome, Project, is_installed, require, step};
 
 /// `tools` has a shell that runs from the store alone, and `tool` needs `message`.
+///
+/// Each script ends with `exit 0`, so that bash does not replace itself with its last command. Nix sends SIGKILL to a
+/// builder as soon as its output is closed, and the core utilities close theirs a moment before they exit.
 const FLAKE: &str = r#"{
   outputs = { self }: let
-    make = name: script: derivation { inherit name; system = "SYSTEM"; builder = "/usr/bin/bash"; args = [ "-euc" script ]; PATH = "/usr/bin"; };
+    make = name: script: derivation { inherit name; system = "SYSTEM"; builder = "/usr/bin/bash"; args = [ "-euc" (script + "\nexit 0") ]; PATH = "/usr/bin"; };
     tools = make "tools" ''
       mkdir -p $out/bin $out/lib
       for name in dash env ls; do
@@ -37,10 +40,10 @@ fn run(project: &Project, flags: &[&str]) -> Outcome {
     project.finish(project.command(&[&["run"], flags].concat()).env("NIX_CONFIG", settings))
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_closure_is_an_image_on_both_engines_with_nothing_else_of_the_store() {
-    require!(can_run_nix(), "Nix, patchelf, and root to run Nix with no daemon");
-    let _ = lane!("docker");
+    require(can_run_nix(), "Nix, patchelf, and root to run Nix with no daemon");
+    Lane::required("docker");
     let only_the_closures = r"stdout.matches = '\A(\w+-(message|tools?)\n){2,3}\z'";
     let scenario = step("tool", "stdout.equals = \"from the store\\n\"") + &step("ls /nix/store", only_the_closures);
     let project = project("[image.nix]\nnix = '.#tools'\n[subject]\nnix = '.#tool'", &scenario);
@@ -55,9 +58,9 @@ fn a_closure_is_an_image_on_both_engines_with_nothing_else_of_the_store() {
     run(&project, &[]).fails_for("check");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_nix_build_that_fails_or_embeds_the_time_fails_the_run() {
-    require!(can_run_nix(), "Nix, patchelf, and root to run Nix with no daemon");
+    require(can_run_nix(), "Nix, patchelf, and root to run Nix with no daemon");
     let with =
         |output: &str| project(&format!("[image.host]\ntools = []\n[subject]\nnix = '.#{output}'"), &step("tool", ""));
     run(&with("broken"), &[]).exits(1).says("no such header");
@@ -66,7 +69,7 @@ fn a_nix_build_that_fails_or_embeds_the_time_fails_the_run() {
     run(&project("[image.nix]\nnix = '.#missing'", &step("true", "")), &[]).blocks_on("Nix cannot build `.#missing`");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_flake_outside_the_commit_is_neither_a_subject_nor_pinned() {
     for flake in
         ["../other#tool", ".?ref=old#tool", ".?rev=0123#tool", "./linked#tool", "./clone#tool", "github:acme/tool"]

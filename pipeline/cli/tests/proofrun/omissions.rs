@@ -8,7 +8,7 @@ fn passing() -> Project {
     Project::with(&Lane::native(), &step("true", ""))
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_scenario_that_git_ignores_is_an_error_and_keeps_its_snapshot() {
     let project = passing();
     project.scenario("build/listing", &step("echo a", "snapshot = true")).run(&["--update"]).exits(0);
@@ -22,7 +22,7 @@ fn a_scenario_that_git_ignores_is_an_error_and_keeps_its_snapshot() {
     project.run(&[]).exits(2).says("scenarios/a.t");
 }
 
-#[test]
+#[apply(run_once!)]
 fn ignored_files_that_are_no_tests_do_not_stop_a_run() {
     let project = passing();
     project.write(".gitignore", "target/\nlocal.toml\n").write("scenarios/local.toml", "colour = true\n");
@@ -30,7 +30,7 @@ fn ignored_files_that_are_no_tests_do_not_stop_a_run() {
     project.run(&[]).proves();
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_glob_cannot_pass_over_a_fixture_or_recipe_that_git_ignores() {
     let project = Project::with(&Lane::native(), &format!("fixtures = ['*']\n{}", step("true", "")));
     project.write("fixtures/kept/a", "").write("fixtures/build/a", "").write("fixtures/__pycache__/a.pyc", "");
@@ -41,7 +41,7 @@ fn a_glob_cannot_pass_over_a_fixture_or_recipe_that_git_ignores() {
     project.run(&[]).exits(2).says("git ignores the fixture `kept` or its recipe");
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_users_own_ignore_rules_do_not_change_the_suite() {
     let project = passing();
     project.commit();
@@ -57,7 +57,7 @@ fn the_users_own_ignore_rules_do_not_change_the_suite() {
     project.run(&[]).exits(1).says("hidden/clean@logs").says("stdout.excludes");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_submodule_that_is_not_checked_out_cannot_hide_tests_or_pass_for_clean() {
     let library = Project::new(&Lane::native());
     library.write("fails.toml", step("false", "")).commit();
@@ -78,7 +78,7 @@ fn a_submodule_that_is_not_checked_out_cannot_hide_tests_or_pass_for_clean() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_sparse_checkout_cannot_hide_tests() {
     let project = passing();
     project.scenario("deep/fails", &step("false", "")).commit();
@@ -86,7 +86,7 @@ fn a_sparse_checkout_cannot_hide_tests() {
     project.run(&[]).exits(2).says("a sparse checkout").says("scenarios/deep/fails.toml");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_test_with_the_wrong_ending_is_an_error() {
     let project = passing();
     let (steps, cram) = (step("false", ""), "  $ false\n".to_owned());
@@ -101,7 +101,7 @@ fn a_test_with_the_wrong_ending_is_an_error() {
     project.write("fixtures/made.tml", &steps).run(&[]).exits(2).says("fixtures/made.tml");
 }
 
-#[test]
+#[apply(run_once!)]
 fn documents_helpers_and_copies_may_lie_among_the_scenarios() {
     let project = passing();
     let steps = step("false", "");
@@ -111,7 +111,7 @@ fn documents_helpers_and_copies_may_lie_among_the_scenarios() {
     project.scenario("including", "[[step]]\ninclude = 'scenarios/shared.steps'\n").run(&[]).proves();
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_editors_files_are_neither_tests_nor_changes() {
     let project = Project::with(
         &Lane::native(),

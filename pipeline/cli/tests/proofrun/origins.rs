@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Lane, Outcome, Project, SCRIPT_SUBJECT, step};
+use crate::support::{Lane, Outcome, Project, SCRIPT_SUBJECT, require, step};
 
 const BUNDLE: &str = ".proofrun/proof";
 
@@ -29,7 +29,7 @@ fn run(project: &Project, arguments: &[&str]) -> Outcome {
     project.finish(command.env("GIT_ALLOW_PROTOCOL", "file"))
 }
 
-#[test]
+#[apply(run_once!)]
 fn rev_builds_that_commit_whatever_the_working_tree_holds() {
     let project = monorepo();
     let first = project.git(&["rev-parse", "HEAD"]);
@@ -48,7 +48,7 @@ fn rev_builds_that_commit_whatever_the_working_tree_holds() {
     project.proofrun(&["verify", BUNDLE, "--commit", &first]).exits(1).says("had changes");
 }
 
-#[test]
+#[apply(run_once!)]
 fn from_proves_only_a_remote_that_is_at_head() {
     let project = monorepo();
     let first = project.git(&["rev-parse", "HEAD"]);
@@ -76,7 +76,7 @@ fn from_proves_only_a_remote_that_is_at_head() {
     assert_eq!(run(&project, &["--from", "../remote.git"]).proves().manifest()["source"]["commit"], second);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_remote_that_cannot_be_cloned_blocks_the_run_and_its_login_is_not_recorded() {
     let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let password = format!("made-up-{}", std::process::id());
@@ -86,7 +86,7 @@ fn a_remote_that_cannot_be_cloned_blocks_the_run_and_its_login_is_not_recorded()
     assert!(outcome.manifest()["source"]["digest"].is_null());
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_receipt_that_prints_a_fixed_string_fails() {
     let project = monorepo();
     let head = project.git(&["rev-parse", "HEAD"]);
@@ -96,9 +96,9 @@ fn a_receipt_that_prints_a_fixed_string_fails() {
     run(&project, &[]).fails_for("check").says(&format!("commit \"{head}\""));
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_candidate_is_tested_as_it_is_and_bound_to_no_commit() {
-    for lane in [Lane::native(), lane!("docker")] {
+    for lane in [Lane::native(), Lane::required("docker")] {
         let project =
             Project::with(&lane, &step("tool; ! touch /opt/subject/new 2>/dev/null", "stdout.equals = \"ready\\n\""));
         project.configure("[subject]\nbuild = 'false'").commit();
@@ -115,7 +115,7 @@ fn a_candidate_is_tested_as_it_is_and_bound_to_no_commit() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn strict_needs_a_clean_commit_and_pins_and_reuses_nothing() {
     let project = Project::with(&Lane::native(), &step("cat /opt/subject/builds", ""));
     project.configure("[subject]\nfetch = 'true'\nbuild = 'mkdir -p out; echo built >> out/builds; cp out/builds $PREFIX'\ncache = ['out']");
@@ -133,21 +133,21 @@ fn strict_needs_a_clean_commit_and_pins_and_reuses_nothing() {
         (usual.first_stdout().as_str(), &usual.manifest()["build"]["incremental"]),
         ("built\nbuilt\n", &json!(true))
     );
-    require!(usual.manifest()["engine"]["caps"] == "cgroup", "cgroups");
+    require(usual.manifest()["engine"]["caps"] == "cgroup", "cgroups");
     let strict = project.run(&["--strict"]).proves();
     assert_eq!(strict.first_stdout(), "built\n");
     assert!(["cached", "fetch_cached", "incremental"].iter().all(|reuse| strict.manifest()["build"][reuse] == false));
 }
 
-#[test]
+#[apply(run_once!)]
 fn strict_refuses_the_watchdog() {
-    let project = Project::with(&lane!("native_as_another_user"), &step("true", ""));
+    let project = Project::with(&Lane::required("another_user"), &step("true", ""));
     project.proofrun(&["lock"]).exits(0);
     project.commit();
     project.run(&["--strict"]).blocks_on("a watchdog holds the caps");
 }
 
-#[test]
+#[apply(run_once!)]
 fn what_a_cram_file_sees_of_the_working_tree_makes_a_run_of_a_commit_dirty() {
     let project = Project::new(&Lane::native());
     project.configure(SCRIPT_SUBJECT).write("tool.sh", "#!/bin/sh\necho good\n").write("wanted", "bad\n");

@@ -3,11 +3,11 @@
 use serde_json::json;
 
 use crate::comparing::changed;
-use crate::support::{Browser, Lane, Project, is_installed, step};
+use crate::support::{Browser, Lane, Project, is_installed, require, step};
 
-#[test]
+#[apply(run_once!)]
 fn the_page_shows_a_comparison_filters_and_fits_any_screen() {
-    require!(is_installed("chromedriver"), "Chromium and its driver");
+    require(is_installed("chromedriver"), "Chromium and its driver");
     let project = changed("echo kept lost", "printf 'kept \\033[38;2;1;2;3mmended\\n'");
     project.scenario("filtered", &step("true", ""));
     let outcome = project.proofrun(&["compare", "HEAD~", "kept", "mended", "lost", "never"]).exits(1);
@@ -46,9 +46,9 @@ fn the_page_shows_a_comparison_filters_and_fits_any_screen() {
     assert_eq!(browser.complaints(), json!([]));
 }
 
-#[test]
+#[apply(run_once!)]
 fn markup_in_output_names_and_pictures_stays_text() {
-    require!(is_installed("chromedriver"), "Chromium and its driver");
+    require(is_installed("chromedriver"), "Chromium and its driver");
     let markup =
         "</pre></details>\"'><script>document.title='run'</script><img src=x onerror=alert(1)><b id=mark>]]>&amp;";
     let project = Project::new(&Lane::native());

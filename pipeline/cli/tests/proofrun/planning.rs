@@ -10,7 +10,7 @@ fn is_refused(project: &Project, arguments: &[&str], expected: &str) {
     assert!(!project.path(".proofrun").exists(), "it had a side effect");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_mistake_in_a_scenario_is_shown_with_its_file_line_and_cure() {
     let cases = [
         (
@@ -47,7 +47,7 @@ fn a_mistake_in_a_scenario_is_shown_with_its_file_line_and_cure() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_mistake_in_the_project_file_is_shown_likewise() {
     let cases = [
         (String::new(), "there is no image"),
@@ -69,7 +69,7 @@ fn a_mistake_in_the_project_file_is_shown_likewise() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_suite_that_would_run_less_than_it_seems_to_is_refused() {
     let project = Project::new(&Lane::native());
     is_refused(&project, &[], "there are no scenarios");
@@ -89,7 +89,7 @@ fn a_suite_that_would_run_less_than_it_seems_to_is_refused() {
     is_refused(&project, &[], "there is no proofrun.toml");
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_error_never_repeats_a_secret() {
     let token = made_up_token();
     let project = Project::with(&Lane::native(), &format!("[[step]]\nrnu = 'login {token}'"));
@@ -113,7 +113,7 @@ fn matrix() -> Project {
     project
 }
 
-#[test]
+#[apply(run_once!)]
 fn list_shows_the_matrix_and_filters_narrow_it() {
     let project = matrix();
     let list = |arguments: &[&str]| project.proofrun(&[&["list"], arguments].concat()).exits(0).stdout;
@@ -125,7 +125,7 @@ fn list_shows_the_matrix_and_filters_narrow_it() {
     assert!(!project.path(".proofrun").exists());
 }
 
-#[test]
+#[apply(run_once!)]
 fn json_events_tell_the_whole_run() {
     let outcome = matrix().run(&["--json", "status"]).exits(0);
     let events: Vec<Value> = outcome.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
@@ -135,7 +135,7 @@ fn json_events_tell_the_whole_run() {
     assert_eq!((&events[0]["event"], &events[events.len() - 1]["verdict"]), (&"planned".into(), &"unproven".into()));
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_failure_shows_all_that_is_needed_to_act_on_it() {
     let project = Project::new(&Lane::native());
     project.scenario(
@@ -158,7 +158,7 @@ fn a_failure_shows_all_that_is_needed_to_act_on_it() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn files_saved_on_windows_mean_the_same() {
     let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let scenario =
@@ -166,7 +166,7 @@ fn files_saved_on_windows_mean_the_same() {
     Project::with(&Lane::native(), &windows(scenario)).write("proofrun.toml", windows(HOST_IMAGE)).run(&[]).proves();
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_lock_file_that_git_ignores_is_refused() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     project.proofrun(&["lock"]).exits(0);

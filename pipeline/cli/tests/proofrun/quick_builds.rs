@@ -27,7 +27,7 @@ fn verify(project: &Project) -> Outcome {
     project.proofrun(&["verify", ".proofrun/proof", "--commit", "HEAD"])
 }
 
-#[test]
+#[apply(run_once!)]
 fn every_report_names_a_quick_build_and_only_a_fresh_one_stands_for_the_commit() {
     let project = counting();
     project.write("notes", "first").commit();
@@ -55,7 +55,7 @@ fn every_report_names_a_quick_build_and_only_a_fresh_one_stands_for_the_commit()
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_file_that_is_removed_renamed_retargeted_or_given_another_mode_empties_the_cache_folders() {
     let project = counting();
     project.write("a", "").write("b", "").write("c", "").link("link", "a");
@@ -73,7 +73,7 @@ fn a_file_that_is_removed_renamed_retargeted_or_given_another_mode_empties_the_c
     assert_eq!(builds_seen(project.write("a", "edited").write("new", "").run(&[])), "2");
 }
 
-#[test]
+#[apply(run_once!)]
 fn half_an_output_of_a_failed_build_does_not_make_the_next_one_pass() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     project.configure("[subject]\nbuild = 'sh build.sh'\ncache = ['out']\n").write("input", "good");
@@ -87,7 +87,7 @@ fn half_an_output_of_a_failed_build_does_not_make_the_next_one_pass() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_quick_table_replaces_keys_for_a_plain_run_only() {
     let project = Project::with(&Lane::native(), &step("cat /opt/subject/how", ""));
     let build = "install -D tool $PREFIX/bin/tool; echo $HOW > $PREFIX/how";
@@ -111,7 +111,7 @@ fn the_quick_table_replaces_keys_for_a_plain_run_only() {
         .says("of its own");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_quick_pass_does_not_overrule_a_fresh_failure_in_the_status() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     project
@@ -122,7 +122,7 @@ fn a_quick_pass_does_not_overrule_a_fresh_failure_in_the_status() {
     project.proofrun(&["status"]).exits(1);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_receipt_that_fails_after_a_quick_build_is_tried_on_a_fresh_one() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     project.configure(
@@ -139,7 +139,7 @@ fn a_receipt_that_fails_after_a_quick_build_is_tried_on_a_fresh_one() {
     verify(&project).exits(0);
 }
 
-#[test]
+#[apply(run_once!)]
 fn compare_builds_neither_side_on_what_the_other_left() {
     let project = counting();
     project.write("notes", "base").commit();
@@ -148,7 +148,7 @@ fn compare_builds_neither_side_on_what_the_other_left() {
     assert_eq!([outcome.file("base/pairs/case/_/01-step.stdout"), outcome.first_stdout()], ["1\n", "1\n"]);
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_empty_folder_is_part_of_the_subject_wherever_that_goes() {
     let project = Project::with(&Lane::native(), &step("test -d /opt/subject/plugins", ""));
     project.configure(INSTALLING).write("install.sh", "install -D /bin/true $PREFIX/bin/t; mkdir $PREFIX/plugins");
@@ -166,7 +166,7 @@ fn an_empty_folder_is_part_of_the_subject_wherever_that_goes() {
     project.run(&["--reproducible"]).exits(1).says("only the first build has it");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_subject_that_its_owner_cannot_read_is_refused() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     project
@@ -175,7 +175,7 @@ fn a_subject_that_its_owner_cannot_read_is_refused() {
     project.run(&[]).exits(1).says("/opt/subject/data cannot be read");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_stored_build_does_not_outlive_a_change_to_its_caps_or_to_a_linked_project_file() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     let configure = |timeout: &str| {
@@ -189,7 +189,7 @@ fn a_stored_build_does_not_outlive_a_change_to_its_caps_or_to_a_linked_project_f
     project.run(&["--built", "../subject.tar"]).blocks_on("run `proofrun build` again");
 }
 
-#[test]
+#[apply(run_once!)]
 fn built_refuses_a_subject_from_another_image_whether_or_not_pairs_run_in_it() {
     for pairs_run_in in ["builder", "other"] {
         let project = Project::with(&Lane::native(), &format!("image = '{pairs_run_in}'\n{}", step("true", "")));
@@ -210,7 +210,7 @@ fn built_refuses_a_subject_from_another_image_whether_or_not_pairs_run_in_it() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn build_leaves_the_proof_alone_and_no_subject_is_put_into_a_bundle() {
     let project = counting();
     let proof = project.run(&[]).proves().manifest();
@@ -224,7 +224,7 @@ fn build_leaves_the_proof_alone_and_no_subject_is_put_into_a_bundle() {
     assert!(!project.beside("out").exists() && !project.beside("dist").exists());
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_edited_makefile_empties_the_cache_folders_and_compare_uses_none() {
     let project = counting();
     project.write("Makefile", "V=1").commit();
@@ -234,7 +234,7 @@ fn an_edited_makefile_empties_the_cache_folders_and_compare_uses_none() {
     assert_eq!(builds_seen(project.write("notes", "").proofrun(&["compare", "HEAD"])), "1");
 }
 
-#[test]
+#[apply(run_once!)]
 fn fresh_drops_what_the_quick_table_has_built() {
     let project = counting();
     project.configure(&format!("{COUNTING}[subject.quick]\nenv.HOW = 'debug'\n")).run(&[]).proves();
@@ -243,7 +243,7 @@ fn fresh_drops_what_the_quick_table_has_built() {
     assert_eq!(builds_seen(project.run(&[])), "1");
 }
 
-#[test]
+#[apply(run_once!)]
 fn what_was_fetched_for_another_source_makes_a_quick_build() {
     let project = Project::with(&Lane::native(), &step("tool", ""));
     let fetch = "fetch = 'cp unlisted /deps/tool'\nfetch_inputs = ['listed']";
@@ -261,7 +261,7 @@ fn what_was_fetched_for_another_source_makes_a_quick_build() {
     project.run(&[]).fails_for("exit");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_shard_in_the_checkout_is_no_source_for_the_next() {
     let project = counting();
     project.scenario("second", &step("tool", "")).commit();

@@ -10,16 +10,14 @@ use proofrun_model::Digest;
 use serde_json::{Value, json};
 
 use crate::images::{ARCHITECTURE, root_tar, tar_of, write_layout};
-use crate::support::{Lane, Outcome, Project, Registry, files_in, is_installed, step};
+use crate::support::{Lane, Outcome, Project, Registry, files_in, is_installed, require, step};
 
-macro_rules! registry {
-    ($with_password:expr) => {{
-        require!(
-            ["docker-registry", "skopeo", "htpasswd"].into_iter().all(is_installed),
-            "docker-registry, skopeo and htpasswd"
-        );
-        Registry::start($with_password)
-    }};
+fn start_registry(with_password: bool) -> Registry {
+    require(
+        ["docker-registry", "skopeo", "htpasswd"].into_iter().all(is_installed),
+        "docker-registry, skopeo and htpasswd",
+    );
+    Registry::start(with_password)
 }
 
 /// Pushes an image whose `/version` holds `version`, and points the project at it.
@@ -50,9 +48,9 @@ fn run_cold(project: &Project) -> Outcome {
     project.finish(&mut cold(project, &["run"]))
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_tag_is_pinned_on_first_use_and_moving_it_changes_nothing_until_lock() {
-    let (registry, project) = (registry!(false), project());
+    let (registry, project) = (start_registry(false), project());
     push(&project, &registry, "one", &[]);
     let first = project.run(&[]).proves().says("pinned the image `base`").manifest()["images"]["base"].clone();
     assert!(first["pinned"] == false && project.read("proofrun.lock").contains(first["digest"].as_str().unwrap()));
@@ -69,9 +67,9 @@ fn a_tag_is_pinned_on_first_use_and_moving_it_changes_nothing_until_lock() {
     run_cold(&project).blocks_on("Connection refused");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_pin_that_the_registry_has_dropped_blocks_the_run() {
-    let (registry, project) = (registry!(false), project());
+    let (registry, project) = (start_registry(false), project());
     push(&project, &registry, "one", &[]);
     project.proofrun(&["lock"]).exits(0);
     fs::remove_dir_all(registry.storage().join("repositories")).unwrap();
@@ -81,9 +79,9 @@ fn a_pin_that_the_registry_has_dropped_blocks_the_run() {
     run_cold(&project).blocks_on("no such image");
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_index_is_pinned_whole_and_this_platform_runs() {
-    let (registry, project) = (registry!(false), project());
+    let (registry, project) = (start_registry(false), project());
     let layout = project.beside("layout");
     let mut entries = Vec::new();
     for architecture in ["s390x", ARCHITECTURE] {
@@ -120,16 +118,16 @@ fn an_index_is_pinned_whole_and_this_platform_runs() {
     assert!(project.read("proofrun.lock").contains(&Digest::of(&index).to_string()));
 }
 
-#[test]
+#[apply(run_once!)]
 fn zstd_layers_and_dockers_own_manifests_run_on_both_engines() {
-    let registry = registry!(false);
+    let registry = start_registry(false);
     for (version, flags) in
         [("zstd", &["--dest-compress", "--dest-compress-format=zstd"][..]), ("v2s2", &["--format=v2s2"])]
     {
         let project = project();
         push(&project, &registry, version, flags);
         assert_eq!(project.run(&[]).proves().first_stdout(), version);
-        lane!("docker");
+        Lane::required("docker");
         assert_eq!(project.proofrun(&["run", "--engine", "docker"]).proves().first_stdout(), version);
     }
     assert!(
@@ -139,9 +137,9 @@ fn zstd_layers_and_dockers_own_manifests_run_on_both_engines() {
     );
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_corrupt_blob_blocks_the_run() {
-    let (registry, project) = (registry!(false), project());
+    let (registry, project) = (start_registry(false), project());
     push(&project, &registry, "one", &[]);
     let layer = files_in(&registry.storage().join("blobs"))
         .into_iter()
@@ -154,9 +152,9 @@ fn a_corrupt_blob_blocks_the_run() {
     assert!(!project.path("proofrun.lock").exists());
 }
 
-#[test]
+#[apply(run_once!)]
 fn logins_come_from_dockers_configuration_and_its_helpers() {
-    let (registry, project) = (registry!(true), project());
+    let (registry, project) = (start_registry(true), project());
     push(&project, &registry, "private", &[]);
     let (address, login) = (registry.address.as_str(), registry.login.clone().unwrap());
     let password = login.split_once(':').unwrap().1;
@@ -177,9 +175,9 @@ fn logins_come_from_dockers_configuration_and_its_helpers() {
     project.finish(cold(&project, &["run"]).env("PATH", path)).proves();
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_pull_outlasts_refusals_and_cut_connections() {
-    let (registry, project) = (registry!(false), project());
+    let (registry, project) = (start_registry(false), project());
     let reference = push(&project, &registry, "one", &[]);
     let (front, back) = (TcpListener::bind("127.0.0.1:0").unwrap(), registry.address.clone());
     project.write(
@@ -207,9 +205,9 @@ fn a_pull_outlasts_refusals_and_cut_connections() {
     assert_eq!(run_cold(&project).proves().first_stdout(), "one");
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_image_flag_replaces_a_declared_image_and_is_recorded() {
-    let (registry, project) = (registry!(false), project());
+    let (registry, project) = (start_registry(false), project());
     let reference = push(&project, &registry, "other", &[]);
     project.write("proofrun.toml", "[image.base]\ntools = []").proofrun(&["lock"]).exits(0);
     let lock = project.read("proofrun.lock");

@@ -12,7 +12,7 @@ fn building(command: &str) -> Project {
     project
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_build_that_embeds_the_time_is_caught_and_told_where() {
     let project = building("(echo same; echo built at $(date +%s)) >stamp; touch same at-$(date +%s)");
     project.run(&[]).proves();
@@ -25,7 +25,7 @@ fn a_build_that_embeds_the_time_is_caught_and_told_where() {
     assert_eq!(outcome.manifest()["build"]["reproducible"], false);
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_commits_time_is_the_builds_and_its_sources() {
     let project = building(
         "echo $SOURCE_DATE_EPOCH $(stat -c %Y /src/proofrun.toml) >stamp; tar -cf source.tar -C /src scenarios",
@@ -39,9 +39,9 @@ fn the_commits_time_is_the_builds_and_its_sources() {
     project.run(&["--save-subject", "../subject"]).exits(2).says("is not empty");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_stranger_on_the_other_engine_gets_the_same_digest_from_a_fresh_clone() {
-    let (stranger, project) = (Project::new(&lane!("native_as_another_user")), Project::new(&lane!("docker")));
+    let (stranger, project) = (Project::new(&Lane::required("another_user")), Project::new(&Lane::required("docker")));
     project
         .write("tool/proofrun.toml", format!("[image.host]\ntools = []\n{SCRIPT_SUBJECT}"))
         .write("tool/tool.sh", "#!/bin/sh\necho hi\n");
@@ -58,14 +58,14 @@ fn a_stranger_on_the_other_engine_gets_the_same_digest_from_a_fresh_clone() {
         .says("the same: commit");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_replay_names_the_input_or_pair_that_differs() {
     let project = building("cat /proc/sys/kernel/random/uuid >chance");
     project.run(&[]).proves();
     project.proofrun(&["replay", ".proofrun/proof"]).exits(1).says("the subject's file share/chance was sha256:");
 
     // A daemon's sandbox has a /sys, and a native one has not.
-    let project = Project::with(&lane!("docker"), &step("test -d /sys/kernel", ""));
+    let project = Project::with(&Lane::required("docker"), &step("test -d /sys/kernel", ""));
     project.commit();
     project.run(&[]).proves();
     project.proofrun(&["replay", ".proofrun/proof", "--engine", "native"]).exits(1).says("the pair `case` was pass");

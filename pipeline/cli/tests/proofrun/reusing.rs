@@ -11,7 +11,7 @@ fn run_again(outcome: Outcome) -> Vec<String> {
     has_run.map(|pair| pair["id"].as_str().unwrap().into()).collect()
 }
 
-#[test]
+#[apply(run_once!)]
 fn only_pairs_whose_inputs_changed_run_again_and_the_digest_is_that_of_a_full_run() {
     let project = varied_project("");
     let whole = project.run(&[]).proves().manifest();
@@ -39,7 +39,7 @@ fn only_pairs_whose_inputs_changed_run_again_and_the_digest_is_that_of_a_full_ru
     project.run(&["--reuse", "--strict"]).exits(2);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_live_pair_and_one_that_has_failed_since_it_passed_are_never_reused() {
     let project = Project::with(&Lane::native(), &step("test $(od -An -N1 -tu1 /dev/urandom) -lt 128", ""));
     project.scenario("live", &format!("live = 'reused'\n{}", step("true", "")));
@@ -49,7 +49,7 @@ fn a_live_pair_and_one_that_has_failed_since_it_passed_are_never_reused() {
     assert_eq!(run_again(project.run(&["--reuse"])), ["case"]);
 }
 
-#[test]
+#[apply(run_once!)]
 fn watch_runs_what_an_edit_affects_and_outlives_a_mistake() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     let inside = fs::File::create(project.path("log")).unwrap();

@@ -20,7 +20,7 @@ fn leaking_folder(lane: &Lane) -> Project {
     project
 }
 
-#[test]
+#[apply(run_once!)]
 fn scan_names_rule_file_and_line_and_never_the_secret() {
     let project = leaking_folder(&Lane::native());
     let outcome = project.proofrun(&["scan", "logs"]).exits(1).never_shows(&made_up_token()[4..]);
@@ -41,7 +41,7 @@ fn scan_names_rule_file_and_line_and_never_the_secret() {
     project.proofrun(&["scan", "logs/none"]).exits(2).says("logs/none");
 }
 
-#[test]
+#[apply(run_once!)]
 fn scan_reads_standard_input() {
     let project = Project::new(&Lane::native());
     let mut child = project.command(&["scan"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -49,14 +49,14 @@ fn scan_reads_standard_input() {
     project.wait_for(child).exits(1).says("github-token in -");
 }
 
-#[test]
+#[apply(run_once!)]
 fn what_scan_may_not_read_is_a_finding() {
-    let project = Project::new(&lane!("native_as_another_user"));
+    let project = Project::new(&Lane::required("another_user"));
     project.write("logs/closed/file", "").write("logs/file", "").chmod("logs/file", 0).chmod("logs/closed", 0);
     project.proofrun(&["scan", "logs"]).exits(1).says("unreadable in logs/closed").says("unreadable in logs/file");
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_allow_entry_that_a_finding_prints_works_once_it_has_a_reason() {
     let project = Project::with(&Lane::native(), &step("echo try http://10.1.2.$((3)):8080", "snapshot = true"));
     let printed = project.run(&["--update"]).fails_for("leak").never_shows("10.1.2.3").printed;
@@ -72,7 +72,7 @@ fn the_allow_entry_that_a_finding_prints_works_once_it_has_a_reason() {
     project.proofrun(&["publish", "-C", "..", ".proofrun/proof", "--to", "../published"]).exits(0);
 }
 
-#[test]
+#[apply(run_once!)]
 fn denied_terms_and_own_rules_hold_in_runs_errors_and_scans() {
     let project = Project::with(&Lane::native(), &step("echo Project-Night''jar; echo T-12''3456 >&2", ""));
     project.configure("[scan]\ndeny = ['project-nightjar']\nrules = [{ name = 'ticket', pattern = 'T-\\d{6}' }]");
@@ -86,7 +86,7 @@ fn denied_terms_and_own_rules_hold_in_runs_errors_and_scans() {
     project.proofrun(&["scan", "scenarios"]).exits(1);
 }
 
-#[test]
+#[apply(run_once!)]
 fn mistakes_in_the_policy_are_refused() {
     let cases = [
         ("allow = [{ rule = 'jwt', path = '**' }]", "missing key `reason`"),
@@ -105,7 +105,7 @@ fn mistakes_in_the_policy_are_refused() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_passed_secret_reaches_neither_the_bundle_nor_the_cache() {
     let (project, password) =
         (Project::with(&Lane::native(), &step("true", "")), format!("made-up-{}", std::process::id()));
@@ -126,7 +126,7 @@ fn a_passed_secret_reaches_neither_the_bundle_nor_the_cache() {
     );
 }
 
-#[test]
+#[apply(run_once!)]
 fn an_artifact_that_cannot_be_read_is_withheld_and_fails_the_pair() {
     let project = Project::with(
         &Lane::native(),
@@ -136,7 +136,7 @@ fn an_artifact_that_cannot_be_read_is_withheld_and_fails_the_pair() {
     assert_eq!(outcome.manifest()["scan"]["withheld"], json!(["pairs/case/_/artifacts/a.gz"]));
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_password_is_also_redacted_from_what_was_stored_before_it_was_recognised() {
     let (project, value) = (Project::new(&Lane::native()), ["Hk3wP7", "bQ1zY5c"].concat());
     let steps = [step("echo using $P; mkdir out; printf '\\0%s' $P > out/a.bin", ""), step("echo PASSWORD=$P", "")];

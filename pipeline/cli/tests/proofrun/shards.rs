@@ -29,7 +29,7 @@ fn merge(project: &Project, shards: &[&str]) -> Outcome {
     project.finish(project.command(&["merge", "--out", ".proofrun/proof"]).args(shards))
 }
 
-#[test]
+#[apply(run_once!)]
 fn three_shards_of_one_built_subject_merge_to_the_digest_of_one_run() {
     let project = varied_project("");
     let whole = project.run(&[]).proves().manifest();
@@ -52,7 +52,7 @@ fn three_shards_of_one_built_subject_merge_to_the_digest_of_one_run() {
         .says("run `proofrun build` again");
 }
 
-#[test]
+#[apply(run_once!)]
 fn merge_names_a_missing_doubled_tampered_or_foreign_shard() {
     let project = varied_project("");
     shard(&project, "1/2", "a", &[]).exits(0);
@@ -73,7 +73,7 @@ fn merge_names_a_missing_doubled_tampered_or_foreign_shard() {
     merge(&project, &["a", "later"]).exits(1).says("later: it does not belong with ../a: the s");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_failed_shard_fails_the_whole_and_an_empty_one_does_no_harm() {
     let project = Project::with(&Lane::native(), &step("true", ""));
     let both = |code| {
@@ -86,7 +86,7 @@ fn a_failed_shard_fails_the_whole_and_an_empty_one_does_no_harm() {
     both(1).fails_for("exit");
 }
 
-#[test]
+#[apply(run_once!)]
 fn every_target_image_must_pass() {
     let project = Project::with(&Lane::native(), &step("git --version", ""));
     project.configure("[image.bare]\ntools = []\n[run]\nimage = 'host'\n[targets]\nimages = ['host', 'bare']\n");

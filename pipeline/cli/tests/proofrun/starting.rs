@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::support::{Lane, Project, files_in, is_installed};
+use crate::support::{Lane, Project, files_in, is_installed, require};
 
 fn project_of(files: &[(&str, &str)]) -> Project {
     let project = Project::new(&Lane::native());
@@ -18,7 +18,7 @@ fn run_with_tools(project: &Project, tools: &str) -> crate::support::Outcome {
     project.write("proofrun.toml", written.replace(reference, &format!("tools = [{tools}]"))).run(&[])
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_cargo_workspace_is_proven_and_fails_when_its_program_does() {
     let project = project_of(&[
         ("Cargo.toml", "\u{feff}[workspace]\r\nmembers = ['a-lib', 'the cli']\r\nresolver = '2'\r\n"),
@@ -33,9 +33,9 @@ fn a_cargo_workspace_is_proven_and_fails_when_its_program_does() {
     project.write("the cli/src/bin/greet.rs", "fn main() { panic!() }").run(&[]).fails_for("exit");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_makefile_is_proven_with_and_without_an_install_target() {
-    require!(is_installed("make"), "make");
+    require(is_installed("make"), "make");
     for install in ["", "install: tool\n\tinstall -D tool $(PREFIX)/bin/tool\n"] {
         let project =
             project_of(&[("Makefile", &format!("PREFIX = /usr\ntool:\n\tsleep 0.05; cp /bin/echo tool\n{install}"))]);
@@ -44,7 +44,7 @@ fn a_makefile_is_proven_with_and_without_an_install_target() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn the_programs_name_is_found_where_each_language_keeps_it() {
     let cases: [(&[(&str, &str)], &str); 8] = [
         (&[("go.mod", "module example.com/tool/v2\n"), ("main.go", "package main\n")], "tool"),
@@ -77,9 +77,9 @@ fn the_programs_name_is_found_where_each_language_keeps_it() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn nothing_is_overwritten_and_the_workflow_can_be_added_later() {
-    require!(is_installed("actionlint"), "actionlint");
+    require(is_installed("actionlint"), "actionlint");
     project_of(&[("README", "")]).proofrun(&["init"]).exits(2).says("by hand");
     let project = project_of(&[("Makefile", "all:\n"), ("scenarios/starts.toml", "mine")]);
     project.proofrun(&["init", "--image", "Not A Reference"]).exits(2);
@@ -98,9 +98,9 @@ fn nothing_is_overwritten_and_the_workflow_can_be_added_later() {
     );
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_python_package_is_proven_and_fails_when_it_cannot_be_imported() {
-    require!(crate::samples::can_make_debian(), "mmdebstrap and root");
+    require(crate::samples::can_make_debian(), "mmdebstrap and root");
     let package = "[project]\nname = 'tool'\nversion = '1'\nscripts = { tool = 'greet:main' }\n";
     let project = project_of(&[("pyproject.toml", package), ("greet.py", "def main(): pass\n")]);
     project.proofrun(&["init"]).exits(0);

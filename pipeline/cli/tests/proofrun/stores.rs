@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::support::{Bucket, Lane, Outcome, Project, Registry, is_installed, step};
+use crate::support::{Bucket, Lane, Outcome, Project, Registry, is_installed, require, step};
 
 fn proven(file: &str) -> Project {
     let project = Project::with(
@@ -23,9 +23,9 @@ fn to_bucket(project: &Project, bucket: &Bucket, path: &str, secret: &str) -> Ou
     project.finish(&mut command)
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_bucket_holds_a_whole_bundle_or_nothing_that_verifies() {
-    require!(is_installed("weed") && is_installed("curl"), "SeaweedFS and curl");
+    require(is_installed("weed") && is_installed("curl"), "SeaweedFS and curl");
     let (bucket, project) = (Bucket::start(), proven("né 100% #1+?.txt"));
     let publish = |project: &Project, path: &str| to_bucket(project, &bucket, path, &bucket.login[1]);
     let verify = |path: &str| {
@@ -76,11 +76,11 @@ fn a_bucket_holds_a_whole_bundle_or_nothing_that_verifies() {
     assert_eq!(bucket.keys("never"), [""; 0]);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_registry_holds_the_packed_bundle_and_keeps_its_images() {
-    require!(
+    require(
         ["docker-registry", "skopeo", "htpasswd"].into_iter().all(is_installed),
-        "docker-registry, skopeo and htpasswd"
+        "docker-registry, skopeo and htpasswd",
     );
     let (registry, project) = (Registry::start(true), proven("a"));
     let (login, reference) = (registry.login.clone().unwrap(), format!("{}/proofs:v1", registry.address));

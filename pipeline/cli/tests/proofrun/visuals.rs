@@ -2,15 +2,15 @@
 
 use std::fs;
 
-use crate::support::{Lane, Project, is_installed, made_up_token, step};
+use crate::support::{Lane, Project, is_installed, made_up_token, require, step};
 
 fn project(scenario: &str) -> Project {
     Project::with(&Lane::native(), scenario)
 }
 
-#[test]
+#[apply(run_once!)]
 fn less_is_driven_a_hundred_times_on_a_loaded_machine_against_one_snapshot() {
-    require!(is_installed("less"), "less");
+    require(is_installed("less"), "less");
     let input = r#"[{ wait = "book.txt" }, { key = "PageDown" }, { wait = "line 18\n:" }, { send = "/line 77\r" },
         { wait = "line 85\n:" }, { snapshot = true }, { send = "G" }, { wait = "(END)" }, { send = "q" }]"#;
     let scenario = step(
@@ -30,7 +30,7 @@ fn less_is_driven_a_hundred_times_on_a_loaded_machine_against_one_snapshot() {
     assert_eq!(project.run(&["--jobs", "25"]).proves().manifest()["counts"]["pass"], 101);
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_screen_that_comes_late_matches_its_snapshot_and_one_that_differs_does_not() {
     let scenario = |menu: &str| {
         step(
@@ -44,7 +44,7 @@ fn a_screen_that_comes_late_matches_its_snapshot_and_one_that_differs_does_not()
     project.scenario("case", &scenario("printf 'item\\nextra\\n'")).run(&[]).fails_for("snapshot").says("+extra");
 }
 
-#[test]
+#[apply(run_once!)]
 fn each_picture_has_its_text_and_command_and_is_on_the_contact_sheet() {
     let terminal = "tty = '30x5'\ninput = [{ wait = 'one' }, { visual = 'first.svg' }, { key = 'Enter' }]\nvisual = ['a.png', 'a.gif']";
     let steps = step("printf '\\033[42mone'; read -r _; printf '\\033[H\\033[m\\033[2Jtwo'", terminal)
@@ -68,7 +68,7 @@ fn each_picture_has_its_text_and_command_and_is_on_the_contact_sheet() {
     assert!(outcome.file("summary.md").contains("(pairs/case/_/visuals/01-a.png)"));
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_picture_that_is_missing_or_blank_fails_the_pair() {
     let project = project(&step("printf '\\033[44m\\033[2J'", "tty = true\nvisual = 'a.svg'"));
     fs::create_dir_all(project.path("fixtures/f")).unwrap();
@@ -85,7 +85,7 @@ fn a_picture_that_is_missing_or_blank_fails_the_pair() {
         .says("no file at that path");
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_secret_that_only_the_screen_puts_in_order_is_a_leak() {
     let token = made_up_token();
     let (head, tail) = token.split_at(20);
@@ -98,7 +98,7 @@ fn a_secret_that_only_the_screen_puts_in_order_is_a_leak() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn what_is_allowed_is_drawn_and_can_still_be_published() {
     let project = project(&step("echo http://10.1.2.$((3)):80/", "tty = true\nvisual = 'a.svg'"));
     project.configure("[scan]\nallow = [{ rule = 'private-endpoint', path = 'pairs/case/**', reason = 'an example' }]");
@@ -108,7 +108,7 @@ fn what_is_allowed_is_drawn_and_can_still_be_published() {
     project.proofrun(&["publish", ".proofrun/proof", "--to", "../copy"]).exits(0);
 }
 
-#[test]
+#[apply(run_once!)]
 fn mistakes_in_a_terminal_step_are_named() {
     let cases = [
         ("input = [{ send = 'x' }]", "need a terminal"),
@@ -125,7 +125,7 @@ fn mistakes_in_a_terminal_step_are_named() {
     }
 }
 
-#[test]
+#[apply(run_once!)]
 fn a_secret_that_the_program_wraps_in_a_box_is_a_leak() {
     let token = made_up_token();
     for (secret, head) in [("$PW", "canaries = ['PW']"), ("$(cat token)", "fixtures = ['f']")] {

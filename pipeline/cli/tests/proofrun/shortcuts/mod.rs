@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use self::results::Results;
-use crate::support::{Outcome, Project, is_installed};
+use crate::support::{Outcome, Project, is_installed, require};
 
 /// An incremental build mostly waits for the clock, so more histories run at once than there are CPUs.
 const AT_ONCE: usize = 4;
@@ -26,9 +26,9 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
-#[test]
+#[apply(run_once!)]
 fn every_mix_of_shortcuts_gives_what_an_empty_cache_gives() {
-    require!(is_installed("busybox"), "busybox");
+    require(is_installed("busybox"), "busybox");
     let first = setting("SHORTCUT_SEED", 0);
     let (next, end) = (AtomicU64::new(first), first + setting("SHORTCUT_HISTORIES", 4));
     let work = || {

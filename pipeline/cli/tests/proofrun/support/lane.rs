@@ -25,14 +25,19 @@ impl Lane {
         Lane { engine: "native", user: None, env: Vec::new() }
     }
 
+    /// The lane of this name. If this machine cannot run it, the test ends as ignored.
+    pub fn required(name: &str) -> Lane {
+        Lane::named(name).unwrap_or_else(|missing| super::harness::ignore(missing))
+    }
+
     /// `Err` names what is missing.
     pub fn named(name: &str) -> Result<Lane, &'static str> {
         match name {
             "native" => Ok(Lane::native()),
-            "native_as_another_user" if rustix::process::geteuid().is_root() => {
+            "another_user" if rustix::process::geteuid().is_root() => {
                 Ok(Lane { user: Some(ORDINARY_USER), ..Lane::native() })
             }
-            "native_as_another_user" => Err("root, to become another user"),
+            "another_user" => Err("root, to become another user"),
             "docker" if has_docker() => Ok(Lane { engine: "docker", ..Lane::native() }),
             "nested" if has_docker() => Ok(Lane { engine: "nested", ..Lane::native() }),
             "docker" | "nested" => Err("a Docker daemon and its CLI"),

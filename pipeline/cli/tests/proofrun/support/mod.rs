@@ -1,5 +1,8 @@
 //! Throw-away projects, the ways of running them, and what a run leaves.
 
+#[macro_use]
+pub mod harness;
+
 mod browser;
 mod github;
 mod hosts;
@@ -8,47 +11,26 @@ mod outcome;
 mod project;
 mod services;
 
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
 pub use browser::Browser;
 pub use github::{Fault, Github};
+pub use harness::require;
 pub use hosts::Hosts;
 pub use lane::Lane;
 pub use outcome::{Outcome, files_in};
 pub use project::{HOST_IMAGE, Project};
 pub use services::{Bucket, Registry, Service};
 
-/// Ends a test whose prerequisite is missing. It says so, and in CI it fails.
-macro_rules! require {
-    ($available:expr, $what:expr) => {
-        if !$available {
-            return $crate::support::report_missing($what);
-        }
-    };
-}
-
-/// The named lane, or the end of the test.
-macro_rules! lane {
-    ($name:expr) => {
-        match $crate::support::Lane::named($name) {
-            Ok(lane) => lane,
-            Err(missing) => return $crate::support::report_missing(missing),
-        }
-    };
-}
-
-pub fn report_missing(what: &str) {
-    assert!(std::env::var_os("CI").is_none(), "this test needs {what}");
-    // Not `eprintln!`, which the test runner would swallow.
-    let _ =
-        writeln!(std::io::stderr(), "SKIPPED {}: it needs {what}", std::thread::current().name().unwrap_or_default());
-}
-
 pub fn is_installed(program: &str) -> bool {
     std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|folder| folder.join(program).is_file())
+}
+
+/// Reads a file of this repository.
+pub fn in_repository(path: &str) -> String {
+    std::fs::read_to_string(std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)).unwrap()
 }
 
 /// A scenario of one step, followed by more of that step's keys.

@@ -1,0 +1,46 @@
+//! The log on standard error: `--verbose`, and what a run says while it waits.
+
+use std::io::{BufRead, BufReader};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::{Lane, Project, SCRIPT_SUBJECT, Sleeper, made_up_token, step, wait_until};
+
+#[apply(run_once!)]
+fn verbose_shows_the_stages_the_cache_and_the_engine_only_on_standard_error() {
+    let project = Project::with(&Lane::native(), &step("tool", ""));
+    project.configure(SCRIPT_SUBJECT).write("tool.sh", "#!/bin/sh\n");
+    let first =
+        project.run(&["--verbose", "--json"]).proves().says("stage: the subject").says("engine: create a sandbox");
+    assert!(first.stdout.lines().all(|line| line.starts_with('{')), "{}", first.stdout);
+    first.says("the subject is built, because");
+    project.run(&["-v", "--reuse"]).proves().says("not built again, because").says("`case` is reused, because");
+    assert!(!project.run(&[]).proves().printed.contains("stage:"));
+}
+
+#[apply(run_once!)]
+fn the_log_passes_the_gate() {
+    let token = made_up_token();
+    let checks = format!("file.'${{KEY}}'.exists = false\nfile.'{token}'.exists = false");
+    let project = Project::with(&Lane::native(), &format!("canaries = ['KEY']\n{}", step("true", &checks)));
+    project.run(&["--verbose"]).says("engine: read /work/").never_shows("canary_").never_shows(&token);
+}
+
+#[apply(run_once!)]
+fn a_run_says_that_it_waits_for_anothers_build_and_can_be_ended_meanwhile() {
+    let sleeper = Sleeper::new();
+    let project = Project::with(&Lane::native(), &step("true", ""));
+    project.configure(&format!("[subject]\nbuild = '{}'\n", sleeper.command()));
+    let building = project.start(&[]);
+    wait_until("the first run builds", || sleeper.is_alive());
+
+    let mut waiting = project.start(&["--out", "../other"]);
+    let mut line = String::new();
+    BufReader::new(waiting.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+    assert!(line.contains("waiting for another run"), "{line}");
+    for child in [waiting, building] {
+        assert!(sleeper.is_alive());
+        kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+        project.wait_for(child).exits(130);
+    }
+}
