@@ -1,6 +1,7 @@
 //! Collects and runs the tests. Unlike Rust's own harness, it lets a test find out that it cannot run here.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Completion, Trial};
@@ -42,6 +43,15 @@ macro_rules! run_in_every_lane {
     )*};
 }
 
+/// The compiler drops a function with Rust's own attribute here, and says nothing.
+#[apply(run_once!)]
+fn no_test_is_marked_for_the_other_harness() {
+    for file in super::files_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests")) {
+        let text = std::fs::read_to_string(&file).unwrap();
+        assert!(text.lines().all(|line| line.trim() != "#[test]"), "{}: use #[apply(run_once!)]", file.display());
+    }
+}
+
 /// What a test needs and this machine lacks.
 struct Missing(String);
 
@@ -59,9 +69,28 @@ pub fn require(is_available: bool, what: &str) {
 }
 
 pub fn run_all() -> ExitCode {
+    let (arguments, filters) = arguments_and_filters();
     let mut trials: Vec<Trial> = inventory::iter::<Test>.into_iter().map(trial_of).collect();
+    let matches = |name: &str, filter: &str| if arguments.exact { name == filter } else { name.contains(filter) };
+    trials.retain(|trial| filters.is_empty() || filters.iter().any(|filter| matches(trial.name(), filter)));
     trials.sort_by(|a, b| a.name().cmp(b.name()));
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    libtest_mimic::run(&arguments, trials).exit_code()
+}
+
+/// Takes the filters out of the command line. Rust's own harness accepts several, and libtest-mimic only one.
+fn arguments_and_filters() -> (Arguments, Vec<String>) {
+    const WITH_VALUE: [&str; 6] = ["--skip", "--test-threads", "--format", "--color", "--logfile", "-Z"];
+    let mut others: Vec<String> = Vec::new();
+    let mut filters = Vec::new();
+    for word in std::env::args() {
+        let is_program_or_value = others.last().is_none_or(|last| WITH_VALUE.contains(&last.as_str()));
+        if is_program_or_value || word.starts_with('-') {
+            others.push(word);
+        } else {
+            filters.push(word);
+        }
+    }
+    (Arguments::from_iter(others), filters)
 }
 
 fn trial_of(test: &'static Test) -> Trial {
