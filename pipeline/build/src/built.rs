@@ -216,21 +216,23 @@ fn flaw(tree: &Tree) -> Option<String> {
             Some(format!("{} is not executable; use `install` or `chmod +x`", shown(entry)))
         }
         Kind::Link => {
-            let target = std::fs::read_link(tree.root().join(&entry.path)).ok()?;
-            let target = without_dots(&Path::new(inside::SUBJECT).join(&entry.path).with_file_name("").join(target));
-            let is_lost = match target.strip_prefix(inside::SUBJECT) {
-                Ok(within) => {
-                    tree.below(within).is_empty()
-                        && within
-                            .ancestors()
-                            .all(|above| tree.get(above).is_none_or(|entry| entry.kind == Kind::Folder))
-                }
-                Err(_) => inside::MOUNT_POINTS.iter().any(|folder| target.starts_with(folder)),
-            };
-            is_lost.then(|| {
-                format!("{} is a link to {}, which no pair will have; install a copy", shown(entry), target.display())
-            })
+            let target = lost_target(tree, entry)?;
+            Some(format!("{} is a link to {}, which no pair will have; install a copy", shown(entry), target.display()))
         }
         _ => None,
     })
+}
+
+/// Where a link of the subject leads, if that is neither in the subject nor in the image.
+fn lost_target(tree: &Tree, link: &Entry) -> Option<PathBuf> {
+    let target = std::fs::read_link(tree.root().join(&link.path)).ok()?;
+    let target = without_dots(&Path::new(inside::SUBJECT).join(&link.path).with_file_name("").join(target));
+    let is_lost = match target.strip_prefix(inside::SUBJECT) {
+        Ok(within) => {
+            let is_folder_or_absent = |above: &Path| tree.get(above).is_none_or(|entry| entry.kind == Kind::Folder);
+            tree.below(within).is_empty() && within.ancestors().all(is_folder_or_absent)
+        }
+        Err(_) => inside::MOUNT_POINTS.iter().any(|folder| target.starts_with(folder)),
+    };
+    is_lost.then_some(target)
 }

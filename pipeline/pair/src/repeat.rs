@@ -121,7 +121,8 @@ impl Tally {
 /// Compares two runs step by step, in what the gate has cleared.
 fn difference(passing: &Attempt, failing: &Attempt) -> Option<String> {
     let mut text = String::new();
-    let (good, bad) = (passing.summary()?, failing.summary()?);
+    let good = passing.summary()?;
+    let bad = failing.summary()?;
     for ((good, bad), number) in good.steps.iter().zip(&bad.steps).zip(1..) {
         let ending = |exit: Option<i32>| exit.map_or("was stopped".into(), |code| format!("exited with {code}"));
         if good.exit != bad.exit {

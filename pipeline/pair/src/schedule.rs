@@ -127,7 +127,8 @@ mod tests {
     fn most_at_once(cap: u64, memory: u64) -> usize {
         let scenario = Scenario { limits: Limits { memory: cap, ..Limits::PAIR }, ..Scenario::default() };
         let pair = Pair::new(Arc::new(scenario), None);
-        let (running, most) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let running = AtomicUsize::new(0);
+        let most = AtomicUsize::new(0);
         let results = run_side_by_side(
             &[&pair; 12],
             Capacity { jobs: Some(3), lookahead: 4, memory: Some(memory) },

@@ -52,7 +52,8 @@ pub(crate) fn replacements(scenario: &Scenario, layout: &Layout) -> BTreeMap<Str
 /// Whether a simulator has a way to pass a call on to the tool that it stands for.
 fn may_call_the_real(tool: &str, simulator: &str) -> bool {
     let code = simulator.lines().filter(|line| line.starts_with("#!") || !line.trim_start().starts_with('#'));
-    let (in_any_folder, in_bin) = (format!("/{tool}"), format!("bin/{tool}"));
+    let in_any_folder = format!("/{tool}");
+    let in_bin = format!("bin/{tool}");
     let is_its_path = |word: &str| word.ends_with(&in_bin) || word.starts_with('/') && word.ends_with(&in_any_folder);
     code.into_iter().any(|line| {
         let mut names = line.split(|letter: char| !letter.is_alphanumeric() && letter != '_');

@@ -131,7 +131,7 @@ impl PictureRenderer<'_, '_> {
                 let texts = frames.iter().map(|frame| frame.screen.text()).filter(|text| !text.is_empty());
                 (proofrun_screen::gif(&frames, command), texts.collect::<Vec<_>>().join("──\n"))
             }
-            _ if screen.is_blank() => (None, String::new()),
+            PictureFormat::Svg | PictureFormat::Png | PictureFormat::Jpeg if screen.is_blank() => (None, String::new()),
             PictureFormat::Svg => (Some(proofrun_screen::svg(&screen, command).into()), screen.text()),
             _ => (Some(proofrun_screen::png(&screen, command)), screen.text()),
         };

@@ -91,7 +91,8 @@ impl Captured {
             return Ok(check_text(name, check, &self.bytes, mask));
         };
         // The windows overlap by the text's length, so that it lies whole in one of them.
-        let (mut window, mut lines) = (Vec::new(), 1);
+        let mut window = Vec::new();
+        let mut lines = 1;
         for start in (0..self.length).step_by(IN_MEMORY) {
             window.resize((IN_MEMORY + text.len()).min(self.length - start), 0);
             file.read_exact_at(&mut window, start as u64)?;

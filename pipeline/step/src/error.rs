@@ -59,12 +59,14 @@ impl StageError {
 
     /// The cause to record for what this blocks, unless it ends the whole run.
     pub fn into_cause(self, gate: &Gate, interrupt: &Interrupt) -> Result<String, BundleError> {
-        match self {
-            StageError::Fatal(error) => Err(error),
-            // Ctrl-C also reaches git and an image's script, whose complaints would only mislead.
-            _ if interrupt.is_raised() => Ok(Interrupted.to_string()),
-            error => Ok(error.into_problem(gate).to_string()),
+        if let StageError::Fatal(error) = self {
+            return Err(error);
         }
+        // Ctrl-C also reaches git and an image's script, whose complaints would only mislead.
+        if interrupt.is_raised() {
+            return Ok(Interrupted.to_string());
+        }
+        Ok(self.into_problem(gate).to_string())
     }
 }
 
@@ -126,7 +128,7 @@ impl From<proofrun_config::Error> for StageError {
 
 impl From<proofrun_source::Error> for StageError {
     fn from(error: proofrun_source::Error) -> StageError {
-        StageError::blocked(error.to_string())
+        StageError::Blocked(error.into())
     }
 }
 

@@ -25,7 +25,8 @@ pub fn each_entry(
             let mut entry = entry.map_err(unreadable)?;
             let place = place_of(path, &entry.path().map_err(unreadable)?)?;
             let Some(left) = room.checked_sub(entry.size()) else {
-                let (name, size) = (one_line(place.as_os_str().as_encoded_bytes()), format_size(entry.size()));
+                let name = one_line(place.as_os_str().as_encoded_bytes());
+                let size = format_size(entry.size());
                 return Ok(Err(format!(
                     "{name} has an apparent size of {size}, and the `disk` cap is {}",
                     format_size(limit)

@@ -72,7 +72,8 @@ pub fn restore_folders(file: &Path, sandbox: &mut dyn Sandbox, mtime: Option<u64
         let mut tar = TarWriter::new(out, inside::UID, mtime);
         for entry in tar::Archive::new(&mut saved).entries()? {
             let mut entry = entry?;
-            let (path, target) = (entry.path()?.into_owned(), entry.link_name()?.unwrap_or_default().into_owned());
+            let path = entry.path()?.into_owned();
+            let target = entry.link_name()?.unwrap_or_default().into_owned();
             copy(&mut tar, &path, &target, &mut entry)?;
         }
         tar.finish().map(drop)

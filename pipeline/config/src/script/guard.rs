@@ -1,21 +1,21 @@
 //! Walks a script's syntax tree, and inserts a guard wherever a failure would go unnoticed.
 
-mod substitutions;
-
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use brush_parser::Token;
 use brush_parser::ast::{
-    AndOr, AndOrList, Command, CompoundCommand, CompoundList, CompoundListItem, Pipeline, Program, SeparatorOperator,
+    Command, CompoundCommand, CompoundList, CompoundListItem, Pipeline, Program, SeparatorOperator,
 };
 use proofrun_model::{CRASH_SIGNALS, GuardedScript, GuardedSite, SiteKind};
 
-use self::substitutions::Notes;
+use super::crashes::Notes;
+use super::editor::{Additions, Editor, HANDLED, call, call_keeping_status};
 use super::idioms::{self, name_of};
 use super::spans::Spans;
+use super::syntax::{alternatives, bodies_of, is_assignment, items_of};
 
+/// The functions of `guard.sh` as one line.
 static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
     let lines =
         include_str!("guard.sh").lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
@@ -23,9 +23,6 @@ static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
     let abnormal: Vec<String> = codes.map(|code| format!("{code}/*e*")).collect();
     lines.collect::<Vec<_>>().join(" ").replace("ABNORMAL", &abnormal.join(" | "))
 });
-
-/// Stands in a note for the site of a failure that `||` handles.
-const HANDLED: &str = "handled";
 
 /// How a list of commands stands in its script.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,36 +34,16 @@ enum Position {
     Body,
 }
 
-/// What has been added to a script so far.
-#[derive(Default)]
-struct Additions {
-    /// Each with its offset in the script. Of two at one offset, the earlier comes first.
-    texts: Vec<(usize, String)>,
-    sites: Vec<(usize, SiteKind)>,
-    lists: usize,
-    /// The functions that the script has defined so far, and whether each reads `PIPESTATUS`.
-    functions: HashMap<String, bool>,
-    /// It has read another file, so any command may be a function.
-    has_sourced: bool,
-}
-
-struct Walker<'a> {
-    text: &'a str,
-    spans: Spans<'a>,
-    /// Where `text` starts in the whole script. It is not 0 within `$( )`.
-    offset: usize,
-    additions: &'a mut Additions,
-}
-
-/// `None` where the script needs no guard.
+/// Returns the guarded script, or `None` where it needs no guard.
 pub(super) fn guard(text: &str, tokens: &[Token], program: &Program) -> Option<GuardedScript> {
     let mut additions = Additions::default();
-    Walker { text, spans: Spans::new(text, tokens), offset: 0, additions: &mut additions }.program(program);
+    Editor { text, spans: Spans::new(text, tokens), offset: 0, additions: &mut additions }.program(program);
     if additions.texts.is_empty() {
         return None;
     }
     additions.texts.sort_by_key(|(offset, _)| *offset);
-    let (mut guarded, mut copied) = (format!("{} ", *FUNCTIONS), 0);
+    let mut guarded = format!("{} ", *FUNCTIONS);
+    let mut copied = 0;
     if idioms::exports_functions(text) {
         let names: Vec<&str> = FUNCTIONS.split(' ').filter_map(|word| word.strip_suffix("()")).collect();
         guarded += &format!("export __proofrun; export -f {}; ", names.join(" "));
@@ -82,17 +59,7 @@ pub(super) fn guard(text: &str, tokens: &[Token], program: &Program) -> Option<G
     Some(GuardedScript { text: guarded, sites: additions.sites.into_iter().map(site).collect() })
 }
 
-/// A call of one of the guard's functions, which `set -x` does not show.
-fn call(function: &str) -> String {
-    format!("{{ __proofrun_{function}; }} 2>/dev/null")
-}
-
-/// The same for a function that gives back the `$?` it found, which must not end the script.
-fn call_keeping_status(function: &str) -> String {
-    format!("{} && {{ :; }} 2>/dev/null", call(function))
-}
-
-/// These two go around an early member of a pipeline.
+/// This and [`member_end`] go around an early member of a pipeline.
 fn member_start() -> String {
     format!(" {{ {}; ( {}; ", call("before"), call_keeping_status("within"))
 }
@@ -101,7 +68,7 @@ fn member_end(site: &str, list: usize) -> String {
     format!(" ); {}; }} ", call(&format!("member \"$?\" {site} {list}")))
 }
 
-impl Walker<'_> {
+impl Editor<'_> {
     fn program(&mut self, program: &Program) {
         let items = items_of(program);
         for (item, number) in items.iter().zip(1..) {
@@ -127,10 +94,12 @@ impl Walker<'_> {
         }
         let spans: Option<Vec<Range<usize>>> = unhandled.iter().map(|pipeline| self.span_of(pipeline)).collect();
         let Some(spans) = spans else { return };
-        let (first, last) = (&spans[0], &spans[spans.len() - 1]);
+        let first = &spans[0];
+        let last = &spans[spans.len() - 1];
         let is_condition = position == Position::Body && idioms::is_condition(&unhandled);
 
-        let (number, mut has_notes) = (self.new_list(), false);
+        let number = self.new_list();
+        let mut has_notes = false;
         for (pipeline, span) in unhandled.iter().zip(&spans) {
             if self.is_left_to_the_script(pipeline, span) {
                 continue;
@@ -147,10 +116,12 @@ impl Walker<'_> {
             }
         }
 
+        if unhandled.len() > 1 && is_condition {
+            return self.condition(&unhandled, first.start..last.end, number);
+        }
         let kind = match &unhandled[..] {
             [only] if only.bang => Some(SiteKind::Negation),
             [_] => None,
-            _ if is_condition => return self.condition(&unhandled, first.start..last.end, number),
             _ => Some(SiteKind::AndList),
         };
 
@@ -170,10 +141,11 @@ impl Walker<'_> {
         }
     }
 
-    /// For what stands before `||`. The shell calls the handler only for the last member of a pipeline.
+    /// Guards what stands before `||`. The shell calls the handler only for the last member of a pipeline.
     fn pass_failures_to_handler(&mut self, pipelines: &[&Pipeline]) {
         let Some(last) = pipelines.last().and_then(|pipeline| self.span_of(pipeline)) else { return };
-        let (list, before) = (self.new_list(), self.additions.texts.len());
+        let list = self.new_list();
+        let before = self.additions.texts.len();
         for pipeline in pipelines {
             if self.span_of(pipeline).is_none_or(|span| self.is_left_to_the_script(pipeline, &span)) {
                 continue;
@@ -253,77 +225,79 @@ impl Walker<'_> {
         }
     }
 
-    /// Whether it is a loop, a group or the like, or may be a call of a function.
-    fn has_commands_within(&self, command: &Command) -> bool {
-        match name_of(command) {
-            Some(name) => self.additions.has_sourced || self.additions.functions.contains_key(name),
-            None => matches!(command, Command::Compound(..)),
-        }
-    }
-
     /// Whether the script reads `PIPESTATUS` in or right after the pipeline at `span`. It then judges the members itself,
     /// and any guard would overwrite what it reads.
     fn is_left_to_the_script(&self, pipeline: &Pipeline, span: &Range<usize>) -> bool {
-        let (own, next) = (&self.text[span.clone()], idioms::next_command(&self.text[span.end..]));
+        let own = &self.text[span.clone()];
+        let next = idioms::next_command(&self.text[span.end..]);
         let function = next.split_whitespace().next().and_then(|name| self.additions.functions.get(name));
         pipeline.seq.len() > 1
             && (idioms::mentions_pipe_status(own) || idioms::mentions_pipe_status(next) || function == Some(&true))
     }
 
-    fn span_of(&self, pipeline: &Pipeline) -> Option<Range<usize>> {
-        Some(self.spans.of(pipeline.seq.first()?)?.start..self.spans.of(pipeline.seq.last()?)?.end)
-    }
-
-    fn new_list(&mut self) -> usize {
-        self.additions.lists += 1;
-        self.additions.lists
-    }
-
-    fn insert(&mut self, offset: usize, text: String) {
-        self.additions.texts.push((self.offset + offset, text));
-    }
-
-    fn site(&mut self, offset: usize, kind: SiteKind) -> usize {
-        self.additions.sites.push((self.offset + offset, kind));
-        self.additions.sites.len() - 1
-    }
-}
-
-/// The list's pipelines, split at each `||`.
-fn alternatives(list: &AndOrList) -> Vec<Vec<&Pipeline>> {
-    let (mut all, mut current) = (Vec::new(), vec![&list.first]);
-    for next in &list.additional {
-        match next {
-            AndOr::And(pipeline) => current.push(pipeline),
-            AndOr::Or(pipeline) => all.push(std::mem::replace(&mut current, vec![pipeline])),
+    /// Returns whether it added a guard that may leave a note for the check at the end of `list`.
+    fn substitutions(&mut self, command: &Command, list: usize) -> bool {
+        if is_assignment(command) {
+            self.assignments(command, list)
+        } else {
+            self.arguments(command, Notes::ForCheck(list))
         }
     }
-    all.push(current);
-    all
-}
 
-/// The lists of commands within a group, a loop or a branch, without its conditions.
-fn bodies_of(compound: &CompoundCommand) -> Vec<&CompoundList> {
-    match compound {
-        CompoundCommand::BraceGroup(group) => vec![&group.list],
-        CompoundCommand::Subshell(subshell) => vec![&subshell.list],
-        CompoundCommand::ForClause(clause) => vec![&clause.body.list],
-        CompoundCommand::ArithmeticForClause(clause) => vec![&clause.body.list],
-        CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => vec![&clause.1.list],
-        CompoundCommand::IfClause(clause) => {
-            let others = clause.elses.iter().flatten().map(|branch| &branch.body);
-            std::iter::once(&clause.then).chain(others).collect()
-        }
-        CompoundCommand::CaseClause(clause) => clause.cases.iter().filter_map(|case| case.cmd.as_ref()).collect(),
-        CompoundCommand::Arithmetic(_) | CompoundCommand::Coprocess(_) => Vec::new(),
+    /// Whether it is a command such as `name=$(a)`.
+    fn assigns_output(&self, command: &Command) -> bool {
+        is_assignment(command) && !self.substituted_in(command).is_empty()
     }
-}
 
-/// Whether it is a command that only assigns variables.
-fn is_assignment(command: &Command) -> bool {
-    matches!(command, Command::Simple(simple) if simple.word_or_name.is_none())
-}
+    /// The shell gives such a command the exit code of its last substitution, so each earlier one leaves a note.
+    fn assignments(&mut self, command: &Command, list: usize) -> bool {
+        let all = self.substituted_in(command);
+        let first_addition = self.additions.texts.len();
+        for (commands, number) in all.iter().zip(1..) {
+            self.walk_within(commands, |inner, program| {
+                if number < all.len() {
+                    let site = inner.site(0, SiteKind::Assignment);
+                    inner.insert(0, format!("{}; ", call_keeping_status(&format!("at_exit member {site} {list}"))));
+                }
+                let before = inner.additions.texts.len();
+                inner.program(program);
+                let is_one_command = match items_of(program)[..] {
+                    [only] => !only.0.first.seq.iter().any(|command| inner.has_commands_within(command)),
+                    _ => false,
+                };
+                if !is_one_command || inner.additions.texts.len() > before {
+                    let restore_options = format!("{}; ", call_keeping_status("within"));
+                    inner.additions.texts.insert(before, (inner.offset, restore_options));
+                }
+            });
+        }
+        if self.additions.texts.len() > first_addition {
+            self.remember_options_before(command);
+        }
+        all.len() > 1
+    }
 
-fn items_of(program: &Program) -> Vec<&CompoundListItem> {
-    program.complete_commands.iter().flat_map(|list| &list.0).collect()
+    /// Guards `name=$(a | b)` before `||`, so that the handler runs if `a` fails.
+    fn handled_assignments(&mut self, command: &Command, list: usize) {
+        let first_addition = self.additions.texts.len();
+        let note_end = call_keeping_status(&format!("at_exit member {HANDLED} {list}"));
+        for commands in self.substituted_in(command) {
+            self.walk_within(&commands, |inner, program| {
+                let [item] = items_of(program)[..] else { return };
+                let unhandled = alternatives(&item.0).pop().expect("a list has a pipeline");
+                for pipeline in unhandled.into_iter().filter(|pipeline| !pipeline.bang) {
+                    for member in &pipeline.seq[..pipeline.seq.len() - 1] {
+                        let Some(span) = inner.spans.of(member) else { continue };
+                        inner.insert(span.start, format!(" {{ {note_end}; "));
+                        inner.insert(span.end, "; } ".into());
+                    }
+                }
+            });
+        }
+        if self.additions.texts.len() > first_addition {
+            self.remember_options_before(command);
+        } else {
+            self.arguments(command, Notes::ForHandler(list));
+        }
+    }
 }

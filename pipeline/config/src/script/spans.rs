@@ -29,7 +29,8 @@ impl<'a> Spans<'a> {
 
     pub fn bytes(&self, span: &SourceSpan) -> Range<usize> {
         let offset = |index: usize| self.offsets[index.min(self.offsets.len() - 1)];
-        let (start, end) = (offset(span.start.index), offset(span.end.index));
+        let start = offset(span.start.index);
+        let end = offset(span.end.index);
         // The place of a token can take in the blanks around it, which are no part of it unless they are escaped.
         let covered = &self.text[start..end.max(start)];
         let start = start + (covered.len() - covered.trim_start_matches([' ', '\t']).len());
