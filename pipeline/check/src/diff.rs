@@ -6,12 +6,14 @@ use proofrun_model::text::{boundary, escape, is_invisible};
 use similar::{Algorithm, ChangeTag};
 
 const CONTEXT: usize = 2;
+/// The number of lines of each side that are compared.
 const WINDOW: usize = 400;
 const MAX_LINES: usize = 40;
-/// For each run of removed or added lines.
+/// The number of lines that are shown of each run of removed or added lines.
 const MAX_RUN: usize = 12;
 const MAX_WIDTH: usize = 240;
 
+/// Returns a diff of two texts that are known to differ. Both are masked already, so they may look equal.
 pub fn short_diff(expected: &[u8], seen: &[u8]) -> String {
     if expected == seen {
         return "(the difference is inside redacted text)\n".into();
@@ -34,16 +36,24 @@ pub fn short_diff(expected: &[u8], seen: &[u8]) -> String {
                 ChangeTag::Insert => '+',
             };
             lines.extend(run.iter().take(MAX_RUN).map(|line| format!("{sign}{}", show(line, column))));
-            lines.extend((run.len() > MAX_RUN).then(|| format!("{sign}…")));
+            if run.len() > MAX_RUN {
+                lines.push(format!("{sign}…"));
+            }
         }
     }
     let complete = lines.len() <= MAX_LINES
         && (old.len() < WINDOW && new.len() < WINDOW || ends_alike(expected, seen, start, &old, &new));
     let mut diff = String::from("--- expected\n+++ seen\n");
-    lines.iter().take(MAX_LINES).for_each(|line| writeln!(diff, "{line}").unwrap_or(()));
-    diff + if complete { "" } else { "… and further differences\n" }
+    for line in lines.iter().take(MAX_LINES) {
+        let _ = writeln!(diff, "{line}");
+    }
+    if !complete {
+        diff += "… and further differences\n";
+    }
+    diff
 }
 
+/// Whether the two texts are the same after the lines that were compared.
 fn ends_alike(expected: &[u8], seen: &[u8], start: usize, old: &[&[u8]], new: &[&[u8]]) -> bool {
     let end = |lines: &[&[u8]]| start + lines.iter().map(|line| line.len()).sum::<usize>();
     expected[end(old)..] == seen[end(new)..]

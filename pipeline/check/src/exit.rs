@@ -4,6 +4,7 @@ use proofrun_model::{CheckKind, CheckRecord, ExpectedExit, GuardedSite, SiteKind
 
 use crate::record;
 
+/// Judges an exit code.
 pub fn check_exit(expected: ExpectedExit, code: i32) -> CheckRecord {
     let check = match expected {
         ExpectedExit::Code(expected) => {
@@ -11,14 +12,15 @@ pub fn check_exit(expected: ExpectedExit, code: i32) -> CheckRecord {
         }
         ExpectedExit::Nonzero if is_abnormal_exit(code) => {
             let seen = format!("{}\nIf that is meant, write `exit = {code}`.", describe_exit(code));
-            record("exit", false, "nonzero, from a command that ran and did not crash", seen)
+            record("exit", false, "a nonzero code of the command's own", seen)
         }
-        ExpectedExit::Nonzero => record("exit", code != 0, "nonzero, from a command that ran", code.to_string()),
+        ExpectedExit::Nonzero => record("exit", code != 0, "a nonzero code", code.to_string()),
     };
     check.of_kind(CheckKind::Exit(code))
 }
 
-/// The same for a script that exited with a failure. `notes` is what its guards wrote about `sites`.
+/// Judges the exit code of a guarded script that failed, and names the command that caused it. `notes` is what the
+/// script's guards wrote about `sites`.
 pub fn check_script_exit(expected: ExpectedExit, code: i32, sites: &[GuardedSite], notes: &str) -> CheckRecord {
     let read = |line: &str| {
         let (site, code) = line.split_once(' ')?;
@@ -37,6 +39,7 @@ pub fn check_script_exit(expected: ExpectedExit, code: i32, sites: &[GuardedSite
     check
 }
 
+/// Says which command failed, and how to write it if that is intended.
 fn explain(GuardedSite { line, kind }: &GuardedSite) -> String {
     match kind {
         SiteKind::PipelineMember(number) => format!(

@@ -8,15 +8,14 @@ mod diff;
 mod exit;
 mod json;
 mod normalize;
+mod record;
 mod search;
 pub mod snapshot;
 
-pub use assertions::{check_file, check_receipt, check_text, holds, record};
+pub use assertions::{check_file, check_receipt, check_text, holds};
 pub use diff::short_diff;
 pub use exit::{check_exit, check_script_exit};
 pub use json::{capture, check_rows, sorted_json};
 pub use normalize::Placeholders;
+pub use record::{Mask, record};
 pub use search::find;
-
-/// Redacts secrets.
-pub type Mask<'a> = &'a dyn Fn(&[u8]) -> Vec<u8>;

@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 
 use proofrun_model::Normalizer;
 
-/// It lasts for a whole pair.
+/// The placeholders that have been given out. One of these lasts for a whole pair.
 #[derive(Clone, Default)]
 pub struct Placeholders {
     numbers: HashMap<String, HashMap<Vec<u8>, usize>>,
+    /// The number of replacements that each rule has made.
     pub counts: BTreeMap<String, u64>,
 }
 
 impl Placeholders {
-    /// Of matches that overlap, the one that starts first is taken, and then that of the earlier rule.
+    /// Replaces each match of a rule with its placeholder. Of matches that overlap, the one that starts first is taken,
+    /// and then that of the earlier rule.
     pub fn apply(&mut self, rules: &[Normalizer], bytes: &[u8]) -> Vec<u8> {
         let mut matches = Vec::new();
         for rule in rules {
@@ -24,7 +26,8 @@ impl Placeholders {
             matches.extend(ranges.filter(|range| !range.is_empty()).map(|range| (range, rule)));
         }
         matches.sort_by_key(|(range, _)| range.start);
-        let (mut replaced, mut copied) = (Vec::with_capacity(bytes.len()), 0);
+        let mut replaced = Vec::with_capacity(bytes.len());
+        let mut copied = 0;
         for (range, Normalizer { name, numbered, .. }) in matches {
             let Some(before) = bytes.get(copied..range.start) else { continue };
             let numbers = self.numbers.entry(name.clone()).or_default();

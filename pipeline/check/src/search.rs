@@ -4,7 +4,7 @@
 
 use regex::bytes::Regex;
 
-/// The number of the first line on which `regex` matches. A byte that is not UTF-8 counts as one character.
+/// Returns the number of the first line on which `regex` matches. A byte that is not UTF-8 counts as one character.
 pub fn find(regex: &Regex, bytes: &[u8]) -> Option<usize> {
     match str::from_utf8(bytes) {
         Ok(_) => line_of_match(regex, bytes),
@@ -18,7 +18,7 @@ fn line_of_match(regex: &Regex, bytes: &[u8]) -> Option<usize> {
     let start = regex.find(bytes)?.start();
     // No line follows the last line break, so `^\d*$` must not match there.
     let is_past_last_line = start == bytes.len() && bytes.ends_with(b"\n");
-    (!is_past_last_line).then(|| line_at(bytes, start))
+    if is_past_last_line { None } else { Some(line_at(bytes, start)) }
 }
 
 /// The number of the line that holds the byte at `offset`.

@@ -11,7 +11,8 @@ use crate::json_events::JsonEvents;
 use crate::reporter::Reporter;
 use crate::terminal::Terminal;
 
-/// `again` is the command line that runs a failed pair again, without its id.
+/// Runs `command` on the plan, and prints its events as text or as JSON. `again` is the command line that runs a failed
+/// pair again, without its id.
 pub fn execute(
     plan: Plan,
     again: Vec<String>,
@@ -32,7 +33,8 @@ pub fn execute(
     exit.map_err(|error| Failure::from(error).masked(run.gate()))
 }
 
-/// The command line that runs a pair again. It has the flags that decide what a pair runs on, and lacks the pair's id.
+/// Returns the command line that runs a pair again. It has the flags that decide what a pair runs on, and lacks the
+/// pair's id.
 pub fn command_to_repeat(Request { start, candidate, overrides, .. }: &Request) -> Vec<String> {
     let mut words = vec!["proofrun".to_owned()];
     if let Some(start) = start {
@@ -65,7 +67,8 @@ pub fn command_to_repeat(Request { start, candidate, overrides, .. }: &Request) 
     words
 }
 
-/// The first signal asks the run to wind down. A second Ctrl-C ends it at once, which leaves no bundle.
+/// Returns a token that signals raise. The first signal asks the run to wind down. A second Ctrl-C ends it at once,
+/// which leaves no bundle.
 pub fn catch_interrupts() -> Result<Interrupt, Failure> {
     let interrupt = Interrupt::default();
     signal_hook::flag::register_conditional_shutdown(SIGINT, Exit::Interrupted as i32, interrupt.flag())

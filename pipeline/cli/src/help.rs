@@ -12,7 +12,7 @@ Exit codes:
   3    something was blocked, or nothing ran
   130  interrupted";
 
-/// Each is shown with the command that is its first word.
+/// Example calls, with what each is for. Each is shown with the command that is its first word.
 const EXAMPLES: [(&str, &str); 26] = [
     ("init", "then: proofrun run"),
     ("init --image rust:1.95", "build in this image"),
@@ -42,20 +42,25 @@ const EXAMPLES: [(&str, &str); 26] = [
     ("completions bash", "save it where your shell looks"),
 ];
 
+/// Formats the examples whose call is `wanted`.
 fn examples(wanted: impl Fn(&str) -> bool) -> String {
     let own = || EXAMPLES.iter().filter(|(call, _)| wanted(call));
     let width = own().map(|(call, _)| call.len()).max().unwrap_or(0);
     own().fold("Examples:".into(), |text, (call, purpose)| format!("{text}\n  proofrun {call:width$}  # {purpose}"))
 }
 
+/// Returns clap's description of the command line, with the examples added.
 pub fn command() -> Command {
     let first = examples(|call| ["init", "run", "run --watch", "verify .proofrun/proof --commit HEAD"].contains(&call));
     Arguments::command().after_help(format!("{first}\n\n{EXIT_CODES}")).mut_subcommands(|command| {
         let name = command.get_name().to_owned();
-        match examples(|call| call.split(' ').next() == Some(&name)) {
-            own if name == "run" => command.after_help(format!("{own}\n\n{EXIT_CODES}")),
-            own if own.contains('\n') => command.after_help(own),
-            _ => command,
+        let is_own = |call: &str| call.split(' ').next() == Some(&name);
+        if name == "run" {
+            command.after_help(format!("{}\n\n{EXIT_CODES}", examples(is_own)))
+        } else if EXAMPLES.iter().any(|(call, _)| is_own(call)) {
+            command.after_help(examples(is_own))
+        } else {
+            command
         }
     })
 }

@@ -7,9 +7,11 @@ use serde_json::Value;
 
 use crate::terminal::Terminal;
 
+/// Prints each event as one line of JSON.
 pub struct JsonEvents<'a> {
     terminal: Terminal<'a>,
-    /// Those that quote what a pair printed. A later pair may show that a value in them is a secret.
+    /// The events that quote what a pair printed. They wait until all pairs have run, because a later pair may show
+    /// that a value in them is a secret.
     held: Mutex<Vec<Value>>,
 }
 
@@ -47,6 +49,7 @@ impl<'a> JsonEvents<'a> {
         self.terminal.json(serde_json::to_value(event).unwrap_or_default());
     }
 
+    /// Prints the events that have been held back.
     fn release(&self) {
         for event in self.held.lock().expect("pushing does not panic").drain(..) {
             self.terminal.json(event);

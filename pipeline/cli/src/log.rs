@@ -28,16 +28,18 @@ pub fn start(verbose: bool, start: Option<PathBuf>) {
         .expect("the log is started once");
 }
 
+/// Makes every later line pass this gate, which knows a run's secrets.
 pub fn use_gate(gate: &Arc<Gate>) {
     *GATE.lock().expect("nothing panics while it holds the gate") = Some(gate.clone());
 }
 
+/// Writes to standard error through the gate.
 struct GatedWriter {
     start: Option<PathBuf>,
 }
 
 impl Write for GatedWriter {
-    /// It is handed one whole line at a time.
+    /// Writes one line. The log hands over one whole line at a time.
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let mut gate = GATE.lock().expect("nothing panics while it holds the gate");
         let gate = gate.get_or_insert_with(|| Arc::new(gate_near(self.start.as_deref())));

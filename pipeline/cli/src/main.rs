@@ -16,14 +16,14 @@ use clap::FromArgMatches;
 
 fn main() -> ExitCode {
     proofrun_sandbox::run_helper_if_asked();
-    let exit =
-        match help::command().try_get_matches().and_then(|matches| arguments::Arguments::from_arg_matches(&matches)) {
-            Ok(arguments) => {
-                let start = arguments.start.clone();
-                log::start(arguments.verbose, start.clone());
-                commands::dispatch(arguments).unwrap_or_else(|failure| failure.report(start.as_deref()))
-            }
-            Err(error) => failure::report_arguments(&error),
-        };
+    let parsed = help::command().try_get_matches().and_then(|matches| arguments::Arguments::from_arg_matches(&matches));
+    let exit = match parsed {
+        Ok(arguments) => {
+            let start = arguments.start.clone();
+            log::start(arguments.verbose, start.clone());
+            commands::dispatch(arguments).unwrap_or_else(|failure| failure.report(start.as_deref()))
+        }
+        Err(error) => failure::report_arguments(&error),
+    };
     ExitCode::from(exit as u8)
 }

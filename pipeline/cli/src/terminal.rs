@@ -11,14 +11,17 @@ use proofrun_scan::{ClearedBytes, Gate, Live, each_string};
 static OUTPUT_LOST: AtomicBool = AtomicBool::new(false);
 static READER_GONE: AtomicBool = AtomicBool::new(false);
 
+/// Whether the reader of standard output has closed its pipe.
 pub fn has_lost_reader() -> bool {
     READER_GONE.load(Ordering::Relaxed)
 }
 
+/// Whether a write to standard output has failed for another reason, such as a full disk.
 pub fn has_lost_output() -> bool {
     OUTPUT_LOST.load(Ordering::Relaxed)
 }
 
+/// Prints text through a gate, which redacts secrets.
 pub struct Terminal<'a> {
     gate: &'a Gate,
 }
@@ -37,7 +40,7 @@ impl Terminal<'_> {
         text.split_inclusive('\n').map(defuse).collect()
     }
 
-    /// The same for a message about this machine, in which its names are hidden too.
+    /// Makes a message about this machine safe to print. The machine's own names are hidden too.
     pub fn safe_message(&self, text: &str) -> String {
         self.safe(&self.gate.mask_message(text))
     }
@@ -46,20 +49,22 @@ impl Terminal<'_> {
         style.apply_to(self.safe(text)).to_string()
     }
 
-    /// For text that is made of safe parts and colours. The whole passes the gate once more.
+    /// Prints a line that is made of safe parts and colours. The whole passes the gate once more.
     pub fn write(&self, safe: &str) {
         print(&self.gate.mask(&format!("{safe}\n")));
     }
 
+    /// Makes a message safe, and prints it.
     pub fn line(&self, text: &str) {
         self.write(&self.safe_message(text));
     }
 
-    /// For output that must be shown as it comes. Give what that clears to [`print`].
+    /// Returns a buffer for output that must be shown as it comes. Pass what it releases to [`print`].
     pub fn live(&self) -> Live<'_> {
         Live::new(self.gate)
     }
 
+    /// Prints a JSON value on one line, with each string in it redacted.
     pub fn json(&self, mut value: serde_json::Value) {
         each_string(&mut value, &mut |text| *text = self.gate.mask(text).into_string());
         self.write(&value.to_string().replace("##[", "##\\u005b").replace("##vso[", "##vso\\u005b"));
@@ -70,31 +75,36 @@ impl Terminal<'_> {
         let _ = writeln!(io::stderr(), "{}", self.safe_message(line));
     }
 
+    /// Writes an error to standard error.
     pub fn error(&self, message: &str) {
         let _ = writeln!(io::stderr(), "{} {}", style("error:").red().bold().for_stderr(), self.safe_message(message));
     }
 }
 
-/// The one way to standard output. A reader that has gone away is no reason to stop a run.
+/// Writes to standard output, which nothing else does. A reader that has gone away is no reason to stop a run.
 pub fn print(cleared: &ClearedBytes) {
     let mut stdout = io::stdout().lock();
     if let Err(error) = stdout.write_all(cleared).and_then(|()| stdout.flush()) {
-        (if error.kind() == io::ErrorKind::BrokenPipe { &READER_GONE } else { &OUTPUT_LOST })
-            .store(true, Ordering::Relaxed);
+        let flag = if error.kind() == io::ErrorKind::BrokenPipe { &READER_GONE } else { &OUTPUT_LOST };
+        flag.store(true, Ordering::Relaxed);
     }
 }
 
-/// For what is printed outside a run: with the policy of the project around `start`, if that can be read.
+/// Returns the gate for what is printed outside a run. It has the policy of the project around `start`, if that can be
+/// read.
 pub fn gate_near(start: Option<&Path>) -> Gate {
     Gate::new(&proofrun_config::policy_near(start).unwrap_or_default().0, &proofrun_config::this_host(), &[])
 }
 
-/// Relative to the current folder where that is shorter.
+/// Formats a path for the user, relative to the current folder where that is shorter.
 pub fn shown(path: &Path) -> String {
-    let relative = std::env::current_dir()
-        .ok()
-        .filter(|_| path.is_absolute())
-        .map(|current| proofrun_config::relative_to(&current, path));
-    let shorter = relative.as_deref().filter(|relative| relative.as_os_str().len() < path.as_os_str().len());
-    shorter.unwrap_or(path).display().to_string()
+    if path.is_absolute()
+        && let Ok(current) = std::env::current_dir()
+    {
+        let relative = proofrun_config::relative_to(&current, path);
+        if relative.as_os_str().len() < path.as_os_str().len() {
+            return relative.display().to_string();
+        }
+    }
+    path.display().to_string()
 }

@@ -20,9 +20,10 @@ pub(crate) struct ChangesTable {
 }
 
 impl ChangesTable {
-    /// The inner `Err` names a file that requires the proof. `suite` holds the suite's files and folders.
+    /// Decides whether what has changed since `revision` requires a proof. The inner `Err` names a file that requires
+    /// the proof. `suite` holds the suite's files and folders.
     pub fn judge(&self, plan: &Plan, revision: &str, suite: &[PathBuf]) -> Result<Result<NotRequired, PathBuf>> {
-        let (here, project) = (&plan.working_tree, &plan.places.project);
+        let here = &plan.working_tree;
         let (since, mut changed) =
             here.repository_for("--changed-since")?.changes_since(&here.commit_named("--changed-since", revision)?)?;
         changed.extend(here.changed.iter().cloned());
@@ -30,22 +31,14 @@ impl ChangesTable {
         changed.dedup();
 
         let [required, ignored] = [&self.require, &self.ignore].map(|list| list.as_ref().map(|list| &list.0[..]));
-        let covers = |pattern: &PathPattern, path: &Path| match pattern.as_str().contains('/') {
-            true => pattern.covers(project, path),
-            false => {
-                let mut folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(here.tree.root()));
-                folders.any(|folder| pattern.covers(folder, path))
-            }
-        };
+        let covers = |pattern: &PathPattern, path: &Path| covers(plan, pattern, path);
         // A misspelt pattern would otherwise wave every change through.
         let files = || here.tree.entries().iter().map(|entry| here.tree.root().join(&entry.path));
         let is_unused = |pattern: &&PathPattern| !files().any(|file| covers(pattern, &file));
         if let Some(pattern) = required.unwrap_or_default().iter().find(is_unused) {
-            let problem = format!("no file of the source matches `{}`; mend or remove it", pattern.as_str());
-            return Err(Error::Invalid(Problem::new(format!(
-                "{}: `require` under [changes]: {problem}",
-                crate::PROJECT_FILE
-            ))));
+            let problem = Problem::new(format!("no file of the source matches `{}`", pattern.as_str()))
+                .with_help("mend or remove it");
+            return Err(Error::Invalid(problem.about("`require` under [changes]").about(crate::PROJECT_FILE)));
         }
 
         // A link that requires a proof stands for what it leads to.
@@ -73,14 +66,24 @@ impl ChangesTable {
     }
 }
 
-/// The first of `changed` that an image is made from. A flake could read any file beside it, so there `is_ignored` has
-/// the last word on all but Nix's own files.
+/// Whether a pattern covers an absolute path. As in `.gitignore`, one with no slash matches in any folder of the
+/// source.
+fn covers(plan: &Plan, pattern: &PathPattern, path: &Path) -> bool {
+    if pattern.as_str().contains('/') {
+        return pattern.covers(&plan.places.project, path);
+    }
+    let root = plan.working_tree.tree.root();
+    path.ancestors().skip(1).take_while(|folder| folder.starts_with(root)).any(|folder| pattern.covers(folder, path))
+}
+
+/// Returns the first of `changed` that an image is made from. A flake could read any file beside it, so for a flake
+/// `is_ignored` decides about all but Nix's own files.
 fn first_image_input(plan: &Plan, changed: &[PathBuf], is_ignored: impl Fn(&Path) -> bool) -> Result<Option<PathBuf>> {
-    let (written, root) = (plan.places.never_in_images(), plan.root());
+    let written = plan.places.never_in_images();
     let is_of_nix = |path: &Path| path.ends_with("flake.lock") || path.extension() == Some("nix".as_ref());
     for image in plan.images.values() {
         let is_flake = matches!(image, ImageSource::Nix { .. });
-        let inputs = ImageInputs::of(image, &plan.places.project, &written)?.among(changed, root);
+        let inputs = ImageInputs::of(image, &plan.places.project, &written)?.among(changed, plan.root());
         if let Some(path) = inputs.into_iter().find(|path| !is_flake || is_of_nix(path) || !is_ignored(path)) {
             return Ok(Some(path.clone()));
         }

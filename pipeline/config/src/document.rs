@@ -10,9 +10,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
+use crate::suggest::suggest;
 use crate::{Error, Result};
 
-/// Far above any file that a person writes, even with inline data.
+/// The size of the largest file that is read. It is far above any that a person writes, even with inline data.
 pub(crate) const MAX_SIZE: u64 = 16 << 20;
 
 /// A value with its place in the file. Unlike toml's own, it can have a schema.
@@ -29,11 +30,17 @@ impl<T> Spanned<T> {
         self.0.get_ref()
     }
 
+    /// Returns the place and the value.
+    pub fn into_parts(self) -> (Range<usize>, T) {
+        (self.span(), self.into_inner())
+    }
+
     pub fn into_inner(self) -> T {
         self.0.into_inner()
     }
 }
 
+/// The text of a file that a user wrote, with the name by which errors refer to it.
 pub(crate) struct Document {
     name: String,
     text: String,
@@ -41,6 +48,7 @@ pub(crate) struct Document {
 }
 
 impl Document {
+    /// Reads a document of `size` bytes with `read`, unless it is too large.
     pub fn new(name: String, size: u64, read: impl FnOnce() -> Result<Vec<u8>>) -> Result<Document> {
         if size > MAX_SIZE {
             return Err(Error::Invalid(
@@ -68,6 +76,7 @@ impl Document {
         entry.kind == Kind::Link || entry.digest == self.digest
     }
 
+    /// Parses the text as TOML.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         let parsed = DeTable::parse(&self.text).and_then(|mut table| {
             keep_expected_digits(table.get_mut(), false);
@@ -80,7 +89,7 @@ impl Document {
         })
     }
 
-    /// Of the bytes that were parsed.
+    /// Returns the digest of the bytes that were parsed.
     pub fn digest(&self) -> Digest {
         self.digest
     }
@@ -89,11 +98,22 @@ impl Document {
         &self.text
     }
 
-    /// For a mistake that has no one place.
+    /// Makes the error for a mistake that has no one place.
     pub fn whole_error(&self, message: impl AsRef<str>) -> Error {
         Error::Invalid(Problem::new(format!("{}: {}", self.name, message.as_ref())))
     }
 
+    /// Makes the error for a mistake that has no one place, with what the user can do about it.
+    pub fn whole_error_with_help(&self, message: impl Into<String>, help: impl Into<String>) -> Error {
+        Error::Invalid(Problem::new(message).with_help(help).about(&self.name))
+    }
+
+    /// Makes an error that starts with `FILE:LINE:COLUMN:`, and shows that line with carets under `span`.
+    ///
+    /// A remedy belongs in `message`, because a problem's help would be printed after the carets.
+    ///
+    /// This does not use `annotate-snippets`. That crate shortens a long line, which could leave half of a secret. It
+    /// also prints the place on a line of its own, where editors look for it at the start of the message.
     pub fn error(&self, span: Range<usize>, message: impl AsRef<str>) -> Error {
         let (before, after) = self.text.split_at(self.text.floor_char_boundary(span.start));
         let number = before.matches('\n').count() + 1;
@@ -134,28 +154,10 @@ fn keep_expected_digits(table: &mut DeTable, is_expected: bool) {
     }
 }
 
-/// serde says ``unknown field `x`, expected one of `a`, `b` ``.
+/// Rewords serde's ``unknown field `x`, expected one of `a`, `b` ``, and suggests the nearest key.
 fn explain_unknown_key(message: &str) -> Option<String> {
     let (key, expected) = message.strip_prefix("unknown field `")?.rsplit_once("`, expected ")?;
     Some(format!("unknown key `{key}`; {}", suggest(key, expected.split('`').skip(1).step_by(2), "keys")))
-}
-
-/// Names the nearest right word or, where none is near, the choices.
-pub(crate) fn suggest<'a>(wrong: &str, choices: impl IntoIterator<Item = &'a str>, plural: &str) -> String {
-    const MAX_LISTED: usize = 20;
-    let choices: Vec<&str> = choices.into_iter().collect();
-    let lowercase: String = wrong.to_lowercase().chars().take(100).collect();
-    let scored = choices
-        .iter()
-        .map(|choice| (strsim::normalized_damerau_levenshtein(&lowercase, &choice.to_lowercase()), choice));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        None => format!("there are no {plural}"),
-        Some((similarity, nearest)) if similarity >= 0.5 => format!("did you mean `{nearest}`?"),
-        Some(_) => {
-            let more = if choices.len() > MAX_LISTED { ", …" } else { "" };
-            format!("the {plural} are `{}`{more}", choices[..choices.len().min(MAX_LISTED)].join("`, `"))
-        }
-    }
 }
 
 #[cfg(test)]

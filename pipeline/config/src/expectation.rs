@@ -5,6 +5,7 @@ use regex::bytes::Regex;
 
 use crate::{Error, Result, values};
 
+/// The failure that `--expect` asks for: a step, and a regex that its failure or output must match.
 pub struct Expectation {
     /// A step's name or number.
     pub step: String,
@@ -24,12 +25,14 @@ impl Expectation {
         };
         match pairs.iter().find(|pair| pair.is_selected() && !has_it(pair)) {
             Some(pair) => {
-                Err(invalid(format!("`{}` has no step `{step}`; select only the pairs that should fail", pair.id)))
+                let problem = Problem::new(format!("--expect: `{}` has no step `{step}`", pair.id));
+                Err(Error::Invalid(problem.with_help("select only the pairs that should fail")))
             }
             None => Ok(expectation),
         }
     }
 
+    /// Whether the step with this name and number is the one that should fail.
     pub fn is_of(&self, name: &str, number: usize) -> bool {
         self.step == name || self.step.parse() == Ok(number)
     }

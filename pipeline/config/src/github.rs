@@ -5,14 +5,15 @@ use serde_json::Value;
 
 use crate::{Result, Source};
 
+/// The event that started a pull request's job.
 pub struct PullRequestEvent {
     pub pull_request: PullRequest,
-    /// Its job has a token that cannot write.
+    /// Whether it comes from a fork or from Dependabot, so that its job has a token that cannot write.
     pub is_untrusted: bool,
 }
 
 impl PullRequestEvent {
-    /// `None` outside such a job.
+    /// Reads the event of the current job. It is `None` outside the job of a pull request.
     pub fn of_this_job() -> Option<PullRequestEvent> {
         let event: Value = serde_json::from_slice(&std::fs::read(std::env::var_os("GITHUB_EVENT_PATH")?).ok()?).ok()?;
         let request = event.get("pull_request")?;
@@ -27,13 +28,14 @@ impl PullRequestEvent {
     }
 }
 
-/// The event's word counts only where git agrees that the commit is that head, or a merge of it.
+/// Returns the pull request of the current job, but only if git agrees that the commit is its head, or a merge of that.
 pub(crate) fn pull_request_of(source: &Source) -> Result<Option<PullRequest>> {
     let (Some(event), Some(repository), Some(commit)) =
         (PullRequestEvent::of_this_job(), &source.repository, &source.commit)
     else {
         return Ok(None);
     };
-    let (head, parents) = (&event.pull_request.head, repository.parents(commit)?);
-    Ok((head == commit || parents.len() > 1 && parents.contains(head)).then_some(event.pull_request))
+    let head = &event.pull_request.head;
+    let parents = repository.parents(commit)?;
+    if head == commit || parents.len() > 1 && parents.contains(head) { Ok(Some(event.pull_request)) } else { Ok(None) }
 }

@@ -14,6 +14,7 @@ pub(crate) const LOCK_FILE: &str = "proofrun.lock";
 const FORMAT: u32 = 1;
 const HEADING: &str = "# The images that proofrun runs. Commit this file; `proofrun lock` updates it.\n";
 
+/// The content of `proofrun.lock`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lock {
@@ -22,7 +23,8 @@ pub struct Lock {
     image: BTreeMap<String, Pin>,
 }
 
-/// A registry image has one pin, that of its index. Any other is made anew for each platform, and has a pin for each.
+/// The pinned digests of one image. A registry image has one pin, that of its index. Any other is made anew for each
+/// platform, and has a pin for each.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Pin {
@@ -35,6 +37,7 @@ struct Pin {
 }
 
 impl Lock {
+    /// Reads the lock file. A missing one has no pins.
     pub(crate) fn read(path: &Path) -> Result<Lock> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -52,17 +55,20 @@ impl Lock {
         };
         match document.parse::<Versioned>().map_err(damaged)?.format {
             FORMAT => document.parse().map_err(damaged),
-            other => Err(document.whole_error(format!(
-                "its format is {other}, and this proofrun reads format {FORMAT}; upgrade proofrun"
-            ))),
+            other => Err(document.whole_error_with_help(
+                format!("its format is {other}, and this proofrun reads format {FORMAT}"),
+                "upgrade proofrun",
+            )),
         }
     }
 
-    /// A registry image's pin counts only for the reference that it was made from.
+    /// Returns the digest that an image must have on `platform`. A registry image's pin counts only for the reference
+    /// that it was made from.
     pub fn pin(&self, name: &str, source: &ImageSource, platform: &str) -> Option<Digest> {
         let pin = self.image.get(name)?;
         match source {
-            ImageSource::Reference(reference) => pin.digest.filter(|_| pin.reference.as_ref() == Some(reference)),
+            ImageSource::Reference(reference) if pin.reference.as_ref() == Some(reference) => pin.digest,
+            ImageSource::Reference(_) => None,
             _ => pin.platforms.get(platform).copied(),
         }
     }
@@ -71,6 +77,7 @@ impl Lock {
         self.image.remove(name);
     }
 
+    /// Pins an image to `digest`. Unless it is a registry image, its pins for other platforms stay.
     pub fn set(&mut self, name: &str, source: &ImageSource, platform: &str, digest: Digest) {
         let pin = self.image.entry(name.into()).or_default();
         let mut platforms = std::mem::take(&mut pin.platforms);
@@ -86,7 +93,8 @@ impl Lock {
     /// Changes the file as it is now, while no other run does. Pins of images that are no longer `declared` are dropped.
     pub fn update(path: &Path, declared: &BTreeMap<String, ImageSource>, change: impl FnOnce(&mut Lock)) -> Result<()> {
         let folder = path.parent().unwrap_or(path);
-        let _turn = fs::File::open(folder).and_then(|turn| turn.lock().map(|()| turn)).doing("lock", folder)?;
+        let guard = fs::File::open(folder).doing("lock", folder)?;
+        guard.lock().doing("lock", folder)?;
         let before = Lock::read(path)?;
         let mut lock = before.clone();
         change(&mut lock);
@@ -115,9 +123,8 @@ mod tests {
         let path = folder.path().join(LOCK_FILE);
         let declared = BTreeMap::from([("host".into(), host.clone()), ("rust".into(), rust.clone())]);
         let pin_both = |lock: &mut Lock| {
-            [("host", &host, one), ("rust", &rust, two)]
-                .into_iter()
-                .for_each(|(name, source, digest)| lock.set(name, source, "linux/amd64", digest))
+            lock.set("host", &host, "linux/amd64", one);
+            lock.set("rust", &rust, "linux/amd64", two);
         };
         Lock::update(&path, &declared, pin_both).unwrap();
         assert_eq!(fs::read_to_string(&path).unwrap(), stored);

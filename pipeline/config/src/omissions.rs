@@ -13,7 +13,7 @@ use proofrun_system::in_parallel;
 use crate::formats::Format;
 use crate::{Error, Places, Result};
 
-/// A test shows what it is well within so many bytes.
+/// The number of bytes that are read of a file in order to tell whether it is a test.
 const HEAD: u64 = 256 << 10;
 
 /// What merges, patches and cram add to the name of a file when they leave a copy of it.
@@ -65,8 +65,10 @@ pub(crate) fn ignored_fixtures(frozen: &Frozen, fixtures: &Tree) -> BTreeSet<Str
         let top = path.iter().next()?.to_str()?;
         if path.components().count() == 1 {
             top.strip_suffix(".toml").map(str::to_owned)
+        } else if !top.starts_with('.') && fixtures.below(top.as_ref()).is_empty() {
+            Some(top.to_owned())
         } else {
-            (!top.starts_with('.') && fixtures.below(top.as_ref()).is_empty()).then(|| top.to_owned())
+            None
         }
     };
     ignored_in(frozen, fixtures.root()).filter_map(name_of).collect()
@@ -109,15 +111,14 @@ pub(crate) fn refuse_misnamed(
             ending?
         ))
     });
-    match misnamed.take(20).collect::<Vec<String>>() {
-        problems if problems.is_empty() => Ok(()),
-        problems => Err(Error::Invalid(Problem::new(problems.join("\n")))),
-    }
+    let problems: Vec<String> = misnamed.take(20).collect();
+    if problems.is_empty() { Ok(()) } else { Err(Error::Invalid(Problem::new(problems.join("\n")))) }
 }
 
-/// For a file that looks like a test and is not named like one, the ending that it should have.
+/// Returns the ending that a file should have, if it looks like a test and is not named like one.
 fn right_ending(file: &Path, is_beside_fixtures: bool) -> Option<&'static str> {
-    let (name, extension) = (file.file_name()?.to_string_lossy(), extension_of(file));
+    let name = file.file_name()?.to_string_lossy();
+    let extension = extension_of(file);
     let is_taken = if is_beside_fixtures { name.ends_with(".toml") } else { Format::of(file).is_some() };
     if is_taken || COPY_EXTENSIONS.contains(&&*extension) {
         return None;
@@ -132,7 +133,7 @@ fn right_ending(file: &Path, is_beside_fixtures: bool) -> Option<&'static str> {
     let is_named_like_cram = ["cram", "prysk", "tt", "t"].contains(&extension.trim())
         || name.contains(".t.")
         || extension.is_empty() && name.contains(char::is_lowercase) && !text.starts_with("#!");
-    (!is_beside_fixtures && is_named_like_cram && Format::Cram.recognises(&text)).then_some(".t")
+    if !is_beside_fixtures && is_named_like_cram && Format::Cram.recognises(&text) { Some(".t") } else { None }
 }
 
 /// The ignored files in `folder` that a person may have written.
@@ -154,7 +155,7 @@ fn extension_of(file: &Path) -> String {
     file.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-/// The start of a file. One that cannot be read is no test.
+/// Returns the start of a file. One that cannot be read is taken for empty, and so is not a test.
 fn head_of(file: &Path) -> String {
     let mut bytes = Vec::new();
     let _ = File::open(file).and_then(|file| file.take(HEAD).read_to_end(&mut bytes));

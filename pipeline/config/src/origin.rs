@@ -8,10 +8,12 @@ use proofrun_source::{Entry, Repository, Tree};
 
 use crate::{Error, Result};
 
+/// Where the subject comes from.
 pub enum Origin {
     WorkingTree,
     /// A commit of the project's own repository.
     Commit(String),
+    /// A clone of another repository, as `--from` names it.
     Remote {
         url: OsString,
         revision: Option<String>,
@@ -39,6 +41,7 @@ impl Source {
         self.changed.is_empty() && self.absent_submodules.is_empty()
     }
 
+    /// Returns the repository that holds the source, or the error that `flag` needs one.
     pub(crate) fn repository_for(&self, flag: &str) -> Result<&Repository> {
         let repository = self.repository.as_ref().filter(|repository| self.tree.root().starts_with(&repository.root));
         repository.ok_or_else(|| {
@@ -46,11 +49,16 @@ impl Source {
         })
     }
 
+    /// Checks that the subject of another commit can be built, as `flag` asks.
     pub(crate) fn can_build_another(&self, flag: &str, has_subject: bool) -> Result<()> {
-        let needs_one = || Error::Invalid(Problem::new(format!("{flag} says what to build, so it needs a [subject]")));
-        self.repository_for(flag).and_then(|_| has_subject.then_some(()).ok_or_else(needs_one))
+        self.repository_for(flag)?;
+        if !has_subject {
+            return Err(Error::Invalid(Problem::new(format!("{flag} says what to build, so it needs a [subject]"))));
+        }
+        Ok(())
     }
 
+    /// Resolves the revision that was given to `flag` into a commit's full name.
     pub(crate) fn commit_named(&self, flag: &str, revision: &str) -> Result<String> {
         let unknown = || {
             Error::Invalid(
@@ -61,7 +69,7 @@ impl Source {
         self.repository_for(flag)?.commit(revision)?.ok_or_else(unknown)
     }
 
-    /// The files that a pattern covers, which is relative to where commands start.
+    /// Returns the files that a pattern covers. The pattern is relative to where commands start.
     pub fn matching<'a>(&'a self, pattern: &'a PathPattern) -> impl Iterator<Item = &'a Entry> {
         let base = without_dots(&self.start.join(pattern.base()));
         let entries = self.tree.below(&base).iter();
@@ -70,7 +78,7 @@ impl Source {
 }
 
 impl Origin {
-    /// Takes any login out of the URL that `overrides` records.
+    /// Works out the origin from the flags. It also takes any login out of the URL that `overrides` records.
     pub(crate) fn new(
         overrides: &mut Overrides,
         candidate: Option<&Path>,
@@ -106,6 +114,7 @@ impl Origin {
     }
 }
 
+/// Removes the user name and password from a URL.
 pub fn without_login(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
     let host = rest.split('/').next().and_then(|authority| authority.rfind('@')).map_or(0, |at| at + 1);

@@ -2,16 +2,28 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use etcetera::BaseStrategy;
 use proofrun_model::{Doing, MANIFEST_FILE, Problem, without_dots};
 use proofrun_source::Repository;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
-use crate::project::PathsTable;
 use crate::values::Word;
 use crate::{Error, PROJECT_FILE, Result};
 
 const STATE_FOLDER: &str = ".proofrun";
 
-/// All absolute, with links resolved.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+pub(crate) struct PathsTable {
+    pub source: Option<Word>,
+    pub scenarios: Option<Word>,
+    pub fixtures: Option<Word>,
+    pub snapshots: Option<Word>,
+    pub out: Option<Word>,
+}
+
+/// The folders of a project. All paths are absolute, with links resolved.
 #[derive(Clone)]
 pub struct Places {
     pub project: PathBuf,
@@ -19,9 +31,9 @@ pub struct Places {
     pub scenarios: PathBuf,
     pub fixtures: PathBuf,
     pub snapshots: PathBuf,
-    /// The bundle.
+    /// The bundle's folder.
     pub out: PathBuf,
-    /// Beside the bundle: its lock, the one being staged and the previous one.
+    /// The folder beside the bundle that holds its lock, the bundle being staged and the previous one.
     pub out_state: PathBuf,
     pub cache: PathBuf,
     /// Where bundles go unless the command line names a folder.
@@ -73,14 +85,15 @@ impl Places {
         }
     }
 
-    /// Where proofrun writes, and so where no input is.
+    /// Returns the places that proofrun writes to. Nothing in them counts as an input.
     pub fn written(&self) -> Vec<PathBuf> {
         let folders =
             [self.state(), self.out.clone(), self.out_state.clone(), self.usual_out.clone(), self.cache.clone()];
         folders.into_iter().chain(self.prebuilt.clone()).collect()
     }
 
-    /// A new pin or snapshot must not change the image that it is about.
+    /// Returns the places that are never an input of an image. A new pin or snapshot must not change the image that it
+    /// is about.
     pub fn never_in_images(&self) -> Vec<PathBuf> {
         [self.written(), vec![self.lock_file(), self.snapshots.clone()]].concat()
     }
@@ -111,7 +124,7 @@ impl Places {
         Ok(())
     }
 
-    /// The project's own, wherever the bundle goes.
+    /// Returns the project's `.proofrun` folder, which stays in place wherever the bundle goes.
     pub fn state(&self) -> PathBuf {
         self.project.join(STATE_FOLDER)
     }
@@ -120,7 +133,7 @@ impl Places {
         self.project.join(crate::lock::LOCK_FILE)
     }
 
-    /// The first few, for a message.
+    /// Lists the first few paths, for a message.
     pub fn listed(&self, paths: &[PathBuf]) -> String {
         const SHOWN: usize = 5;
         let names: Vec<String> = paths.iter().take(SHOWN).map(|path| self.shown(path)).collect();
@@ -131,7 +144,7 @@ impl Places {
         self.project.join(PROJECT_FILE)
     }
 
-    /// As the user would write it in `proofrun.toml`, so that it says nothing of the host.
+    /// Formats a path as the user would write it in `proofrun.toml`, so that it says nothing of the host.
     pub fn shown(&self, path: &Path) -> String {
         relative_to(&self.project, path).display().to_string()
     }
@@ -145,24 +158,29 @@ pub fn state_of(out: &Path) -> PathBuf {
     }
 }
 
+/// Finds `proofrun.toml` in `start` or the nearest folder above it.
 pub(crate) fn find_project_file(start: &Path) -> Result<PathBuf> {
     let start = start.canonicalize().doing("enter", start)?;
     let found = start.ancestors().map(|folder| folder.join(PROJECT_FILE)).find(|file| file.is_file());
     found.ok_or(Error::NoProject(start))
 }
 
+/// Returns the folder of proofrun's cache: `PROOFRUN_CACHE`, or else `proofrun` in the user's cache folder.
 pub fn cache_folder() -> Result<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let in_home = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
-    let user_cache = || {
-        variable("XDG_CACHE_HOME")
-            .filter(|path| path.is_absolute())
-            .or_else(|| Some(std::env::home_dir()?.join(in_home)))
-    };
-    let folder = variable("PROOFRUN_CACHE").or_else(|| Some(user_cache()?.join("proofrun")));
-    folder.ok_or_else(|| {
-        Error::Invalid(Problem::new("there is no home folder for the cache").with_help("set PROOFRUN_CACHE"))
-    })
+    if let Some(folder) = variable("PROOFRUN_CACHE") {
+        return Ok(folder);
+    }
+    // `etcetera` does not read this variable on macOS, or where there is no home folder.
+    if let Some(folder) = variable("XDG_CACHE_HOME").filter(|path| path.is_absolute()) {
+        return Ok(folder.join("proofrun"));
+    }
+    match etcetera::base_strategy::choose_native_strategy() {
+        Ok(folders) => Ok(folders.cache_dir().join("proofrun")),
+        Err(_) => {
+            Err(Error::Invalid(Problem::new("there is no home folder for the cache").with_help("set PROOFRUN_CACHE")))
+        }
+    }
 }
 
 /// Resolves links in the part of `path` that exists.
@@ -173,7 +191,7 @@ pub fn resolve(path: &Path) -> Result<PathBuf> {
     Ok(without_dots(&existing.unwrap_or(path)))
 }
 
-/// The way from one absolute path to another.
+/// Returns the relative path that leads from one absolute path to another.
 pub fn relative_to(from: &Path, to: &Path) -> PathBuf {
     let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
     let way: PathBuf =

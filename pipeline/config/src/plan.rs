@@ -16,6 +16,7 @@ use crate::origin::{Origin, Source};
 use crate::places::{Places, relative_to};
 use crate::requirements::Requirements;
 
+/// The flags and the project's files, checked and resolved.
 pub struct Plan {
     pub places: Places,
     /// The images as they are declared. `overrides` may name others to run instead.
@@ -62,6 +63,7 @@ pub struct Suite {
 }
 
 impl Suite {
+    /// Returns every tree of the suite, the fixtures included.
     pub fn trees(&self) -> impl Iterator<Item = &Tree> {
         self.definitions.iter().chain([&self.fixtures])
     }
@@ -73,7 +75,7 @@ pub struct ChangeUnderTest {
     pub pull_request: Option<PullRequest>,
     /// The commit that `compare` tests first.
     pub base: Option<Origin>,
-    /// Set where nothing that changed requires a proof.
+    /// It is set where nothing that changed requires a proof.
     pub not_required: Option<NotRequired>,
     pub suite_edits: Option<SuiteEdits>,
     /// The ids of the pairs that expect something else than they did on the base.
@@ -92,7 +94,7 @@ impl Plan {
         Some(relative_to(root, &self.places.project).to_string_lossy().into_owned())
     }
 
-    /// Every input file, and the folders that lead to it.
+    /// Returns every input file, and the folders that lead to it.
     pub fn input_paths(&self) -> BTreeSet<PathBuf> {
         let mut paths = BTreeSet::new();
         for tree in self.suite.trees().chain([&self.working_tree.tree]) {

@@ -7,7 +7,6 @@ use proofrun_model::text::counted;
 use proofrun_model::{Digester, Environment, InputRecord, LeftOut, Overrides, Pair, PathPattern, Problem, digest_in};
 use proofrun_source::{Frozen, is_stray};
 
-use crate::document::suggest;
 use crate::edits::Edits;
 use crate::expectation::Expectation;
 use crate::machines::Machines;
@@ -16,16 +15,17 @@ use crate::places::{Places, resolve};
 use crate::plan::{ChangeUnderTest, Plan, Suite};
 use crate::request::{RemotePlan, Request};
 use crate::setup::Setup;
+use crate::suggest::suggest;
 use crate::{Error, PROJECT_FILE, Result, github, omissions, selection, shared, suite};
 
 impl Plan {
-    /// The plan of a run in the project that the user works in.
+    /// Makes the plan of a run in the project that the user works in.
     pub fn new(request: Request) -> Result<Plan> {
         let setup = Setup::read(request.start.as_deref(), request.out.clone())?;
         Plan::in_project(setup, request)
     }
 
-    /// The plan of `proofrun build --to FILE`. Its evidence goes beside the latest proof, which stays as it is.
+    /// Makes the plan of `proofrun build --to FILE`. Its evidence goes beside the latest proof, which stays as it is.
     pub fn for_build(request: Request, file: &Path) -> Result<Plan> {
         let mut setup = Setup::read(request.start.as_deref(), None)?;
         require_subject(&setup)?;
@@ -35,14 +35,14 @@ impl Plan {
         Plan::in_project(setup, request)
     }
 
-    /// The plan of `proofrun shell`, whose one pair runs here, and the number of the step called `step`.
+    /// Makes the plan of `proofrun shell`, whose one pair runs here. Also returns the number of the step called `step`.
     pub fn for_shell(request: Request, step: &str) -> Result<(Plan, usize)> {
         let mut plan = Plan::new(request)?;
         let number = selection::step_of_only_pair(&mut plan.pairs, &plan.overrides, step)?;
         Ok((plan, number))
     }
 
-    /// The plan of a share of another machine's run, on the copy of the suite that it has sent.
+    /// Makes the plan of a share of another machine's run, on the copy of the suite that it has sent.
     pub fn for_share(request: Request, remote: &RemotePlan) -> Result<Plan> {
         let mut setup = Setup::read_copy(request.start.as_deref(), request.out.clone(), true)?;
         setup.places.source.clone_from(&remote.source);
@@ -66,9 +66,8 @@ impl Plan {
         plan.host_variables = host_variables(&plan);
         check_image_flags(&plan)?;
         if let Some(pattern) = unmatched_fetch_input(&plan) {
-            let problem =
-                format!("`fetch_inputs`: no file of the source matches `{}`; does git ignore it?", pattern.as_str());
-            return Err(setup.document.whole_error(problem));
+            let problem = format!("`fetch_inputs`: no file of the source matches `{}`", pattern.as_str());
+            return Err(setup.document.whole_error_with_help(problem, "does git ignore it?"));
         }
         describe_change(&mut plan, &setup)?;
         Ok(plan)
@@ -152,6 +151,7 @@ fn test_places(places: &Places) -> Vec<PathBuf> {
     suite_places(places).into_iter().chain(shared::FOLDERS.map(|folder| places.project.join(folder))).collect()
 }
 
+/// Hashes the suite, and reads its scenarios into pairs.
 fn read_suite(setup: &Setup, frozen: &Frozen, overrides: &Overrides) -> Result<(Suite, Vec<Pair>)> {
     let Setup { places, project, document, .. } = setup;
     let own_places = suite_places(places);
@@ -163,21 +163,22 @@ fn read_suite(setup: &Setup, frozen: &Frozen, overrides: &Overrides) -> Result<(
     let [project_file, lock_file, scenarios, fixtures, snapshots] = trees;
 
     let Some(entry) = project_file.entries().first() else {
-        return Err(
-            document.whole_error("a .gitignore beside it ignores it, so a clone would lack it; change that rule")
-        );
+        return Err(document
+            .whole_error_with_help("a .gitignore beside it ignores it, so a clone would lack it", "change that rule"));
     };
     if !document.is_the_file(entry) {
         return Err(proofrun_source::Error::Changed(places.project_file()).into());
     }
     if frozen.left_out.contains(&places.lock_file()) {
-        return Err(document
-            .whole_error("git ignores its proofrun.lock, so a clone would have no pins; `git add --force` that file"));
+        return Err(document.whole_error_with_help(
+            "git ignores its proofrun.lock, so a clone would have no pins",
+            "`git add --force` that file",
+        ));
     }
     omissions::refuse_ignored_scenarios(frozen, places)?;
 
     let pairs = suite::pairs(project, places, &scenarios, &fixtures, frozen)?;
-    let pairs = project.machines.multiply(pairs, project, overrides.update);
+    let pairs = project.machines.multiply(pairs, project.image.as_deref(), overrides.update);
     suite::refuse_shared_folders(&pairs)?;
     let named = suite::named_files(&pairs);
     for digest in named.values() {
@@ -185,7 +186,7 @@ fn read_suite(setup: &Setup, frozen: &Frozen, overrides: &Overrides) -> Result<(
     }
 
     let inputs: Vec<&Path> = own_places.iter().chain(named.keys()).map(PathBuf::as_path).collect();
-    let dirty = frozen.commit.as_ref().map(|_| !frozen.differing(&inputs).is_empty());
+    let dirty = if frozen.commit.is_some() { Some(!frozen.differing(&inputs).is_empty()) } else { None };
     let record = InputRecord { commit: frozen.commit.clone(), dirty, digest: Some(digester.finish()) };
     let mut definitions = vec![project_file, lock_file, scenarios, snapshots.clone()];
     definitions.extend(named.keys().map(|file| frozen.tree(file)));
@@ -223,6 +224,7 @@ fn check_subject_flags(setup: &mut Setup, request: &Request) -> Result<()> {
     Ok(())
 }
 
+/// Checks that each `--image` names a declared image and a valid reference.
 fn check_image_flags(plan: &Plan) -> Result<()> {
     for (name, reference) in &plan.overrides.images {
         if !plan.images.contains_key(name) {
@@ -236,6 +238,7 @@ fn check_image_flags(plan: &Plan) -> Result<()> {
     Ok(())
 }
 
+/// Reads the variables that the selected pairs name. An empty one counts as not set.
 fn host_variables(plan: &Plan) -> Environment {
     let mut variables = Environment::new();
     for name in plan.selected().flat_map(|pair| pair.scenario.host_variables()) {
@@ -256,7 +259,7 @@ fn unmatched_fetch_input(plan: &Plan) -> Option<&PathPattern> {
     plan.subject.as_ref()?.fetch_inputs.iter().find(|pattern| plan.working_tree.matching(pattern).next().is_none())
 }
 
-/// Fills in `plan.change`.
+/// Fills in `plan.change`: the base, the pull request, whether a proof is required, and the suite's edits.
 fn describe_change(plan: &mut Plan, setup: &Setup) -> Result<()> {
     if let Some(revision) = &plan.overrides.base {
         plan.working_tree.can_build_another("compare", plan.subject.is_some())?;
@@ -277,6 +280,7 @@ fn describe_change(plan: &mut Plan, setup: &Setup) -> Result<()> {
     }
 }
 
+/// Records in the plan how the suite has been edited since the branch left `revision`.
 fn find_suite_edits(plan: &mut Plan, revision: &str, project_text: &str) -> Result<()> {
     let repository = plan.working_tree.repository_for("compare")?;
     let commit = plan.working_tree.commit_named("compare", revision)?;
@@ -294,7 +298,10 @@ fn find_suite_edits(plan: &mut Plan, revision: &str, project_text: &str) -> Resu
     plan.change.suite_edits = Some(of_change.record());
     plan.change.edited_pairs = edited_pairs;
     if plan.change.base.is_some() && has_base_moved_on {
-        plan.notes.push(format!("`{revision}` has commits that this branch lacks, so a pair may differ because of those. To see only this change, compare with {branch_point:.12}"));
+        plan.notes.push(format!(
+            "`{revision}` has commits that this branch lacks, so a pair may differ because of those. \
+             To see only this change, compare with {branch_point:.12}"
+        ));
     }
     Ok(())
 }
@@ -309,7 +316,7 @@ fn note_on_left_out(left_out: &[PathBuf], places: &Places) -> Option<String> {
     }
     let count = counted(files.len(), "file");
     Some(format!(
-        "left out, as in a fresh clone, {count} that git ignores or an editor left: {}",
+        "left out {count} that git ignores or an editor left behind, as a fresh clone would: {}",
         places.listed(&files)
     ))
 }

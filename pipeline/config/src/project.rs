@@ -11,12 +11,14 @@ use serde::Deserialize;
 
 use crate::Result;
 use crate::changes::ChangesTable;
-use crate::document::{Document, Spanned, suggest};
+use crate::document::{Document, Spanned};
 use crate::flakes::own_flake;
 use crate::machines::{HostTable, KubernetesTable, Machines, TargetsTable};
+use crate::places::PathsTable;
 use crate::requirements::{DoctorTable, Requirements};
 use crate::scan::ScanTable;
 use crate::subject::{self, SubjectTable};
+use crate::suggest::suggest;
 use crate::values::{Interpreter, Patterns, Reference, ShRun, Variables, Word, Words, table_with_caps};
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,16 +43,6 @@ pub(crate) struct ProjectFile {
     kubernetes: Option<KubernetesTable>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(crate) struct PathsTable {
-    pub source: Option<Word>,
-    pub scenarios: Option<Word>,
-    pub fixtures: Option<Word>,
-    pub snapshots: Option<Word>,
-    pub out: Option<Word>,
-}
-
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with a name of its own, as in [image.NAME]")]
 struct ImageTable {
@@ -73,17 +65,18 @@ table_with_caps!(RunTable {
     userns: bool,
 });
 
+/// The content of `proofrun.toml`, checked and with its defaults applied.
 pub(crate) struct Project {
     pub images: BTreeMap<String, ImageSource>,
     pub subject: Option<Subject>,
-    /// What `[subject.quick]` makes of it.
+    /// The subject as `[subject.quick]` builds it.
     pub quick_subject: Option<Subject>,
     pub paths: PathsTable,
     pub requirements: Requirements,
     pub policy: Policy,
     pub machines: Machines,
     pub changes: ChangesTable,
-    /// What a scenario gets unless it says otherwise.
+    /// The default image. This field and those below are what a scenario gets unless it says otherwise.
     pub image: Option<String>,
     pub limits: Limits,
     pub env: Environment,
@@ -96,16 +89,18 @@ impl Project {
         let file: ProjectFile = document.parse()?;
         if file.image.is_empty() {
             let example = "add one, for example:\n\n    [image.host]\n    tools = [\"git\", \"jq\"]";
-            return Err(document.whole_error(format!("there is no image; {example}")));
+            return Err(document.whole_error_with_help("there is no image", example));
         }
         let images = file.image.into_iter().map(|(name, table)| Ok((name, image_source(document, table, folder)?)));
         let images: BTreeMap<String, ImageSource> = images.collect::<Result<_>>()?;
         let machines = Machines::read(
             document,
-            (file.host, file.targets, file.kubernetes),
+            file.host,
+            file.targets,
+            file.kubernetes,
             images.keys().map(String::as_str).collect(),
         )?;
-        let image = images.keys().next().filter(|_| images.len() == 1).cloned().or(machines.first_image());
+        let image = if images.len() == 1 { images.keys().next().cloned() } else { machines.first_image() };
         let mut project = Project {
             images,
             subject: None,
@@ -123,7 +118,7 @@ impl Project {
         };
 
         if let Some(table) = file.subject {
-            let (subject, quick) = subject::read(&project, document, table)?;
+            let (subject, quick) = subject::read(document, table, |name| project.image_named(document, name))?;
             project.image = Some(subject.image.clone());
             project.subject = Some(subject);
             project.quick_subject = quick;
@@ -138,7 +133,7 @@ impl Project {
         Ok(project)
     }
 
-    /// The named image, or else the default one.
+    /// Returns the named image, which must be declared, or else the default one.
     pub fn image_named(&self, document: &Document, name: Option<Spanned<String>>) -> Result<Option<String>> {
         let Some(name) = name else { return Ok(self.image.clone()) };
         if !self.images.contains_key(name.get_ref()) {
@@ -149,17 +144,20 @@ impl Project {
     }
 }
 
+/// Reads an `[image.NAME]` table, which must give exactly one source.
 fn image_source(document: &Document, table: Spanned<ImageTable>, folder: &Path) -> Result<ImageSource> {
-    let (span, table) = (table.span(), table.into_inner());
+    let (span, table) = table.into_parts();
     if table.inputs.is_some() && table.script.is_none() && table.dockerfile.is_none() {
         return Err(document.error(span, "`inputs` belongs to a `script` or `dockerfile` image"));
     }
     let words = |words: Option<Words>| words.map(|words| words.0).unwrap_or_default();
     let inputs = table.inputs.map(|inputs| inputs.0).unwrap_or_default();
-    let host = (table.tools.is_some() || table.paths.is_some()).then(|| {
+    let host = if table.tools.is_some() || table.paths.is_some() {
         let paths: Vec<PathBuf> = words(table.paths).iter().map(|path| folder.join(path)).collect();
-        ImageSource::Host { tools: words(table.tools), paths }
-    });
+        Some(ImageSource::Host { tools: words(table.tools), paths })
+    } else {
+        None
+    };
     let nix = table.nix.map(|Word(output)| {
         let root = Repository::around(folder).map_or(folder.to_owned(), |repository| repository.root);
         ImageSource::Nix { own_flake: own_flake(&output, folder, &root), output }
@@ -169,9 +167,8 @@ fn image_source(document: &Document, table: Spanned<ImageTable>, folder: &Path) 
     let dockerfile =
         table.dockerfile.map(|path| ImageSource::Dockerfile { path: folder.join(path.0), inputs: inputs.clone() });
     let script = table.script.map(|script| ImageSource::Script { command: script.0, inputs });
-    match <[ImageSource; 1]>::try_from(
-        [reference, nix, dockerfile, host, archive, script].into_iter().flatten().collect::<Vec<_>>(),
-    ) {
+    let sources: Vec<ImageSource> = [reference, nix, dockerfile, host, archive, script].into_iter().flatten().collect();
+    match <[ImageSource; 1]>::try_from(sources) {
         Ok([source]) => Ok(source),
         Err(_) => Err(document.error(
             span,

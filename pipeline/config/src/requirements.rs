@@ -12,7 +12,7 @@ use crate::values::{Size, Version, Words};
 
 /// Local settings, which tend to hold secrets, and packages, which a build could install in place of the source.
 const FORBIDDEN: [&str; 8] = [".env", ".env.local", ".env.*.local", "*.tgz", "*.tar.gz", "*.whl", "*.crate", "*.gem"];
-/// There, such files are what is being tested.
+/// The folders in which files like those above are allowed, because there they are what is being tested.
 const TEST_DATA: &str = "**/{fixtures,testdata,test,tests}/**";
 const FREE_DISK: u64 = 256 << 20;
 
@@ -26,6 +26,7 @@ pub(crate) struct DoctorTable {
     free_disk: Option<Size>,
 }
 
+/// What a project demands of this machine and of its own source.
 #[derive(Clone)]
 pub struct Requirements {
     forbidden: GlobSet,
@@ -53,14 +54,14 @@ impl Requirements {
         })
     }
 
-    /// `path` is relative to the source.
+    /// Whether the source must not hold a file at `path`, which is relative to it.
     pub fn forbids(&self, path: &std::path::Path) -> bool {
         let by_default = self.usually_forbidden.is_match(path) && !self.test_data.is_match(path);
         (by_default || self.forbidden.is_match(path)) && !self.allowed.is_match(path)
     }
 }
 
-/// As in `.gitignore`, a pattern with no slash matches in any folder.
+/// Compiles the patterns into one set. As in `.gitignore`, a pattern with no slash matches in any folder.
 fn globs(patterns: &[impl AsRef<str>]) -> Result<GlobSet, globset::Error> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns.iter().map(AsRef::as_ref) {

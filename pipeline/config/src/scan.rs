@@ -8,8 +8,9 @@ use proofrun_scan::{Allow, Host, OwnRule, Policy};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::document::{Document, Spanned, suggest};
+use crate::document::{Document, Spanned};
 use crate::places::find_project_file;
+use crate::suggest::suggest;
 use crate::values::Words;
 use crate::{Error, PROJECT_FILE, Result};
 
@@ -49,7 +50,7 @@ impl ScanTable {
             policy.deny = deny.into_inner().0;
         }
         for table in self.rules {
-            let (span, RuleTable { name, pattern, sample }) = (table.span(), table.into_inner());
+            let (span, RuleTable { name, pattern, sample }) = table.into_parts();
             let is_plain = !name.is_empty()
                 && name.chars().all(|character| character.is_ascii_alphanumeric() || "-_".contains(character));
             if !is_plain
@@ -63,7 +64,7 @@ impl ScanTable {
             );
         }
         for table in self.allow {
-            let (span, AllowTable { rule, path, reason }) = (table.span(), table.into_inner());
+            let (span, AllowTable { rule, path, reason }) = table.into_parts();
             let allow = check_entry(&rule, &reason, &policy).and_then(|()| Allow::new(rule, path, reason));
             policy.allow.push(allow.map_err(|problem| document.error(span, problem))?);
         }
@@ -71,6 +72,7 @@ impl ScanTable {
     }
 }
 
+/// Checks that an allow entry names a rule that can be allowed, and gives a reason.
 fn check_entry(rule: &str, reason: &str, policy: &Policy) -> Result<(), String> {
     let own = policy.rules.iter().map(|own| own.name.as_str());
     let names: BTreeSet<&str> = own.chain(proofrun_scan::rule_names().map(|name| name as &str)).collect();
@@ -95,7 +97,7 @@ pub(crate) struct OwnAllowTable {
 
 impl OwnAllowTable {
     pub fn read(table: Spanned<OwnAllowTable>, document: &Document, policy: &Policy) -> Result<(String, String)> {
-        let (span, OwnAllowTable { rule, reason }) = (table.span(), table.into_inner());
+        let (span, OwnAllowTable { rule, reason }) = table.into_parts();
         check_entry(&rule, &reason, policy).map_err(|problem| document.error(span, problem))?;
         Ok((rule, reason))
     }
@@ -121,7 +123,8 @@ pub(crate) fn with_scenario_entries(mut policy: Policy, pairs: &[Pair]) -> Polic
     policy
 }
 
-/// The policy and the folder of the project around `start`, if there is one. The rest of its file is not looked at.
+/// Returns the policy and the folder of the project around `start`, if there is one. The rest of its file is not looked
+/// at.
 pub fn policy_near(start: Option<&Path>) -> Result<(Policy, Option<PathBuf>)> {
     #[derive(Deserialize)]
     struct File {
@@ -137,6 +140,7 @@ pub fn policy_near(start: Option<&Path>) -> Result<(Policy, Option<PathBuf>)> {
     Ok((document.parse::<File>()?.scan.into_policy(&document)?, file.parent().map(Path::to_owned)))
 }
 
+/// Returns the names of this machine and its user, which the gate keeps out of the evidence.
 pub fn this_host() -> Host {
     let home = std::env::home_dir().unwrap_or_default();
     let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());

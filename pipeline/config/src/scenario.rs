@@ -6,12 +6,13 @@ use globset::Glob;
 use proofrun_model::{Body, Prerequisites, Scenario, ScenarioFiles};
 
 use crate::Result;
-use crate::document::{Document, Spanned, suggest};
+use crate::document::{Document, Spanned};
 use crate::project::Project;
 use crate::scan::OwnAllowTable;
 use crate::script::with_shell;
 use crate::shared::Shared;
 use crate::step::{self, StepTable};
+use crate::suggest::suggest;
 use crate::values::*;
 
 table_with_caps!(ScenarioFile {
@@ -55,7 +56,7 @@ table_with_caps!(RecipeFile {
     step: Vec<Spanned<StepTable>>,
 });
 
-/// It runs in the image of each pair that needs it.
+/// Reads a recipe, which is the steps that make a fixture. It runs in the image of each pair that needs it.
 pub(crate) fn read_recipe(name: String, document: &Document, project: &Project, shared: &Shared) -> Result<Scenario> {
     let file: RecipeFile = document.parse()?;
     let mut recipe = Scenario {
@@ -69,14 +70,14 @@ pub(crate) fn read_recipe(name: String, document: &Document, project: &Project, 
     };
     recipe.env.extend(file.env.into_iter().flat_map(|env| env.0));
     recipe.body = Body::Steps(step::read_all(document, file.step, &recipe, shared)?);
-    refuse_misplaced_access(&recipe).map_err(|problem| document.whole_error(problem))?;
+    refuse_misplaced_access(&recipe, document)?;
     if recipe.has_snapshot() {
-        return Err(document.whole_error("a recipe has no snapshots; check the fixture in a scenario"));
+        return Err(document.whole_error_with_help("a recipe has no snapshots", "check the fixture in a scenario"));
     }
     Ok(recipe)
 }
 
-/// The scenario, and the fixtures that it runs on. `None` is the empty folder.
+/// Reads a scenario, and returns it with the fixtures that it runs on. `None` is the empty folder.
 pub(crate) fn read(
     name: String,
     document: &Document,
@@ -87,17 +88,14 @@ pub(crate) fn read(
     let file: ScenarioFile = document.parse()?;
 
     let limits = file.limits_over(project.limits);
-    let ambiguous = || document.whole_error("there are several images; set `image = \"NAME\"` here or under [run]");
+    let ambiguous =
+        || document.whole_error_with_help("there are several images", "set `image = \"NAME\"` here or under [run]");
     let mut env = project.env.clone();
     env.extend(file.env.into_iter().flat_map(|env| env.0));
-    let mut stubs = BTreeMap::new();
-    for (span, (tool, path)) in file.stub.iter().flat_map(|all| all.get_ref().0.iter().map(|stub| (all.span(), stub))) {
-        let simulator = path
-            .as_ref()
-            .map(|path| shared.open(path)?.map_err(|problem| document.error(span, problem)))
-            .transpose()?;
-        stubs.insert(tool.clone(), simulator.map(|simulator| simulator.text().to_owned()));
-    }
+    let stubs = match &file.stub {
+        Some(stubs) => read_stubs(stubs, document, shared)?,
+        None => BTreeMap::new(),
+    };
 
     if let Some(canaries) = &file.canaries
         && let Some(name) = canaries.get_ref().0.iter().find(|name| env.contains_key(*name))
@@ -151,7 +149,7 @@ pub(crate) fn read(
         body: Body::default(),
     };
     scenario.body = Body::Steps(step::read_all(document, file.step, &scenario, shared)?);
-    refuse_misplaced_access(&scenario).map_err(|problem| document.whole_error(problem))?;
+    refuse_misplaced_access(&scenario, document)?;
     match file.fixtures {
         None => Ok((scenario, vec![None])),
         Some(patterns) => match matching_fixtures(&patterns.get_ref().0, fixtures) {
@@ -161,30 +159,49 @@ pub(crate) fn read(
     }
 }
 
-fn refuse_misplaced_access(scenario: &Scenario) -> Result<(), String> {
+/// Returns the text of each stub's simulator, by the tool's name. A tool that must never be called has `None`.
+fn read_stubs(
+    stubs: &Spanned<Stubs>,
+    document: &Document,
+    shared: &Shared,
+) -> Result<BTreeMap<String, Option<String>>> {
+    let mut simulators = BTreeMap::new();
+    for (tool, path) in &stubs.get_ref().0 {
+        let text = match path {
+            Some(path) => {
+                let simulator = shared.open(path)?.map_err(|problem| document.error(stubs.span(), problem))?;
+                Some(simulator.text().to_owned())
+            }
+            None => None,
+        };
+        simulators.insert(tool.clone(), text);
+    }
+    Ok(simulators)
+}
+
+/// Refuses a network or host variables outside a live scenario, and a secret whose name is invalid or taken.
+fn refuse_misplaced_access(scenario: &Scenario, document: &Document) -> Result<()> {
     if scenario.live.is_none() && (scenario.network || scenario.host_variables().next().is_some()) {
-        return Err(
-            "only a live scenario can have `network`, `secrets` or variables of the host; add `live = \"LABEL\"`"
-                .into(),
-        );
+        return Err(document.whole_error_with_help(
+            "only a live scenario can have `network`, `secrets` or variables of the host",
+            "add `live = \"LABEL\"`",
+        ));
     }
     let is_taken = |name: &&String| {
-        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-            && !name.starts_with(|first: char| first.is_ascii_digit());
-        !is_plain
+        !is_identifier(name)
             || scenario.env.contains_key(*name)
             || scenario.canaries.contains(name)
             || scenario.requires.variables.contains(name)
     };
     match scenario.all_secrets().find(is_taken) {
-        Some(name) => {
-            Err(format!("the secret `{name}` needs a name of letters, digits and `_` that no other variable has"))
-        }
+        Some(name) => Err(document.whole_error(format!(
+            "the secret `{name}` needs a name of letters, digits and `_` that no other variable has"
+        ))),
         None => Ok(()),
     }
 }
 
-/// Each pattern is a name or a glob, and must match something.
+/// Returns the fixtures that the patterns select. Each pattern is a name or a glob, and must match something.
 pub(crate) fn matching_fixtures<'a>(
     patterns: &[String],
     fixtures: &'a BTreeSet<String>,

@@ -12,9 +12,10 @@ use crate::scenario::{RecipeFile, ScenarioFile};
 use crate::step::StepsFile;
 use crate::values::*;
 
+/// The kinds of file that have a schema.
 pub const SCHEMAS: [&str; 4] = ["scenario", "project", "recipe", "steps"];
 
-/// In draft 7, which editors' TOML support knows best.
+/// Returns the schema of one of [`SCHEMAS`]. It is in draft 7, which editors' TOML support knows best.
 pub fn schema(name: &str) -> Option<Value> {
     let generator = SchemaSettings::draft07().into_generator();
     let mut schema = match name {

@@ -13,6 +13,7 @@ use crate::places::find_project_file;
 use crate::project::Project;
 use crate::{Lock, PROJECT_FILE, Places, Result};
 
+/// A project's `proofrun.toml` and `proofrun.lock`, and its folders.
 pub struct Setup {
     pub places: Places,
     pub lock: Lock,
@@ -22,11 +23,13 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// Reads the project around `start`. `out` replaces the usual folder of the bundle.
     pub fn read(start: Option<&Path>, out: Option<PathBuf>) -> Result<Setup> {
         Setup::read_copy(start, out, false)
     }
 
-    /// A copy that was handed over belongs to no repository, whichever may lie around it.
+    /// Reads a project that may be a copy from another machine. A copy belongs to no repository, whichever may lie
+    /// around it.
     pub(crate) fn read_copy(start: Option<&Path>, out: Option<PathBuf>, is_copy: bool) -> Result<Setup> {
         let file = find_project_file(start.unwrap_or(Path::new(".")))?;
         let folder = file.parent().expect("a file has a folder");
@@ -38,7 +41,10 @@ impl Setup {
         let mut outputs =
             project.subject.iter().chain(&project.quick_subject).filter_map(|subject| subject.nix.as_ref());
         if !is_copy && let Some(output) = outputs.find(|output| own_flake(output, start, &places.source).is_none()) {
-            return Err(document.whole_error(format!("`nix` under [subject] must name an output of the project's own flake, such as \".#default\". `{output}` is not in the source, so the commit does not say what it builds")));
+            return Err(document.whole_error(format!(
+                "`nix` under [subject] must name an output of the project's own flake, such as \".#default\". \
+                 `{output}` is not in the source, so the commit does not say what it builds"
+            )));
         }
         Ok(Setup { lock: Lock::read(&places.lock_file())?, places, project, document, repository })
     }

@@ -10,7 +10,7 @@ use proofrun_source::{Frozen, Kind};
 use crate::document::Document;
 use crate::{Places, Result};
 
-/// Beside the project file. They are inputs even where they lie outside the source.
+/// The usual folders of such files, beside the project file. They are inputs even where they lie outside the source.
 pub(crate) const FOLDERS: [&str; 2] = ["steps", "stubs"];
 
 /// Opens the files that one scenario or recipe names, and remembers them.
@@ -25,7 +25,7 @@ impl<'a> Shared<'a> {
         Shared { frozen, places, opened: RefCell::default() }
     }
 
-    /// `path` is relative to the project. The inner `Err` says why there is no such file.
+    /// Opens the file at `path`, which is relative to the project. The inner `Err` says why there is no such file.
     pub fn open(&self, path: &str) -> Result<Result<Document, String>> {
         let place = self.places.project.join(path);
         let tree = self.frozen.tree(&place);

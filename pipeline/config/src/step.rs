@@ -11,12 +11,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Result;
-use crate::document::{Document, Spanned, suggest};
+use crate::document::{Document, Spanned};
 use crate::script::with_shell;
 use crate::shared::Shared;
+use crate::suggest::suggest;
 use crate::values::*;
 
-/// Includes can multiply.
+/// The most steps that a scenario may have. Includes that include others can multiply them.
 const MAX_STEPS: usize = 10_000;
 const MAX_NESTING: usize = 20;
 
@@ -80,17 +81,19 @@ pub(crate) struct StepsFile {
     step: Vec<Spanned<StepTable>>,
 }
 
+/// Collects a scenario's steps, and remembers what the earlier ones have defined.
 struct Reader<'a> {
     scenario: &'a Scenario,
     shared: &'a Shared<'a>,
     steps: Vec<Step>,
-    /// What earlier steps have made. The values are not known yet.
+    /// The variables that earlier steps have made. Their values are not known yet.
     variables: Environment,
     services: BTreeSet<String>,
+    /// The chain of files that are being included.
     including: Vec<String>,
 }
 
-/// `scenario` has all but its steps.
+/// Reads the steps of `scenario`, whose other fields are filled in already.
 pub(crate) fn read_all(
     document: &Document,
     tables: Vec<Spanned<StepTable>>,
@@ -112,10 +115,10 @@ pub(crate) fn read_all(
 impl Reader<'_> {
     fn read(&mut self, document: &Document, tables: Vec<Spanned<StepTable>>) -> Result<()> {
         if tables.is_empty() {
-            return Err(document.whole_error("there are no steps; add a [[step]] with a `run` command"));
+            return Err(document.whole_error_with_help("there are no steps", "add a [[step]] with a `run` command"));
         }
         for table in tables {
-            let (span, mut table) = (table.span(), table.into_inner());
+            let (span, mut table) = table.into_parts();
             if self.steps.len() == MAX_STEPS {
                 return Err(document.error(span, format!("there are more than {MAX_STEPS} steps; split the scenario")));
             }
@@ -126,7 +129,7 @@ impl Reader<'_> {
                 Some(path) => self.include(document, span, path.0)?,
                 None => {
                     let step = self.step(document, span.clone(), table)?;
-                    self.admit(step).map_err(|problem| document.error(span, problem))?;
+                    self.add_step(step).map_err(|problem| document.error(span, problem))?;
                 }
             }
         }
@@ -147,6 +150,7 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// Turns one `[[step]]` table into a step, and refuses keys that do not go together.
     fn step(&self, document: &Document, span: Range<usize>, table: StepTable) -> Result<Step> {
         let refuse = |problem: &str| document.error(span.clone(), problem);
         if let Some(key) = table.key_with_no_checks() {
@@ -172,28 +176,27 @@ impl Reader<'_> {
         if table.stderr.is_some() && !matches!(action, Action::Run(_)) {
             return Err(refuse("a service's streams are merged; check `stdout`"));
         }
-        let (size, snapshot) = (table.tty.and_then(|size| size.0), table.snapshot.and_then(|kind| kind.0));
+        let size = table.tty.and_then(|size| size.0);
+        let snapshot = table.snapshot.and_then(|kind| kind.0);
         if size.is_none() && (table.input.is_some() || table.screen.is_some()) {
             return Err(refuse("`input` and `screen` need a terminal; add `tty = \"80x24\"`"));
         }
-        let misfits = [
+        let terminal_conflicts = [
             (!matches!(action, Action::Run(_)), "a service has no terminal"),
             (table.stdin.is_some(), "a terminal takes `input`, not `stdin`"),
             (table.stderr.is_some(), "a terminal merges both streams; check `screen`, or its raw bytes in `stdout`"),
             (snapshot == Some(SnapshotKind::Json), "a snapshot of a terminal is of its screen; use `snapshot = true`"),
         ];
-        if let Some((_, problem)) = misfits.iter().find(|(applies, _)| *applies && size.is_some()) {
+        if size.is_some()
+            && let Some((_, problem)) = terminal_conflicts.iter().find(|(applies, _)| *applies)
+        {
             return Err(refuse(problem));
         }
-        let stream = |table: Option<Spanned<TextTable>>| {
-            let Some((span, table)) = table.map(|table| (table.span(), table.into_inner())) else {
-                return Ok(Vec::new());
-            };
-            table.into_checks().map_err(|problem| document.error(span, problem))
-        };
+        let stream = |table| stream_checks(document, table);
         let calls =
             table.calls.into_iter().flatten().map(|(tool, checks)| Ok((tool, checks.into_checks().map_err(refuse)?)));
-        let (input, checks) = (table.input.map(|input| input.0).unwrap_or_default(), stream(table.screen)?);
+        let input = table.input.map(|input| input.0).unwrap_or_default();
+        let checks = stream(table.screen)?;
         let queries = table.sqlite.into_iter().flatten();
         let mut stdout = stream(table.stdout)?;
         if size.is_some() {
@@ -228,7 +231,8 @@ impl Reader<'_> {
         })
     }
 
-    /// A variable that a JSONPath or a query of the step names. It would stay as it is there, and so match nothing.
+    /// Returns a variable that a JSONPath or an SQL query of the step names. It would stay as it is there, and so match
+    /// nothing.
     fn variable_in_a_query(&self, step: &Step) -> Option<&String> {
         let of_files = step.files.iter().flat_map(|file| &file.text);
         let checks = step.stdout.iter().chain(&step.stderr).chain(of_files).chain(step.calls.values().flatten());
@@ -238,8 +242,8 @@ impl Reader<'_> {
         self.variables.keys().find(|name| queries.iter().any(|query| query.contains(&format!("${{{name}}}"))))
     }
 
-    /// Checks the names that a step uses against what comes before it.
-    fn admit(&mut self, step: Step) -> Result<(), String> {
+    /// Adds a step, after checking the names that it uses against what comes before it.
+    fn add_step(&mut self, step: Step) -> Result<(), String> {
         if let Err(name) = step.expanded(&self.variables) {
             if self.scenario.secrets.iter().chain(&step.secrets).any(|secret| *secret == name) {
                 return Err(format!(
@@ -274,14 +278,7 @@ impl Reader<'_> {
             }
             _ => {}
         }
-        let midway =
-            step.input().iter().filter_map(|input| if let Input::Visual(visual) = input { Some(visual) } else { None });
-        let drawn = step.visuals.iter().chain(midway).map(|visual| visual.name.as_str());
-        let mut names = BTreeSet::new();
-        let mut pictures = drawn.chain(step.screenshots.iter().filter_map(|path| path.rsplit('/').next()));
-        if let Some(name) = pictures.find(|name| !names.insert(name.to_lowercase())) {
-            return Err(format!("this step has two pictures named `{name}`; rename one"));
-        }
+        refuse_pictures_of_one_name(&step)?;
         self.variables.extend(step.capture.keys().map(|name| (name.clone(), String::new())));
         self.steps.push(step);
         Ok(())
@@ -289,6 +286,7 @@ impl Reader<'_> {
 }
 
 impl StepTable {
+    /// Returns a key that is present but empty, and so checks nothing.
     fn key_with_no_checks(&self) -> Option<&'static str> {
         let is_blank =
             |table: &Option<Spanned<TextTable>>| table.as_ref().is_some_and(|table| table.get_ref().is_empty());
@@ -342,9 +340,31 @@ impl StepTable {
     }
 }
 
-fn file_checks(document: &Document, path: String, table: Spanned<FileTable>) -> Result<FileChecks> {
+/// Reads the checks of `stdout`, `stderr` or `screen`.
+fn stream_checks(document: &Document, table: Option<Spanned<TextTable>>) -> Result<Vec<TextCheck>> {
+    let Some(table) = table else { return Ok(Vec::new()) };
     let span = table.span();
-    let table = table.into_inner();
+    table.into_inner().into_checks().map_err(|problem| document.error(span, problem))
+}
+
+/// Refuses a step two of whose pictures would be stored under the same name.
+fn refuse_pictures_of_one_name(step: &Step) -> Result<(), String> {
+    let midway =
+        step.input().iter().filter_map(|input| if let Input::Visual(visual) = input { Some(visual) } else { None });
+    let drawn = step.visuals.iter().chain(midway).map(|visual| visual.name.as_str());
+    let written = step.screenshots.iter().filter_map(|path| path.rsplit('/').next());
+    let mut names = BTreeSet::new();
+    for name in drawn.chain(written) {
+        if !names.insert(name.to_lowercase()) {
+            return Err(format!("this step has two pictures named `{name}`; rename one"));
+        }
+    }
+    Ok(())
+}
+
+/// Reads the checks on one path.
+fn file_checks(document: &Document, path: String, table: Spanned<FileTable>) -> Result<FileChecks> {
+    let (span, table) = table.into_parts();
     let exists = table.exists;
     let min_size = table.min_size.as_ref().map(|size| size.0);
     let text = table.into_text_table().into_checks().map_err(|problem| document.error(span.clone(), problem))?;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::Result;
 use crate::document::{Document, Spanned};
-use crate::project::Project;
+
 use crate::values::{InnerPaths, Patterns, ShRun, Variables, WholeLine, Word, table_with_caps};
 
 table_with_caps!(SubjectTable {
@@ -32,18 +32,19 @@ struct ReceiptTable {
     pattern: WholeLine,
 }
 
-/// The subject as a fresh build makes it, and as `[subject.quick]` does.
+/// Returns the subject as a fresh build makes it, and as `[subject.quick]` does. `image_named` resolves an `image` key,
+/// or its absence.
 pub(crate) fn read(
-    project: &Project,
     document: &Document,
     table: Spanned<SubjectTable>,
+    image_named: impl Fn(Option<Spanned<String>>) -> Result<Option<String>>,
 ) -> Result<(Subject, Option<Subject>)> {
-    let (span, mut table) = (table.span(), table.into_inner());
+    let (span, mut table) = table.into_parts();
     let quick = table.quick.take();
     if table.build.is_none() && table.nix.is_none() {
         return Err(document.error(span, "missing key `build`"));
     }
-    let Some(image) = project.image_named(document, table.image.take())? else {
+    let Some(image) = image_named(table.image.take())? else {
         return Err(document.error(span, "there are several images; name the one to build in with `image = \"NAME\"`"));
     };
     let defaults = Subject {
@@ -62,19 +63,19 @@ pub(crate) fn read(
     let fresh = table.laid_over(defaults, document, span)?;
     let Some(quick) = quick else { return Ok((fresh, None)) };
 
-    let (span, mut table) = (quick.span(), quick.into_inner());
+    let (span, mut table) = quick.into_parts();
     if table.quick.is_some() {
         return Err(document.error(span, "[subject.quick] cannot have a `quick` table of its own"));
     }
     let mut base = Subject { stands_in_for: Some(Box::new(fresh.clone())), ..fresh.clone() };
     if let Some(name) = table.image.take() {
-        base.image = project.image_named(document, Some(name))?.unwrap_or(base.image);
+        base.image = image_named(Some(name))?.unwrap_or(base.image);
     }
     Ok((fresh, Some(table.laid_over(base, document, span)?)))
 }
 
 impl SubjectTable {
-    /// `base`, with each key that this table has replaced.
+    /// Returns `base` with each key replaced that this table has.
     fn laid_over(self, base: Subject, document: &Document, span: Range<usize>) -> Result<Subject> {
         let limits = self.limits_over(base.limits);
         let (build, nix) = match (self.build, self.nix) {

@@ -1,19 +1,25 @@
 //! What a step or a build runs: a program with its arguments, or a script for an interpreter.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
+/// Environment variables, by name.
+pub type Environment = BTreeMap<String, String>;
+
+/// A command as a scenario or a build declares it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     Script(Script),
     Argv(Vec<String>),
 }
 
+/// A script, with the interpreter that runs it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Script {
-    /// As it was written.
+    /// The script as it was written.
     pub text: String,
     pub shell: Shell,
-    /// `None` where the interpreter reports every failure by itself.
+    /// The script with its guards added. It is `None` where the interpreter reports every failure by itself.
     pub guarded: Option<GuardedScript>,
 }
 
@@ -35,19 +41,21 @@ impl Default for Shell {
 /// A shell script with code added that notices the failures which `sh -e` lets pass.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GuardedScript {
-    /// It appends a line `SITE CODE` for each such failure to the file that `$__proofrun` names.
+    /// The script to run. It appends a line `SITE CODE` for each such failure to the file that `$__proofrun` names.
     pub text: String,
     /// The commands that are watched. `SITE` is an index into this list.
     pub sites: Vec<GuardedSite>,
 }
 
+/// A place in a script whose failure a guard watches for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct GuardedSite {
-    /// Within the script, counted from 1.
+    /// The line within the script, counted from 1.
     pub line: usize,
     pub kind: SiteKind,
 }
 
+/// The shell construct that a guard watches.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SiteKind {
     /// A member of a pipeline other than the last, counted from 1.
@@ -69,12 +77,12 @@ pub enum SiteKind {
 }
 
 impl Command {
-    /// A script for `sh -ec`, exactly as it is given.
+    /// Makes a script for `sh -ec`, exactly as it is given and with no guards.
     pub fn sh(text: impl Into<String>) -> Command {
         Command::Script(Script { text: text.into(), shell: Shell::default(), guarded: None })
     }
 
-    /// The program and its arguments as the user wrote them.
+    /// Returns the program and its arguments as the user wrote them.
     pub fn words(&self) -> Vec<String> {
         match self {
             Command::Argv(argv) => argv.clone(),
@@ -82,7 +90,8 @@ impl Command {
         }
     }
 
-    /// The program and the arguments to start. A guarded script notes failures in files whose names start with `notes`.
+    /// Returns the program and the arguments to start. A guarded script notes failures in files whose names start with
+    /// `notes`.
     pub fn argv(&self, notes: &str) -> Vec<String> {
         match self {
             Command::Script(Script { shell, guarded: Some(guarded), .. }) => {
@@ -92,6 +101,7 @@ impl Command {
         }
     }
 
+    /// Returns the places that the guards watch. A command with no guards has none.
     pub fn guarded_sites(&self) -> &[GuardedSite] {
         match self {
             Command::Script(Script { guarded: Some(guarded), .. }) => &guarded.sites,
@@ -118,7 +128,7 @@ impl fmt::Display for Command {
     }
 }
 
-/// Words as a POSIX shell would need them typed.
+/// Joins words into one line, quoted as a POSIX shell needs them.
 pub fn shell_words(words: &[impl AsRef<str>]) -> String {
     // Only a NUL cannot be quoted, and no command line holds one.
     shlex::Quoter::new().allow_nul(true).join(words.iter().map(AsRef::as_ref)).unwrap_or_default()

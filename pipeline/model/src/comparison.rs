@@ -2,30 +2,20 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::{BuildRecord, InputRecord, PairEntry, RunRecord, ScanRecord, Status, SubjectRecord};
+use crate::{BuildRecord, PairEntry, RunRecord, Status, SubjectRecord};
 
-/// Holds the base's `build`, `recipes` and `pairs` in a bundle.
+/// The folder of a bundle that holds the base's `build`, `recipes` and `pairs`.
 pub const BASE_FOLDER: &str = "base/";
 
-/// How the base did. None of it counts towards the verdict, which is about the other subject.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Base {
-    pub source: InputRecord,
-    pub subject: Option<SubjectRecord>,
-    pub build: Option<BuildRecord>,
-    /// The same ids as the run's own.
-    pub pairs: Vec<PairEntry>,
-    pub scan: ScanRecord,
-}
-
-/// In the order in which a reviewer needs them.
+/// How a pair's result differs from its result on the base. The variants are in the order in which a reviewer needs
+/// them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     Broken,
-    /// It would count as fixed, but the change has edited what it expects.
+    /// The pair would count as fixed, but the change has edited what it expects.
     ReRecorded,
     Fixed,
     StillFailing,
@@ -39,7 +29,7 @@ impl Change {
         matches!(self, Change::Broken | Change::ReRecorded | Change::Fixed)
     }
 
-    /// Only a pair that ran on both sides has changed or not.
+    /// Classifies two results of one pair. A pair that did not run on both sides is not compared.
     fn between(before: &PairEntry, after: &PairEntry) -> Change {
         match (before.status, after.status) {
             (Status::Fail, Status::Pass) if after.edited => Change::ReRecorded,
@@ -65,6 +55,7 @@ impl fmt::Display for Change {
     }
 }
 
+/// One pair's results on the base and on the commit under test.
 #[derive(Debug, Serialize)]
 pub struct Compared<'a> {
     pub change: Change,
@@ -73,7 +64,7 @@ pub struct Compared<'a> {
 }
 
 impl RunRecord {
-    /// What the change did to a pair. Where both sides have the same subject, a pair that differs is only flaky.
+    /// Says what the change did to a pair. Where both sides have the same subject, a pair that differs is only flaky.
     pub fn change_between(&self, before: &PairEntry, after: &PairEntry) -> Change {
         match Change::between(before, after) {
             change if change.is_flip() && self.has_the_subject_of_its_base() => Change::NotCompared,
@@ -88,7 +79,8 @@ impl RunRecord {
             .is_some_and(|base| digest(&base.subject).is_some() && digest(&base.subject) == digest(&self.subject))
     }
 
-    /// Each pair beside its result on the base, by kind of change. A pair that both sides skipped is left out.
+    /// Returns each pair beside its result on the base, sorted by kind of change. A pair that both sides skipped is
+    /// left out.
     pub fn compared(&self) -> Vec<Compared<'_>> {
         let both = self.base.iter().flat_map(|base| &base.pairs).zip(&self.pairs);
         let mut all: Vec<Compared> = both
@@ -99,7 +91,7 @@ impl RunRecord {
         all
     }
 
-    /// Why the comparison says nothing about the change, if it does not.
+    /// Returns the reason why the comparison says nothing about the change, if there is one.
     pub fn comparison_gap(&self) -> Option<&'static str> {
         let base = self.base.as_ref()?;
         let has_failed = |build: &Option<BuildRecord>| build.as_ref().is_some_and(|build| build.status != Status::Pass);
@@ -119,7 +111,7 @@ impl RunRecord {
     }
 }
 
-/// Such as `1 fixed, 0 broken, 4 unchanged`.
+/// Counts the pairs by kind of change, as in `1 fixed, 0 broken, 4 unchanged`.
 pub fn tally(compared: &[Compared]) -> String {
     use Change::*;
     let count = |change| (compared.iter().filter(|pair| pair.change == change).count(), change);
@@ -131,7 +123,7 @@ pub fn tally(compared: &[Compared]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Digest, SubjectMode};
+    use crate::{Base, Digest, SubjectMode};
 
     #[test]
     fn a_pair_is_fixed_only_by_another_subject() {

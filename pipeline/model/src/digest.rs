@@ -7,17 +7,20 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
+/// A SHA-256 digest.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Digest([u8; 32]);
 
 impl Digest {
+    /// The digest that stands in for one that is missing.
     pub const ZERO: Digest = Digest([0; 32]);
 
     pub fn of(bytes: impl AsRef<[u8]>) -> Digest {
         Digest(Sha256::digest(bytes).into())
     }
 
+    /// Returns the bare hex digits, without `sha256:`.
     pub fn hex(&self) -> String {
         hex::encode(self.0)
     }
@@ -71,13 +74,14 @@ impl From<Digest> for String {
 pub struct Digester(Sha256);
 
 impl Digester {
-    /// `kind` keeps digests of different things apart.
+    /// Starts a digest. `kind` is hashed first, which keeps digests of different things apart.
     pub fn new(kind: &str) -> Digester {
         let mut digester = Digester(Sha256::new());
         digester.field(kind);
         digester
     }
 
+    /// Adds one field.
     pub fn field(&mut self, bytes: impl AsRef<[u8]>) -> &mut Digester {
         self.0.update((bytes.as_ref().len() as u64).to_le_bytes());
         self.0.update(bytes);
@@ -89,7 +93,7 @@ impl Digester {
     }
 }
 
-/// Hashes and counts what is written through it.
+/// A writer that hashes and counts what is written through it.
 pub struct Digesting<W> {
     inner: W,
     hasher: Sha256,
@@ -101,6 +105,7 @@ impl<W> Digesting<W> {
         Digesting { inner, hasher: Sha256::new(), size: 0 }
     }
 
+    /// Returns the digest and the number of bytes written.
     pub fn finish(self) -> (Digest, u64) {
         (Digest(self.hasher.finalize().into()), self.size)
     }

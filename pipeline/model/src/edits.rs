@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// In the order in which a reviewer should look at them.
+/// What happened to a part of the suite. The variants are in the order in which a reviewer should look at them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Edit {
@@ -13,6 +13,7 @@ pub enum Edit {
     Added,
 }
 
+/// The kind of thing in a suite that an edit touches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SuitePart {
@@ -26,6 +27,7 @@ pub enum SuitePart {
     File,
 }
 
+/// One edit, such as the removal of a scenario.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SuiteEdit {
     pub edit: Edit,
@@ -33,6 +35,7 @@ pub struct SuiteEdit {
     pub name: String,
 }
 
+/// All that a change did to the suite.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SuiteEdits {
     /// The commit at which the change branched off.
@@ -43,14 +46,14 @@ pub struct SuiteEdits {
 /// The edits of one kind, such as the scenarios that were removed.
 pub struct EditGroup<'a> {
     pub title: String,
-    /// The first few.
+    /// The names of the first few.
     pub names: Vec<&'a str>,
     /// How many more there are.
     pub more: usize,
 }
 
 impl SuiteEdits {
-    /// Those that can weaken the suite come first.
+    /// Groups the edits by kind, with at most `max_names` names in each. Groups that can weaken the suite come first.
     pub fn groups(&self, max_names: usize) -> Vec<EditGroup<'_>> {
         let mut edits: Vec<&SuiteEdit> = self.edits.iter().collect();
         let only_adds_tests = |edit: &SuiteEdit| {
@@ -70,7 +73,7 @@ impl SuiteEdits {
 }
 
 impl EditGroup<'_> {
-    /// The names as a list, each as `show` gives it.
+    /// Joins the names into a list, each as `show` formats it.
     pub fn listed(&self, show: impl Fn(&str) -> String) -> String {
         let names: Vec<String> = self.names.iter().map(|name| show(name)).collect();
         let rest = if self.more > 0 { format!(" and {} more", self.more) } else { String::new() };

@@ -9,6 +9,7 @@ use crate::{
     PairSummary, Repeats, ScanRecord, SuiteEdits, Verdict,
 };
 
+/// Something that has happened in a run.
 #[derive(Debug, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Event<'a> {
@@ -23,7 +24,7 @@ pub enum Event<'a> {
     Working {
         message: &'a str,
     },
-    /// Of a download, in bytes.
+    /// A download has advanced. Both numbers are in bytes.
     Progress {
         done: u64,
         total: u64,
@@ -42,7 +43,7 @@ pub enum Event<'a> {
     Pair {
         #[serde(flatten)]
         entry: &'a PairEntry,
-        /// Null for a pair that never started.
+        /// The pair's details. It is null for a pair that never started.
         summary: Option<&'a PairSummary>,
     },
     /// A pair both passed and failed under `--repeat`.
@@ -50,20 +51,20 @@ pub enum Event<'a> {
         id: &'a str,
         #[serde(flatten)]
         repeats: Repeats,
-        /// Between a run that passed and one that failed.
+        /// The difference between a run that passed and one that failed.
         difference: &'a str,
     },
     Compared {
         #[serde(serialize_with = "without_pairs")]
         base: &'a Base,
         pairs: &'a [Compared<'a>],
-        /// Why it says nothing about the change, if it does not.
+        /// The reason why the comparison says nothing about the change, if there is one.
         gap: Option<&'a str>,
     },
     SuiteEdited(&'a SuiteEdits),
     Finished {
         verdict: Verdict,
-        /// `--changed-since` ran nothing.
+        /// Whether `--changed-since` found no reason to run anything.
         not_required: bool,
         exit: u8,
         counts: Counts,
@@ -96,11 +97,12 @@ impl Events<'_> {
 }
 
 impl<'a> Event<'a> {
-    /// Whether it comes only once every pair has run.
+    /// Whether this event comes only after every pair has run.
     pub fn follows_the_pairs(&self) -> bool {
         matches!(self, Event::Compared { .. } | Event::SuiteEdited(_) | Event::Finished { .. })
     }
 
+    /// Makes the last event of a run, whose bundle is sealed in the folder `bundle`.
     pub fn finished(
         manifest: &'a Manifest,
         conclusion: &'a Conclusion,
@@ -121,6 +123,7 @@ impl<'a> Event<'a> {
     }
 }
 
+/// Serialises the base without its pairs, which the event lists separately.
 fn without_pairs<S: serde::Serializer>(base: &Base, serializer: S) -> Result<S::Ok, S::Error> {
     serde_json::json!({ "source": base.source, "subject": base.subject, "build": base.build }).serialize(serializer)
 }

@@ -21,13 +21,13 @@ pub const CRASH_SIGNALS: [(&str, u8); 10] = [
 /// A signal that a step sends to a service.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Signal {
-    /// Without `SIG`.
+    /// The signal's name, without `SIG`.
     pub name: &'static str,
     pub number: u8,
 }
 
 impl Signal {
-    /// The exit code of a process that it ends.
+    /// Returns the exit code of a process that this signal ends.
     pub fn exit_code(self) -> i32 {
         128 + i32::from(self.number)
     }
@@ -42,7 +42,7 @@ pub fn is_abnormal_exit(code: i32) -> bool {
     matches!(code, 126 | 127) || crash_signal(code).is_some()
 }
 
-/// The code, with its meaning where it is abnormal.
+/// Formats the code, with its meaning where it is abnormal.
 pub fn describe_exit(code: i32) -> String {
     match (code, crash_signal(code)) {
         (126, _) => "126 (the command could not be started)".into(),

@@ -15,6 +15,7 @@ impl Problem {
         Problem { message: message.into(), help: None }
     }
 
+    /// Adds what the user can do. It is printed after the message and a semicolon.
     pub fn with_help(self, help: impl Into<String>) -> Problem {
         Problem { help: Some(help.into()), ..self }
     }
@@ -44,6 +45,9 @@ pub struct IoFailure {
 }
 
 /// Turns an I/O error into an [`IoFailure`], as in `fs::read(path).doing("read", path)`.
+///
+/// The `fs-err` crate would add the path too. This trait is used instead because it names the operation in the user's
+/// words, and also serves calls that are not in `std::fs`.
 pub trait Doing<T> {
     fn doing(self, operation: &'static str, path: impl AsRef<Path>) -> Result<T, IoFailure>;
 }
@@ -60,7 +64,7 @@ impl From<IoFailure> for io::Error {
     }
 }
 
-/// The innermost cause, for libraries whose outer errors say only that something failed.
+/// Returns the innermost cause, for libraries whose outer errors say only that something failed.
 pub fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

@@ -12,26 +12,27 @@ pub const SHM: &str = "/dev/shm";
 pub const SUBJECT: &str = "/opt/subject";
 pub const SOURCE: &str = "/src";
 pub const DEPS: &str = "/deps";
-/// For stubs and services.
+/// The folder for proofrun's own files, such as stubs and the logs of services.
 pub const OWN: &str = "/tmp/.proofrun";
-/// What the files start with in which a guarded script notes failures. They exist only once there is one, and are not
-/// in `/tmp`, where a scenario may check that nothing is left.
+/// The prefix of the files in which a guarded script notes failures. They exist only once something has failed, and are
+/// not in `/tmp`, where a scenario may check that nothing is left.
 pub const SHELL_NOTES: &str = "/dev/shm/.proofrun-shell";
+/// The folder that holds a cram file's working folder.
 pub const CRAM: &str = "/tmp/cram";
 
-/// Empty and writable in every sandbox.
+/// The folders that are empty and writable in every sandbox.
 pub const WRITABLE: [&str; 4] = [WORK, HOME, TMP, SHM];
 
 /// Folders of an image that a sandbox may mount something over.
 pub const MOUNT_POINTS: [&str; 9] = [WORK, HOME, TMP, SUBJECT, SOURCE, DEPS, "/proc", "/dev", "/sys"];
 
-/// `PATH` for an image that sets none.
+/// The `PATH` for an image that sets none.
 pub const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// 2000-01-01T00:00:00Z: the time of every fixture file and every git commit made inside.
 pub const EPOCH: u64 = 946_684_800;
 
-/// Set on top of the image's variables and under the declared ones.
+/// The variables of every sandbox. They override the image's, and declared variables override them.
 pub const ENVIRONMENT: [(&str, &str); 12] = [
     ("USER", USER),
     ("TZ", "UTC"),
@@ -49,9 +50,11 @@ pub const ENVIRONMENT: [(&str, &str); 12] = [
 
 /// Joins `path` to `base` unless it is absolute. Links are left for the sandbox to resolve.
 pub fn join(base: &str, path: &str) -> String {
-    match path {
-        "" | "." => base.to_owned(),
-        _ if path.starts_with('/') => path.to_owned(),
-        _ => format!("{}/{path}", base.trim_end_matches('/')),
+    if matches!(path, "" | ".") {
+        base.to_owned()
+    } else if path.starts_with('/') {
+        path.to_owned()
+    } else {
+        format!("{}/{path}", base.trim_end_matches('/'))
     }
 }

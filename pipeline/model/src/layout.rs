@@ -2,7 +2,7 @@
 
 use crate::inside;
 
-/// Absolute paths, as a program in the sandbox sees them.
+/// The absolute paths of a sandbox's folders, as a program inside sees them.
 #[derive(Debug)]
 pub struct Layout {
     /// Where steps start, and where the fixture is.
@@ -21,7 +21,7 @@ pub struct Layout {
     pub own: &'static str,
     /// The start of the names of the files in which a guarded script notes failures.
     pub shell_notes: &'static str,
-    /// Holds the folder in which a session, such as a cram file, starts.
+    /// The parent of the folder in which a session, such as a cram file, starts.
     pub session: &'static str,
 }
 

@@ -5,21 +5,23 @@ use std::time::Duration;
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
 
+/// The most that one sandbox may use.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limits {
-    /// Bytes, with no swap. Files written count towards it.
+    /// The memory in bytes, with no swap. Files written count towards it.
     pub memory: u64,
-    /// `None` is every CPU of the host.
+    /// The number of CPUs. `None` allows every CPU of the host.
     pub cpus: Option<f64>,
     pub pids: u32,
     pub disk: u64,
-    /// Bytes for each stream of each step.
+    /// The number of bytes that each stream of each step may print.
     pub output: u64,
-    /// For each step.
+    /// The time that each step may take.
     pub timeout: Duration,
 }
 
 impl Limits {
+    /// The default caps of a pair.
     pub const PAIR: Limits = Limits {
         memory: 2 * GIB,
         cpus: Some(2.0),
@@ -29,6 +31,7 @@ impl Limits {
         timeout: Duration::from_secs(30),
     };
 
+    /// The default caps of a build.
     pub const BUILD: Limits = Limits {
         memory: 8 * GIB,
         cpus: None,
@@ -45,19 +48,24 @@ impl Default for Limits {
     }
 }
 
+/// Formats a size in binary units, such as `512 MiB`.
 pub fn format_size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string().replace(".0 ", " ")
 }
 
+/// Formats a duration for people, such as `40 ms`, `1.5 s` or `2 min 5 s`.
 pub fn format_duration(milliseconds: f64) -> String {
-    match milliseconds {
-        ms if ms < 999.5 => format!("{ms:.0} ms"),
-        ms if ms < 59_950.0 => format!("{:.1} s", ms / 1000.0),
-        ms => format!("{} min {} s", (ms / 1000.0).round() as u64 / 60, (ms / 1000.0).round() as u64 % 60),
+    if milliseconds < 999.5 {
+        format!("{milliseconds:.0} ms")
+    } else if milliseconds < 59_950.0 {
+        format!("{:.1} s", milliseconds / 1000.0)
+    } else {
+        let seconds = (milliseconds / 1000.0).round() as u64;
+        format!("{} min {} s", seconds / 60, seconds % 60)
     }
 }
 
-/// A duration as stored in a bundle: milliseconds, to the microsecond.
+/// Converts a duration to what a bundle stores: milliseconds, to the microsecond.
 pub fn milliseconds(duration: Duration) -> f64 {
     duration.as_micros() as f64 / 1000.0
 }

@@ -10,7 +10,7 @@ use crate::{EngineChoice, EngineRecord};
 /// The name of this machine among `[targets]`.
 pub const LOCAL: &str = "local";
 
-/// Counted from 1.
+/// One of `count` shares of the selected pairs. `index` is counted from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shard {
     pub index: usize,
@@ -20,7 +20,8 @@ pub struct Shard {
 impl Shard {
     pub const MAX: usize = 10_000;
 
-    /// Whether it has the selected pair at this place. Pairs are dealt out in turn, so that neighbours, which cost alike, part.
+    /// Whether this shard has the selected pair at position `place`. Pairs are dealt out one by one, so that
+    /// neighbours, which tend to cost the same, land in different shards.
     pub fn holds(self, place: usize) -> bool {
         place % self.count + 1 == self.index
     }
@@ -44,6 +45,7 @@ impl fmt::Display for Shard {
     }
 }
 
+/// A machine that is reached over SSH, as `[host.NAME]` declares it.
 #[derive(Clone, Debug)]
 pub struct SshHost {
     pub destination: String,
@@ -54,30 +56,32 @@ pub struct SshHost {
 /// How proofrun runs on another machine.
 #[derive(Clone, Debug, Default)]
 pub struct Worker {
-    /// One that is installed there. Otherwise this very program is sent.
+    /// The path of a proofrun that is installed there. Without one, this very program is sent.
     pub proofrun: Option<String>,
     pub engine: Option<EngineChoice>,
     pub jobs: Option<usize>,
 }
 
+/// A Kubernetes cluster, as `[kubernetes]` declares it.
 #[derive(Clone, Debug)]
 pub struct Cluster {
     pub image: String,
     pub context: Option<String>,
     pub namespace: Option<String>,
-    /// For each pod.
+    /// The CPUs of each pod. `memory` and `disk` are for each pod too.
     pub cpus: f64,
     pub memory: u64,
     pub disk: u64,
-    /// For the whole Job.
+    /// The time that the whole Job may take.
     pub timeout: std::time::Duration,
-    /// Laid over the pod's spec, and over its one container.
+    /// Fields that are laid over the pod's spec.
     pub pod: serde_json::Value,
+    /// Fields that are laid over the pod's one container.
     pub container: serde_json::Value,
     pub worker: Worker,
 }
 
-/// What a host or pod said of itself. All is null where it could not be reached.
+/// What a host or pod reported about itself. The optional facts are null where it could not be reached.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HostRecord {
     pub facts: Option<HostFacts>,
@@ -89,6 +93,7 @@ pub struct HostRecord {
     pub problem: Option<String>,
 }
 
+/// The software and hardware of a host or pod.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostFacts {
     pub proofrun: String,

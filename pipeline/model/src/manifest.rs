@@ -1,17 +1,19 @@
 //! `proof-manifest.json`, format 1.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Base, Counts, Digest, Digester, Finding, HostRecord, Overrides, Reason, ReceiptFields, Status, StepRecord,
-    SuiteEdits, Verdict,
+    Digest, Digester, EngineRecord, Finding, HostRecord, Overrides, Reason, ReceiptFields, Status, StepRecord,
+    SuiteEdits,
 };
 
 pub const MANIFEST_FILE: &str = "proof-manifest.json";
 pub const MANIFEST_FORMAT: u32 = 1;
 
+/// The record of a run, which also lists every file of its bundle.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
@@ -26,10 +28,40 @@ pub struct Manifest {
     pub manifest_digest: Digest,
 }
 
+/// What a run shows. It is `Unproven` where nothing failed, but something is missing from the proof.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Proven,
+    Failed,
+    Unproven,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// The number of pairs with each status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counts {
+    pub pass: usize,
+    pub fail: usize,
+    pub skip: usize,
+    pub blocked: usize,
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} passed, {} failed, {} skipped, {} blocked", self.pass, self.fail, self.skip, self.blocked)
+    }
+}
+
 /// All that a run measured. The verdict, the counts and the evidence digest are derived from it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunRecord {
-    /// The version that wrote it.
+    /// The version of proofrun that wrote the record.
     pub proofrun: String,
     pub started_at: jiff::Timestamp,
     pub duration_ms: f64,
@@ -40,7 +72,7 @@ pub struct RunRecord {
     #[serde(default)]
     pub project: Option<String>,
     pub source: InputRecord,
-    /// `proofrun.toml`, scenarios, fixtures and snapshots.
+    /// The state of `proofrun.toml`, the scenarios, the fixtures and the snapshots.
     pub suite: InputRecord,
     pub subject: Option<SubjectRecord>,
     pub build: Option<BuildRecord>,
@@ -61,17 +93,18 @@ pub struct RunRecord {
     /// What the change that `compare` or `--changed-since` is about did to the suite.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suite_edits: Option<SuiteEdits>,
-    /// What `compare` ran beside it.
+    /// The other commit that `compare` ran the suite on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<Base>,
     /// The other machines that pairs were given to.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub hosts: BTreeMap<String, HostRecord>,
-    /// How many shards `merge` made it of.
+    /// The number of shards that `merge` joined into this record.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shards: Option<usize>,
 }
 
+/// The pull request that a run was made for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PullRequest {
     pub number: u64,
@@ -79,11 +112,24 @@ pub struct PullRequest {
     pub head: String,
 }
 
+/// The record that nothing which changed since a commit requires a proof.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NotRequired {
     pub since: String,
     /// How many files differ from that commit.
     pub changed: usize,
+}
+
+/// The results on the base, the commit that `compare` compares with. None of them counts towards the verdict, which is
+/// about the other subject.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Base {
+    pub source: InputRecord,
+    pub subject: Option<SubjectRecord>,
+    pub build: Option<BuildRecord>,
+    /// The base's pairs, which have the same ids as the run's own.
+    pub pairs: Vec<PairEntry>,
+    pub scan: ScanRecord,
 }
 
 impl RunRecord {
@@ -92,7 +138,8 @@ impl RunRecord {
         self.build.as_ref().is_some_and(BuildRecord::is_quick)
     }
 
-    /// Equal inputs and results give equal digests, whatever the time, host or engine.
+    /// Hashes the run's inputs and results. Equal inputs and results give equal digests, whatever the time, host or
+    /// engine.
     pub fn evidence_digest(&self) -> Digest {
         let mut digester = Digester::new("proofrun evidence 1");
         for input in [self.source.digest, self.suite.digest, self.subject.as_ref().and_then(|subject| subject.digest)] {
@@ -109,38 +156,43 @@ impl RunRecord {
     }
 }
 
+/// The state of the source or of the suite when the run began.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct InputRecord {
     pub commit: Option<String>,
-    /// Whether the bytes differ from the commit. Null where there is none.
+    /// Whether the bytes differ from the commit. It is null where there is no commit.
     pub dirty: Option<bool>,
-    /// Null where it could not be had.
+    /// The digest of the files. It is null where they could not be had.
     pub digest: Option<Digest>,
 }
 
+/// The subject, which is the program under test as it is installed in `$PREFIX`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SubjectRecord {
-    /// Null where no build finished.
+    /// The digest of the subject. It is null where no build finished.
     pub digest: Option<Digest>,
-    /// The same, were there no empty folders in it. A bundle without this field has left them out of `digest` too.
+    /// The digest without the subject's empty folders. A bundle that lacks this field has left them out of `digest`
+    /// too.
     #[serde(default)]
     pub files_digest: Option<Digest>,
     pub mode: SubjectMode,
-    /// What it was built from. Null for a candidate.
+    /// The commit that the subject was built from. It is null for a candidate.
     pub commit: Option<String>,
     /// Its regular files, by their paths in `$PREFIX`: at most 1,000, and those of `bin` first.
     #[serde(default)]
     pub files: Vec<Artifact>,
 }
 
+/// Where the subject came from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SubjectMode {
     Built,
-    /// Handed over ready, and so bound to no commit.
+    /// The subject was given with `--candidate`, and so is bound to no commit.
     Candidate,
 }
 
+/// How the build of the subject went.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BuildRecord {
     /// The image that the build ran in. Null where it ran in none, as under Nix.
@@ -166,12 +218,13 @@ pub struct BuildRecord {
 }
 
 impl BuildRecord {
-    /// Not every bundle has the field `quick`, but each has `incremental`.
+    /// Whether this was a quick build. Older bundles lack the field `quick`, but every bundle has `incremental`.
     pub fn is_quick(&self) -> bool {
         self.quick || self.incremental
     }
 }
 
+/// An image that the run used.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ImageRecord {
     pub digest: Digest,
@@ -181,77 +234,34 @@ pub struct ImageRecord {
     pub index: Option<Digest>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct EngineRecord {
-    pub name: String,
-    pub caps: Caps,
-    /// Such as `Podman 4.3.1`.
-    pub daemon: Option<String>,
-}
-
-impl std::fmt::Display for EngineRecord {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let daemon = self.daemon.as_ref().map(|daemon| format!(" ({daemon})")).unwrap_or_default();
-        write!(f, "{}{daemon}, with {} caps", self.name, self.caps)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum EngineChoice {
-    /// Native where its probe succeeds, and otherwise docker.
-    #[default]
-    Auto,
-    Native,
-    Docker,
-    Nested,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Caps {
-    Cgroup,
-    Watchdog,
-}
-
-impl std::fmt::Display for EngineChoice {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl std::fmt::Display for Caps {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
+/// One pair's result, as the manifest lists it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PairEntry {
     pub id: String,
     pub status: Status,
     pub reason: Option<Reason>,
     pub cause: Option<String>,
-    /// Of its last step.
+    /// The exit code of its last step.
     pub exit: Option<i32>,
     pub duration_ms: Option<f64>,
-    /// Its folder in the bundle. Null where it never started.
+    /// Its folder in the bundle. It is null where the pair never started.
     pub path: Option<String>,
     /// The digest of its checks' results.
     pub checks: Option<Digest>,
     /// The named groups of its `receipt` checks.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub receipt: ReceiptFields,
-    /// It was skipped as a live lane that nobody asked for, or as optional. That does not stand in the way of `proven`.
+    /// Whether it was skipped as a live scenario that nobody asked for, or as an optional one. That does not stand in
+    /// the way of `proven`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub excused: bool,
-    /// Where it ran, if not here.
+    /// The machine that it ran on, unless that is this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
     /// It did not run again: its evidence is that of an earlier run on the same inputs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reused: bool,
-    /// Under `compare`: what it expects is not what it expected on the base.
+    /// Whether `compare` found that it expects something else than it did on the base.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub edited: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -269,7 +279,7 @@ pub enum KnownCause {
 impl KnownCause {
     const ALL: [KnownCause; 3] = [KnownCause::NotSelected, KnownCause::OtherShard, KnownCause::BuildFailed];
 
-    /// How a manifest stores it in `cause`. These words are part of the format, and cannot change.
+    /// Returns the words that a manifest stores in `cause`. They are part of the format, and cannot change.
     pub fn as_str(self) -> &'static str {
         match self {
             KnownCause::NotSelected => "not selected",
@@ -279,7 +289,7 @@ impl KnownCause {
     }
 }
 
-/// What came of `--repeat`.
+/// The results of running one pair several times with `--repeat`.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Repeats {
     pub runs: u32,
@@ -288,6 +298,7 @@ pub struct Repeats {
 }
 
 impl PairEntry {
+    /// Makes the entry of a pair that never started.
     pub fn not_run(id: &str, status: Status, cause: &str) -> PairEntry {
         let cause = Some(cause.to_owned());
         PairEntry {
@@ -312,11 +323,13 @@ impl PairEntry {
         self.status == Status::Skip && self.path.is_none() && self.known_cause() == Some(KnownCause::OtherShard)
     }
 
+    /// Reads the stored `cause` back, if it is one of the known ones.
     pub fn known_cause(&self) -> Option<KnownCause> {
         let cause = self.cause.as_deref()?;
         KnownCause::ALL.into_iter().find(|known| known.as_str() == cause)
     }
 
+    /// Makes the entry of a pair that started, and whose evidence is in the folder `path`.
     pub fn of(summary: &crate::PairSummary, path: String) -> PairEntry {
         PairEntry {
             id: summary.id.clone(),
@@ -337,14 +350,16 @@ impl PairEntry {
     }
 }
 
+/// A file of a bundle or of a subject, with its hash and size.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Artifact {
     pub path: String,
-    /// Bare hex digits, as `sha256sum` prints them.
+    /// The hash in bare hex digits, as `sha256sum` prints it.
     pub sha256: String,
     pub size: u64,
 }
 
+/// What the gate, which searches all evidence for secrets, found and did.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ScanRecord {
     pub findings: Vec<Finding>,
@@ -355,7 +370,7 @@ pub struct ScanRecord {
     pub allowed: Vec<Allowed>,
 }
 
-/// An allow entry, and how many findings it swallowed.
+/// An allow entry, and how many findings it suppressed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Allowed {
     pub rule: String,
@@ -365,6 +380,7 @@ pub struct Allowed {
 }
 
 impl ScanRecord {
+    /// Adds another record to this one, and sums the counts of equal allow entries.
     pub fn absorb(&mut self, other: ScanRecord) {
         self.findings.extend(other.findings);
         self.redactions += other.redactions;

@@ -13,13 +13,13 @@ const MARK: &str = "\0number ";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decimal {
     is_negative: bool,
-    /// With no zeros at either end.
+    /// The significant digits, with no zeros at either end.
     digits: String,
     exponent: i128,
 }
 
 impl Decimal {
-    /// `text` is a number as JSON or TOML writes it in base ten.
+    /// Reads a number as JSON or TOML writes it in base ten.
     pub fn parse(text: &str) -> Option<Decimal> {
         let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
         let unsigned = mantissa.trim_start_matches(['-', '+']);
@@ -37,7 +37,7 @@ impl Decimal {
         Some(Decimal { is_negative: mantissa.starts_with('-'), digits: digits.into(), exponent })
     }
 
-    /// `None` unless the value is a number, marked or not.
+    /// Returns the exact value of a JSON number, marked or not. Any other value gives `None`.
     pub fn of(value: &Value) -> Option<Decimal> {
         match value {
             Value::Number(number) => Decimal::parse(&number.to_string()),
@@ -47,18 +47,19 @@ impl Decimal {
     }
 }
 
-/// The string that stands for the number `text`, or `None` where `serde_json` keeps all of its digits.
+/// Returns the string that stands for the number `text`, or `None` where `serde_json` keeps all of its digits.
 pub fn marked_number(text: &str) -> Option<String> {
     let is_short_integer = text.len() < 16 && text.bytes().all(|byte| byte.is_ascii_digit());
     if is_short_integer {
         return None;
     }
-    let (text, exact) = (text.trim_start_matches('+'), Decimal::parse(text)?);
+    let exact = Decimal::parse(text)?;
+    let text = text.trim_start_matches('+');
     let kept = text.parse::<Number>().ok().and_then(|number| Decimal::of(&number.into()));
-    (kept != Some(exact)).then(|| format!("{MARK}{text}"))
+    if kept == Some(exact) { None } else { Some(format!("{MARK}{text}")) }
 }
 
-/// JSON text in which each marked string is its number again.
+/// Turns each marked string in JSON text back into its number.
 pub fn with_numbers_unmarked(json: &str) -> String {
     static MARKED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#""\\u0000number ([-+.0-9eE]+)""#).expect("it is valid"));

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Digest, Digester, Limits, ScreenSize, milliseconds};
 
+/// How a pair or a build ended. `Blocked` means that proofrun could not find out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -46,11 +47,12 @@ impl fmt::Display for Reason {
     }
 }
 
+/// All that is recorded about one pair that started.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PairSummary {
     pub id: String,
     pub description: Option<String>,
-    /// The scenario's, from the root of its repository.
+    /// The scenario's file, relative to the root of its repository.
     #[serde(default)]
     pub file: Option<String>,
     pub status: Status,
@@ -66,7 +68,7 @@ pub struct PairSummary {
     /// How many times each `normalize` rule replaced something.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub normalized: BTreeMap<String, u64>,
-    /// Relative to the pair's folder.
+    /// The paths of its artifacts, relative to the pair's folder.
     pub artifacts: Vec<String>,
     pub findings: Vec<Finding>,
     pub notes: Vec<String>,
@@ -86,6 +88,7 @@ impl PairSummary {
     }
 }
 
+/// A sandbox's caps in their stored form.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LimitsRecord {
     pub memory: u64,
@@ -102,11 +105,12 @@ impl From<Limits> for LimitsRecord {
     }
 }
 
+/// What one step ran, printed and checked.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepRecord {
     pub name: String,
     pub command: String,
-    /// Null where proofrun ended the step.
+    /// The exit code. It is null where proofrun ended the step.
     pub exit: Option<i32>,
     pub duration_ms: f64,
     pub peak_memory: Option<u64>,
@@ -116,17 +120,17 @@ pub struct StepRecord {
     /// The size of its terminal. `stdout` then holds all that was written to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tty: Option<ScreenSize>,
-    /// Its asciicast, beside the summary.
+    /// The name of its asciicast recording, which is beside the summary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cast: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub visuals: Vec<VisualRecord>,
-    /// For a step that failed: by name, the last lines of each service's log.
+    /// The last lines of each service's log, by the service's name. Only a step that failed has them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub service_logs: BTreeMap<String, String>,
 }
 
-/// Both paths are relative to the pair's folder.
+/// A picture of a step, and its text version. Both paths are relative to the pair's folder.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct VisualRecord {
     pub file: String,
@@ -135,7 +139,7 @@ pub struct VisualRecord {
 }
 
 impl StepRecord {
-    /// How messages refer to it: `step 2`, or `step 2 (status)`.
+    /// Returns the name by which messages refer to the step: `step 2`, or `step 2 (status)`.
     pub fn title(&self, number: usize) -> String {
         if self.name == crate::UNNAMED_STEP {
             format!("step {number}")
@@ -145,17 +149,19 @@ impl StepRecord {
     }
 }
 
+/// A step's standard output or standard error.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StreamRecord {
-    /// Beside the summary. Null where the gate withheld it.
+    /// The name of its file, which is beside the summary. It is null where the gate withheld the file.
     pub file: Option<String>,
-    /// The output cap cut it short.
+    /// Whether the output cap cut it short.
     pub cut: bool,
     /// Its last lines, for a step that failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tail: Option<String>,
 }
 
+/// The result of one check, with what it expected and what it saw.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CheckRecord {
     /// The key that asked for it, such as `stdout.contains`.
@@ -165,7 +171,8 @@ pub struct CheckRecord {
     pub seen: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
-    /// It decides the reason of a failure. It is not stored, so a record that was read back has the default.
+    /// The kind of check, which decides the reason of a failure. It is not stored, so a record that was read back has
+    /// the default.
     #[serde(skip)]
     pub kind: CheckKind,
 }
@@ -182,12 +189,12 @@ pub enum CheckKind {
     /// Any check on output, files or values.
     #[default]
     Assertion,
-    /// The exit code, which was this one.
+    /// The check of the exit code. It holds the code that was seen.
     Exit(i32),
     Snapshot,
-    /// That each call of a stub was allowed.
+    /// The check that each call of a stub was allowed.
     StubCalls,
-    /// That the service of this name has not failed.
+    /// The check that the service of this name has not failed.
     Service(String),
     Picture,
 }
@@ -195,6 +202,7 @@ pub enum CheckKind {
 /// The named groups of a receipt's pattern.
 pub type ReceiptFields = BTreeMap<String, String>;
 
+/// How the removal of a pair's sandbox went.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cleanup {
     pub complete: bool,
@@ -224,7 +232,12 @@ pub struct Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} in {}", self.rule, self.path)?;
-        self.detail.iter().try_for_each(|detail| write!(f, " ({detail})"))?;
-        self.line.map_or(Ok(()), |line| write!(f, ", line {line}"))
+        if let Some(detail) = &self.detail {
+            write!(f, " ({detail})")?;
+        }
+        if let Some(line) = self.line {
+            write!(f, ", line {line}")?;
+        }
+        Ok(())
     }
 }

@@ -6,20 +6,21 @@ use serde::{Deserialize, Serialize};
 
 use crate::{EngineChoice, Shard};
 
+/// The flags of a run that can change its result. Most fields are named after their flag.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Overrides {
     pub filters: Vec<String>,
     pub fixtures: Vec<String>,
     pub tags: Vec<String>,
-    /// `STEP:REGEX`. A pair then counts as passed only if it fails in that way.
+    /// The `STEP:REGEX` of `--expect`. A pair then counts as passed only if it fails in that way.
     pub expect: Option<String>,
     pub engine: Option<EngineChoice>,
     pub jobs: Option<usize>,
     pub update: bool,
     pub strict: bool,
     pub fresh: bool,
-    /// By name, the reference that ran instead of the declared source.
+    /// The references that ran instead of the declared sources, by image name.
     pub images: BTreeMap<String, String>,
     pub rev: Option<String>,
     pub from: Option<String>,
@@ -32,10 +33,10 @@ pub struct Overrides {
     /// The subject comes from `proofrun build`.
     pub built: bool,
     pub hosts: Vec<String>,
-    /// How many pods.
+    /// The number of pods.
     pub kubernetes: Option<usize>,
     pub changed_since: Option<String>,
-    /// Only the pairs that did not pass when they last ran.
+    /// Whether only the pairs that did not pass when they last ran are selected.
     pub failed: bool,
     pub reuse: bool,
     /// How often each pair runs.
@@ -46,12 +47,12 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    /// The subject must come from `[subject] build`, run on no `cache` folder.
+    /// Whether the subject must come from `[subject] build`, run on no `cache` folder.
     pub fn is_fresh(&self) -> bool {
         self.fresh || self.starts_from_nothing()
     }
 
-    /// Nothing that an earlier run built, fetched or found out is used.
+    /// Whether the run must use nothing that an earlier run built, fetched or found out.
     pub fn starts_from_nothing(&self) -> bool {
         self.strict || self.reproducible || self.replay
     }

@@ -4,7 +4,8 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-/// `*` stays within one folder and `**` crosses folders. A pattern that names a folder covers all that is in it.
+/// A glob on paths. `*` stays within one folder and `**` crosses folders. A pattern that names a folder covers all that
+/// is in it.
 #[derive(Clone, Debug)]
 pub struct PathPattern {
     text: String,
@@ -36,7 +37,7 @@ impl PathPattern {
         &self.text
     }
 
-    /// The leading part that has no wildcard: the only place where matches can be.
+    /// Returns the leading part that has no wildcard, which is the only place where matches can be.
     pub fn base(&self) -> &str {
         &self.base
     }

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use crate::{Command, Digest, Environment, Limits, PathPattern};
 
+/// Where an image comes from, as `[image.NAME]` declares it.
 #[derive(Clone, Debug)]
 pub enum ImageSource {
     /// A registry image.
     Reference(String),
-    /// Built by the Docker engine. With no `inputs`, its context is the folder that it is in.
+    /// A Dockerfile that the Docker engine builds. With no `inputs`, its context is the folder that it is in.
     Dockerfile { path: PathBuf, inputs: Vec<PathPattern> },
     /// A flake output, with its closure.
     Nix {
@@ -25,18 +26,20 @@ pub enum ImageSource {
 }
 
 impl ImageSource {
-    /// Nix is told to fail rather than change `flake.lock`, so a flake of the project's own is pinned by that.
+    /// Whether `flake.lock` pins this image. Nix is told to fail rather than change `flake.lock`, so a flake of the
+    /// project's own is pinned by that.
     pub fn is_pinned_by_flake(&self) -> bool {
         matches!(self, ImageSource::Nix { own_flake: Some(_), .. })
     }
 }
 
+/// How to build the subject, which is the program under test.
 #[derive(Clone, Debug)]
 pub struct Subject {
     pub image: String,
     pub env: Environment,
     pub fetch: Option<Command>,
-    /// Empty: the whole source.
+    /// The files that `fetch` depends on. An empty list stands for the whole source.
     pub fetch_inputs: Vec<PathPattern>,
     pub build: Command,
     /// A flake output that Nix builds on the host. `build` then only shows how.
@@ -46,10 +49,11 @@ pub struct Subject {
     pub receipt: Option<Receipt>,
     pub limits: Limits,
     pub userns: bool,
-    /// Where this is `[subject.quick]`: the subject as a fresh build makes it.
+    /// The subject as a fresh build makes it. Only the subject of `[subject.quick]` has this.
     pub stands_in_for: Option<Box<Subject>>,
 }
 
+/// A command that makes the built subject identify itself, and the line that it must print.
 #[derive(Clone, Debug)]
 pub struct Receipt {
     pub run: Command,
@@ -71,7 +75,7 @@ impl LinePattern {
     }
 }
 
-/// Checks a reference, and gives the digest that it carries.
+/// Checks an image reference, and returns the digest that it carries, if any.
 pub fn digest_in(reference: &str) -> Result<Option<Digest>, String> {
     let parsed: oci_spec::distribution::Reference =
         reference.parse().map_err(|error| format!("`{reference}` is not an image reference: {error}"))?;

@@ -6,28 +6,29 @@ use std::sync::Arc;
 
 use regex::bytes::Regex;
 
-use crate::{Command, Digest, Limits, PathPattern, Session, Shell, Step};
-
-pub type Environment = BTreeMap<String, String>;
+use crate::{Command, Digest, Environment, Limits, PathPattern, Session, Shell, Step};
 
 /// The folder of a pair that has no fixture.
 pub const NO_FIXTURE: &str = "_";
 
+/// One scenario on one fixture. It is the unit that runs in a sandbox and gets a result.
 #[derive(Clone, Debug)]
 pub struct Pair {
-    /// `SCENARIO@FIXTURE`, or `SCENARIO`.
+    /// The pair's id: `SCENARIO@FIXTURE`, or `SCENARIO` where there is no fixture.
     pub id: String,
     pub scenario: Arc<Scenario>,
     pub fixture: Option<String>,
-    /// What makes the fixture, if it is more than a tree.
+    /// The steps that make the fixture, if it is more than a folder of files.
     pub recipe: Option<Arc<Scenario>>,
     /// Why it is not to run.
     pub left_out: Option<LeftOut>,
-    /// What `[targets]` adds to its id, such as `#alpine`, and the host that it must run on.
+    /// What `[targets]` adds to its id, such as `#alpine`.
     pub target: String,
+    /// The host that it must run on.
     pub host: Option<String>,
 }
 
+/// Why a pair of the suite does not run.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LeftOut {
     NotSelected,
@@ -47,10 +48,11 @@ pub struct ScenarioFiles {
 /// What must be there for a scenario to mean anything.
 #[derive(Clone, Debug, Default)]
 pub struct Prerequisites {
-    /// In its sandbox, with the least version of each. An empty version accepts any.
+    /// The programs that its sandbox must have, with the least version of each. An empty version accepts any.
     pub tools: BTreeMap<String, Vec<u64>>,
-    /// Of the host. Its steps get them, and they are no secrets.
+    /// The variables that the host must have. The steps get them, and they are not treated as secrets.
     pub variables: Vec<String>,
+    /// A command that must succeed.
     pub probe: Option<Command>,
 }
 
@@ -63,7 +65,7 @@ impl Pair {
         Pair { id, scenario, fixture, recipe: None, left_out: None, target: String::new(), host: None }
     }
 
-    /// Its scenario, and its fixture's recipe if there is one.
+    /// Returns its scenario, and its fixture's recipe if there is one.
     pub fn definitions(&self) -> impl Iterator<Item = &Arc<Scenario>> {
         std::iter::once(&self.scenario).chain(&self.recipe)
     }
@@ -72,17 +74,19 @@ impl Pair {
         self.left_out.is_none()
     }
 
-    /// Leaves it out unless `wanted`. An earlier reason stands.
+    /// Leaves the pair out for the reason `otherwise`, unless it is `wanted`. An earlier reason stands.
     pub fn select_if(&mut self, wanted: bool, otherwise: LeftOut) {
-        self.left_out = self.left_out.or((!wanted).then_some(otherwise));
+        if !wanted && self.left_out.is_none() {
+            self.left_out = Some(otherwise);
+        }
     }
 
-    /// Its place among a bundle's pairs.
+    /// Returns its folder among a bundle's pairs.
     pub fn folder(&self) -> String {
         self.stem() + &self.target
     }
 
-    /// Within the snapshot folder. All targets share it.
+    /// Returns its file within the snapshot folder. All targets share that file.
     pub fn snapshot_file(&self) -> PathBuf {
         format!("{}.snap", self.stem()).into()
     }
@@ -92,10 +96,11 @@ impl Pair {
     }
 }
 
+/// One test: what to run, in which sandbox, and what to expect. A fixture's recipe has the same form.
 #[derive(Clone, Debug, Default)]
 pub struct Scenario {
     pub name: String,
-    /// From the root of its repository, or else from the project.
+    /// Its file, relative to the root of its repository, or else to the project.
     pub file: String,
     /// Where it was read from.
     pub origin: ScenarioFiles,
@@ -105,22 +110,22 @@ pub struct Scenario {
     pub userns: bool,
     /// What runs a string `run`, unless the step names another.
     pub shell: Shell,
-    /// The label of its lane. Only with one may it have a network, or variables of the host.
+    /// The label by which `--live` selects it. Only a scenario with one may have a network, or variables of the host.
     pub live: Option<String>,
     pub network: bool,
     pub secrets: Vec<String>,
     pub requires: Prerequisites,
-    /// A missing prerequisite skips it, where it would otherwise be blocked.
+    /// Whether a missing prerequisite skips it. Otherwise that blocks it.
     pub optional: bool,
     pub env: Environment,
-    /// Written on top of the fixture, by path within it.
+    /// The files that are written on top of the fixture, by path within it.
     pub files: BTreeMap<String, String>,
     pub canaries: Vec<String>,
     pub artifacts: Vec<PathPattern>,
     pub tags: Vec<String>,
     /// The rules of the gate that do not count in its evidence, each with the reason.
     pub allow: Vec<(String, String)>,
-    /// By the tool's name, its simulator. `None`: it must never be called.
+    /// The simulator of each stubbed tool, by the tool's name. A tool with `None` must never be called.
     pub stubs: BTreeMap<String, Option<String>>,
     pub normalize: Vec<Normalizer>,
     pub body: Body,
@@ -142,7 +147,7 @@ impl Default for Body {
 }
 
 impl Scenario {
-    /// Its steps. A session has none.
+    /// Returns its steps. A session has none.
     pub fn steps(&self) -> &[Step] {
         match &self.body {
             Body::Steps(steps) => steps,
@@ -179,6 +184,7 @@ impl Scenario {
         self.secrets.iter().chain(self.steps().iter().flat_map(|step| &step.secrets))
     }
 
+    /// Returns the names of all variables that it takes from the host, secret or not.
     pub fn host_variables(&self) -> impl Iterator<Item = &String> {
         self.all_secrets().chain(&self.requires.variables)
     }
@@ -192,7 +198,8 @@ impl Scenario {
 #[derive(Clone, Debug)]
 pub struct Normalizer {
     pub name: String,
-    /// Its group `value` is replaced, if it has one.
+    /// The text to replace. If the pattern has a group named `value`, only that group is replaced.
     pub pattern: Regex,
+    /// Whether each distinct value gets a number, as in `<UUID-1>`.
     pub numbered: bool,
 }

@@ -10,16 +10,17 @@ use crate::{CheckRecord, Command, Layout};
 /// The runner starts the process that [`Session::start`] describes, under the scenario's caps, and hands its output to
 /// [`Session::judge`]. A session does no I/O itself.
 pub trait Session: Debug + Send + Sync {
-    /// The name of its one step in reports, such as `cram`.
+    /// Returns the name of its one step in reports, such as `cram`.
     fn format_name(&self) -> &'static str;
 
-    /// Its file, relative to the project.
+    /// Returns its file, relative to the project.
     fn path(&self) -> &str;
 
-    /// The files and folders on the host that it names.
+    /// Returns the files and folders on the host that it names.
     fn mentioned_paths(&self) -> &[PathBuf];
 
-    /// `mark` is a random word that no program prints. It can separate the outputs of the commands.
+    /// Describes the process to start. `mark` is a random word that no program prints. It can separate the outputs of
+    /// the commands.
     fn start(&self, layout: &Layout, mark: &str) -> SessionStart;
 
     /// Judges a process that has ended by itself. Whatever a check shows of the output must go through `mask`.
@@ -32,10 +33,11 @@ pub trait Session: Debug + Send + Sync {
         mask: &dyn Fn(&[u8]) -> Vec<u8>,
     ) -> SessionResult;
 
-    /// A patch that turns its file into `updated`. It is empty where nothing differs.
+    /// Returns a patch that turns its file into `updated`. It is empty where nothing differs.
     fn patch(&self, updated: &str) -> String;
 }
 
+/// The process that runs a session.
 pub struct SessionStart {
     /// The folders to create first.
     pub folders: Vec<String>,
@@ -43,11 +45,12 @@ pub struct SessionStart {
     /// What reports show in place of `command`.
     pub shown: Command,
     pub cwd: String,
-    /// The scenario's own `env` goes on top of these.
+    /// The session's variables. The scenario's own `env` overrides them.
     pub variables: Vec<(&'static str, String)>,
     pub stdin: String,
 }
 
+/// A session's judgement of its own output.
 pub struct SessionResult {
     pub checks: Vec<CheckRecord>,
     /// What the commands printed, without the marks.

@@ -9,38 +9,41 @@ use serde_json::Value;
 
 use crate::{Command, Environment, Input, LinePattern, Selector, Signal, Terminal, TextCheck, Visual};
 
+/// The name of a step that has no `name`.
 pub const UNNAMED_STEP: &str = "step";
 
+/// One action of a scenario, with the checks on its result.
 #[derive(Clone, Debug)]
 pub struct Step {
     pub name: String,
     pub action: Action,
     pub wait: Option<Wait>,
     pub stdin: String,
-    /// As written: relative to `/work`, or absolute.
+    /// The working folder as it was written: relative to `/work`, or absolute.
     pub cwd: String,
     pub env: Environment,
-    /// Beside the scenario's.
+    /// The secrets that this step gets in addition to the scenario's.
     pub secrets: Vec<String>,
     pub timeout: Duration,
     pub exit: ExpectedExit,
     pub stdout: Vec<TextCheck>,
     pub stderr: Vec<TextCheck>,
     pub files: Vec<FileChecks>,
-    /// By stub, on the calls that were made during this step.
+    /// The checks on the calls that were made during this step, by stub.
     pub calls: BTreeMap<String, Vec<TextCheck>>,
     pub sqlite: Vec<Query>,
     pub capture: BTreeMap<String, Capture>,
     pub receipt: Option<LinePattern>,
     pub snapshot: Option<SnapshotKind>,
     pub terminal: Option<Terminal>,
-    /// Of the screen, or of the output where there is no terminal.
+    /// The pictures to draw of the screen, or of the output where there is no terminal.
     pub visuals: Vec<Visual>,
     /// The paths of pictures that the step itself must write.
     pub screenshots: Vec<String>,
 }
 
 impl Step {
+    /// Returns what happens on the step's terminal. It is empty for a step with no terminal.
     pub fn input(&self) -> &[Input] {
         self.terminal.as_ref().map_or(&[], |terminal| &terminal.input)
     }
@@ -50,6 +53,7 @@ impl Step {
     }
 }
 
+/// What a step does: it runs a command, starts a service or signals one.
 #[derive(Clone, Debug)]
 pub enum Action {
     Run(Command),
@@ -66,7 +70,7 @@ impl Action {
         }
     }
 
-    /// What reports show.
+    /// Returns the command that reports show for this action.
     pub fn command(&self) -> Command {
         match self {
             Action::Run(command) | Action::Start { command, .. } => command.clone(),
@@ -75,6 +79,7 @@ impl Action {
     }
 }
 
+/// What shows that a service is ready.
 #[derive(Clone, Debug)]
 pub enum Wait {
     Port(u16),
@@ -82,6 +87,7 @@ pub enum Wait {
     Line(Regex),
 }
 
+/// What a step's snapshot records.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SnapshotKind {
     Text,
@@ -89,6 +95,7 @@ pub enum SnapshotKind {
     Tree,
 }
 
+/// An SQLite query, and the rows that it must give.
 #[derive(Clone, Debug)]
 pub struct Query {
     pub db: String,
@@ -96,23 +103,26 @@ pub struct Query {
     pub rows: Value,
 }
 
+/// How a variable's value is taken from a step's standard output.
 #[derive(Clone, Debug)]
 pub enum Capture {
     Json(Selector),
-    /// Its first group, or else its whole match.
+    /// The regex's first group, or else its whole match.
     Regex(Regex),
 }
 
+/// The exit code that a step must end with.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ExpectedExit {
     Code(u8),
-    /// Any failure but a crash, or a program that never started.
+    /// Any failure, except a crash or a program that never started.
     Nonzero,
 }
 
+/// The checks on one path in the sandbox.
 #[derive(Clone, Debug)]
 pub struct FileChecks {
-    /// As written: relative to the step's folder, or absolute.
+    /// The path as it was written: relative to the step's folder, or absolute.
     pub path: String,
     pub exists: bool,
     pub min_size: Option<u64>,
@@ -128,7 +138,7 @@ pub enum Found {
     Folder,
     /// A FIFO, socket or device, which is never opened.
     Special,
-    /// `content` is `None` for a file past the size that was asked for.
+    /// A regular file. `content` is `None` if it is larger than the size that was asked for.
     File {
         size: u64,
         content: Option<Vec<u8>>,

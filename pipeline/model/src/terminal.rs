@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::TextCheck;
 
+/// The terminal that a step runs on, with its input and the checks on its screen.
 #[derive(Clone, Debug)]
 pub struct Terminal {
     pub size: ScreenSize,
@@ -14,6 +15,7 @@ pub struct Terminal {
     pub checks: Vec<TextCheck>,
 }
 
+/// The size of a terminal, written as `80x24`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct ScreenSize {
@@ -57,9 +59,10 @@ impl From<ScreenSize> for String {
     }
 }
 
+/// One thing that happens on a terminal while its step runs.
 #[derive(Clone, Debug)]
 pub enum Input {
-    /// `Contains` or `Matches`.
+    /// Waits until the screen meets this check, which is `Contains` or `Matches`.
     Wait(TextCheck),
     Send(String),
     Key(Key),
@@ -74,6 +77,7 @@ pub struct Key {
     pub application: String,
 }
 
+/// A picture that proofrun draws of a step.
 #[derive(Clone, Debug)]
 pub struct Visual {
     /// A file's name, with no folder.
@@ -81,6 +85,7 @@ pub struct Visual {
     pub format: PictureFormat,
 }
 
+/// The file format of a picture.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PictureFormat {
     Svg,
@@ -90,6 +95,7 @@ pub enum PictureFormat {
 }
 
 impl PictureFormat {
+    /// Returns the format that a path's ending stands for.
     pub fn of(path: &str) -> Option<PictureFormat> {
         match path.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
             "svg" => Some(PictureFormat::Svg),

@@ -2,7 +2,9 @@
 
 use std::fmt::Write;
 
-/// Control characters, and those that change how their neighbours are drawn.
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+/// Whether this is a control character, or one that changes how its neighbours are drawn.
 pub fn is_invisible(character: char) -> bool {
     let reorders =
         matches!(character, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -12,34 +14,43 @@ pub fn is_invisible(character: char) -> bool {
 /// Writes each character for which `escaped` holds, and each byte that is not UTF-8, as an escape.
 pub fn escape(bytes: &[u8], escaped: impl Fn(char) -> bool) -> String {
     let mut text = String::with_capacity(bytes.len());
-    let hex =
-        |text: &mut String, bytes: &[u8]| bytes.iter().for_each(|byte| write!(text, "\\x{byte:02x}").unwrap_or(()));
+
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
+            if !escaped(character) {
+                text.push(character);
+                continue;
+            }
             match character {
-                _ if !escaped(character) => text.push(character),
                 '\\' | '"' => text.extend(['\\', character]),
                 '\n' => text.push_str("\\n"),
                 '\r' => text.push_str("\\r"),
                 '\t' => text.push_str("\\t"),
-                _ => hex(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes()),
+                _ => push_hex_escapes(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes()),
             }
         }
-        hex(&mut text, chunk.invalid());
+        push_hex_escapes(&mut text, chunk.invalid());
     }
     text
 }
 
-/// Keeps line breaks and tabs.
+fn push_hex_escapes(text: &mut String, bytes: &[u8]) {
+    for byte in bytes {
+        let _ = write!(text, "\\x{byte:02x}");
+    }
+}
+
+/// Escapes invisible characters, except line breaks and tabs.
 pub fn printable(bytes: impl AsRef<[u8]>) -> String {
     escape(bytes.as_ref(), |character| is_invisible(character) && !matches!(character, '\n' | '\t'))
 }
 
+/// Escapes every invisible character, so that the text stays on one line.
 pub fn one_line(bytes: impl AsRef<[u8]>) -> String {
     escape(bytes.as_ref(), is_invisible)
 }
 
-/// In double quotes, and cut to about `limit` bytes.
+/// Puts the text in double quotes, escaped and cut to about `limit` bytes.
 pub fn quoted(bytes: &[u8], limit: usize) -> String {
     let shown = &bytes[..boundary(bytes, limit)];
     let text = escape(shown, |character| is_invisible(character) || matches!(character, '"' | '\\'));
@@ -51,11 +62,12 @@ pub fn quoted(bytes: &[u8], limit: usize) -> String {
 
 pub const TAIL_LINES: usize = 20;
 
-/// The end of `bytes`, for a failure report.
+/// Returns the end of `bytes` as printable text, for a failure report.
 pub fn tail(bytes: &[u8]) -> String {
     last_lines(bytes, TAIL_LINES)
 }
 
+/// Returns at most the last `lines` lines as printable text. A first line of `…` shows that more came before.
 pub fn last_lines(bytes: &[u8], lines: usize) -> String {
     let bytes = bytes.trim_ascii_end();
     let window = &bytes[boundary(bytes, bytes.len().saturating_sub(200 * lines))..];
@@ -64,27 +76,21 @@ pub fn last_lines(bytes: &[u8], lines: usize) -> String {
     format!("{}{}", if shown.len() < bytes.len() { "…\n" } else { "" }, printable(shown))
 }
 
-/// The nearest offset at or before `at` that does not split a character.
+/// Returns the nearest offset at or before `at` that does not split a character.
 pub fn boundary(bytes: &[u8], at: usize) -> usize {
     let at = at.min(bytes.len());
     let starts_character = |offset: &usize| bytes.get(*offset).is_none_or(|byte| byte & 0xc0 != 0x80);
     (at.saturating_sub(3)..=at).rev().find(starts_character).unwrap_or(at)
 }
 
-/// A path as a URI: relative, or with `file://`.
+/// Writes a path as a URI. A relative path stays relative, and an absolute one gets `file://`.
 pub fn as_uri(path: &str) -> String {
-    let encode = |byte: u8| {
-        if byte.is_ascii_alphanumeric() || b"/._-~".contains(&byte) {
-            char::from(byte).to_string()
-        } else {
-            format!("%{byte:02X}")
-        }
-    };
+    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'_').remove(b'-').remove(b'~');
     let scheme = if path.starts_with('/') { "file://" } else { "" };
-    format!("{scheme}{}", path.trim_start_matches("./").bytes().map(encode).collect::<String>())
+    format!("{scheme}{}", utf8_percent_encode(path.trim_start_matches("./"), ENCODED))
 }
 
-/// `1 pair`, `2 pairs`.
+/// Writes a count with its noun, as in `1 pair` or `2 pairs`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
@@ -99,6 +105,12 @@ mod tests {
     fn accents_stay_readable_and_control_bytes_become_visible() {
         assert_eq!(printable(b"\xc3\xa9\xff\x1b[m\r\n"), "é\\xff\\x1b[m\\r\n");
         assert_eq!(quoted("é\"é".as_bytes(), 4), "\"é\\\"\" and 2 more bytes");
+    }
+
+    #[test]
+    fn a_uri_keeps_slashes_and_unreserved_characters() {
+        assert_eq!(as_uri("./a-b/c_d.e~"), "a-b/c_d.e~");
+        assert_eq!(as_uri("/a b/é#%"), "file:///a%20b/%C3%A9%23%25");
     }
 
     proptest! {

@@ -7,6 +7,7 @@ use regex::bytes::Regex;
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
+/// One check on a text.
 #[derive(Clone, Debug)]
 pub enum TextCheck {
     Equals(String),

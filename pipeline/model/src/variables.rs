@@ -10,7 +10,8 @@ use crate::{Action, Command, Environment, Input, Step, TextCheck, Wait};
 static VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)\}").expect("it is valid"));
 
-/// A value is put in as it is, and never expanded again. A name that is not among `variables` stays, and `unknown` hears of it.
+/// Replaces each `${NAME}` in `text`. A value is put in as it is, and never expanded again. A name that is not among
+/// `variables` stays, and is passed to `unknown`.
 pub fn expand(text: &mut String, variables: &Environment, mut unknown: impl FnMut(&str)) {
     let value = |found: &Captures| match found.get(1).map(|name| name.as_str()) {
         None => "${".to_owned(),
@@ -25,16 +26,18 @@ pub fn expand(text: &mut String, variables: &Environment, mut unknown: impl FnMu
 }
 
 impl Step {
-    /// `Err` holds a name that is not among `variables`.
+    /// Returns a copy of the step with its variables replaced. `Err` holds a name that is not among `variables`.
     pub fn expanded(&self, variables: &Environment) -> Result<Step, String> {
-        let (mut step, mut unknown) = (self.clone(), None);
+        let mut step = self.clone();
+        let mut unknown = None;
         for text in step.texts() {
             expand(text, variables, |name| unknown = Some(name.to_owned()));
         }
         unknown.map_or(Ok(step), Err)
     }
 
-    /// A shell command is not among them: it gets variables from its environment, where they stay text.
+    /// Returns the texts in which variables are replaced. A shell command is not among them: it gets variables from its
+    /// environment, where they stay text.
     fn texts(&mut self) -> Vec<&mut String> {
         let mut texts = vec![&mut self.cwd];
         texts.extend(self.env.values_mut());

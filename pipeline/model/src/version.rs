@@ -24,6 +24,7 @@ pub fn check_version(name: &str, least: &[u64], place: &str, output: Option<&[u8
     Ok(found)
 }
 
+/// Returns the parts of the first number with a dot in it, such as `2.30.1`.
 fn first_dotted_number(text: &str) -> Vec<u64> {
     let words = text.split(|character: char| !character.is_ascii_digit() && character != '.');
     let number = words.map(|word| word.trim_matches('.')).find(|word| word.contains('.')).unwrap_or_default();

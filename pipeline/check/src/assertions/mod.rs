@@ -1,35 +1,16 @@
 //! The checks that a person writes.
 
 use proofrun_model::text::{boundary, quoted};
-use proofrun_model::{
-    CheckKind, CheckRecord, FileChecks, Found, LinePattern, Noise, ReceiptFields, TextCheck, format_size,
-};
+use proofrun_model::{CheckRecord, FileChecks, Found, LinePattern, Noise, ReceiptFields, TextCheck, format_size};
 
 use regex::bytes::Regex;
 
 use crate::diff::short_diff;
+use crate::record::{EXCERPT, record};
 use crate::search::{find, line_at, matches_any_reading};
 use crate::{Mask, json};
 
-pub(crate) const EXCERPT: usize = 200;
-
-pub fn record(
-    check: impl Into<String>,
-    passed: bool,
-    expected: impl Into<String>,
-    seen: impl Into<String>,
-) -> CheckRecord {
-    CheckRecord {
-        check: check.into(),
-        passed,
-        expected: expected.into(),
-        seen: seen.into(),
-        diff: None,
-        kind: CheckKind::Assertion,
-    }
-}
-
-/// `subject` names what is checked: `stdout`, or `file."PATH"`.
+/// Judges one check on `bytes`. `subject` names what is checked: `stdout`, or `file."PATH"`.
 pub fn check_text(subject: &str, check: &TextCheck, bytes: &[u8], mask: Mask) -> CheckRecord {
     let (name, expected) = describe(subject, check, mask);
     let position = match check {
@@ -45,7 +26,7 @@ pub fn check_text(subject: &str, check: &TextCheck, bytes: &[u8], mask: Mask) ->
             return record(format!("{name}.\"{}\"", selector.text), passed, expected, seen);
         }
         TextCheck::NoLine(regex, noise) => {
-            let (passed, seen) = lines_beside_noise(regex, noise, bytes, mask);
+            let (passed, seen) = check_no_line(regex, noise, bytes, mask);
             return record(name, passed, expected, seen);
         }
     };
@@ -63,7 +44,7 @@ pub fn holds(check: &TextCheck, bytes: &[u8]) -> bool {
     position_of(check, bytes).is_some()
 }
 
-/// The line on which the text or the regex is first found.
+/// Returns the line on which the text or the regex is first found.
 fn position_of(check: &TextCheck, bytes: &[u8]) -> Option<usize> {
     match check {
         TextCheck::Contains(text) | TextCheck::Excludes(text) => {
@@ -74,9 +55,10 @@ fn position_of(check: &TextCheck, bytes: &[u8]) -> Option<usize> {
     }
 }
 
-/// Says which line is the first that no noise accounts for, and how many each kind of noise does.
-fn lines_beside_noise(regex: &Regex, noise: &[Noise], bytes: &[u8], mask: Mask) -> (bool, String) {
-    let (mut counts, mut first) = (vec![0; noise.len()], None);
+/// Judges a `no_line` check. The text names the first matching line that is not noise, and counts each kind of noise.
+fn check_no_line(regex: &Regex, noise: &[Noise], bytes: &[u8], mask: Mask) -> (bool, String) {
+    let mut counts = vec![0; noise.len()];
+    let mut first = None;
     let lines = bytes.split_inclusive(|byte| *byte == b'\n').zip(1..);
     for (line, number) in lines.filter(|(line, _)| matches_any_reading(regex, line)) {
         match noise.iter().position(|noise| matches_any_reading(&noise.pattern, line)) {
@@ -91,6 +73,7 @@ fn lines_beside_noise(regex: &Regex, noise: &[Noise], bytes: &[u8], mask: Mask) 
     (first.is_none(), found + &excused.collect::<String>())
 }
 
+/// Returns a check's name, and what it expects in words.
 fn describe(subject: &str, check: &TextCheck, mask: Mask) -> (String, String) {
     let (key, expected) = match check {
         TextCheck::Equals(text) => ("equals", quoted(&mask(text.as_bytes()), EXCERPT)),
@@ -103,6 +86,7 @@ fn describe(subject: &str, check: &TextCheck, mask: Mask) -> (String, String) {
     (format!("{subject}.{key}"), expected)
 }
 
+/// Judges the checks on one path against what was found there.
 pub fn check_file(checks: &FileChecks, found: &Found, mask: Mask) -> Vec<CheckRecord> {
     let subject = format!("file.\"{}\"", checks.path);
     let seen = match found {
@@ -134,7 +118,8 @@ pub fn check_file(checks: &FileChecks, found: &Found, mask: Mask) -> Vec<CheckRe
     records
 }
 
-/// Some line must match, and every line that does must name `commit` where the pattern asks for one.
+/// Judges a receipt, and returns the named groups of its first line if it passes. Some line must match, and every line
+/// that does must name `commit` where the pattern asks for one.
 pub fn check_receipt(
     pattern: &LinePattern,
     streams: [&[u8]; 2],
@@ -156,15 +141,8 @@ pub fn check_receipt(
         && let Some(other) = matches.iter().map(named_commit).find(is_other)
     {
         let expected = commit.map_or("a commit, but the source has none".into(), |commit| format!("commit {commit}"));
-        return (
-            record(
-                "receipt",
-                false,
-                expected,
-                format!("commit {}", quoted(&mask(&other.unwrap_or_default()), EXCERPT)),
-            ),
-            None,
-        );
+        let seen = format!("commit {}", quoted(&mask(&other.unwrap_or_default()), EXCERPT));
+        return (record("receipt", false, expected, seen), None);
     }
     // A group could hold part of a secret, which the gate would no longer know for one.
     let line = first.get_match().as_bytes();

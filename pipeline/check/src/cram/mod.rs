@@ -9,6 +9,7 @@ use crate::{Mask, record};
 
 const NO_EOL: &str = " (no-eol)";
 const ESC: &str = " (esc)";
+/// The exit code with which a cram file asks to be skipped.
 const SKIP: i32 = 80;
 
 /// A parsed cram file.
@@ -20,6 +21,7 @@ pub struct Cram {
     pub commands: Vec<CramCommand>,
 }
 
+/// One command of a cram file.
 #[derive(Debug)]
 pub struct CramCommand {
     pub script: String,
@@ -29,7 +31,8 @@ pub struct CramCommand {
     pub expected: Vec<usize>,
 }
 
-/// The session's script. A line with `mark` and the last exit code stands before and after each command.
+/// Returns the script that runs the file. A line with `mark` and the last exit code stands before and after each
+/// command.
 pub fn script(cram: &Cram, mark: &str) -> String {
     let commands = cram.commands.iter().map(|command| command.script.as_str());
     commands.chain([""]).map(|command| format!("echo {mark} $?\n{command}")).collect()
@@ -41,9 +44,11 @@ pub struct Reply<'a> {
     exit: i32,
 }
 
-/// The last reply is that of the command which ended the shell or, if none did, what came after the last command.
+/// Splits the shell's output at the marks, into one reply for each command. The last reply is that of the command which
+/// ended the shell or, if none did, what came after the last command.
 pub fn replies<'a>(output: &'a [u8], mark: &str, shell_exit: i32) -> Vec<Reply<'a>> {
-    let (mut replies, mut from) = (Vec::new(), None);
+    let mut replies = Vec::new();
+    let mut from = None;
     for at in memchr::memmem::find_iter(output, mark) {
         let rest = &output[at + mark.len()..];
         let Some(end) = memchr::memchr(b'\n', rest) else { continue };
@@ -52,7 +57,9 @@ pub fn replies<'a>(output: &'a [u8], mark: &str, shell_exit: i32) -> Vec<Reply<'
         if let Some(exit) = exit
             && !output[..at].ends_with(b"echo ")
         {
-            replies.extend(from.map(|from| Reply { output: &output[from..at], exit }));
+            if let Some(from) = from {
+                replies.push(Reply { output: &output[from..at], exit });
+            }
             from = Some(at + mark.len() + end + 1);
         }
     }
@@ -66,50 +73,41 @@ pub fn asks_to_skip(replies: &[Reply]) -> bool {
 }
 
 impl Reply<'_> {
+    /// Writes `output` and the reply's exit code as the lines that a cram file would expect.
     fn lines(&self, output: &[u8]) -> Vec<Vec<u8>> {
         let line = |line: &[u8]| line.strip_suffix(b"\n").map_or_else(|| [line, NO_EOL.as_bytes()].concat(), Vec::from);
-        let exit = (self.exit != 0).then(|| format!("[{}]", self.exit).into());
-        output.split_inclusive(|byte| *byte == b'\n').map(line).chain(exit).collect()
+        let mut lines: Vec<Vec<u8>> = output.split_inclusive(|byte| *byte == b'\n').map(line).collect();
+        if self.exit != 0 {
+            lines.push(format!("[{}]", self.exit).into());
+        }
+        lines
     }
 }
 
-/// A check for each command that was reached, and the file as it would have to be.
+/// Returns a check for each command that was reached, and the file as it would have to be for all to pass.
 pub fn judge(cram: &Cram, replies: &[Reply], tmpdir: &str, mask: Mask) -> (Vec<CheckRecord>, String) {
-    let (mut checks, mut updated, mut copied) = (Vec::new(), Vec::new(), 0);
-    let fits = |expected: &str, line: &[u8]| {
-        matches(expected, line)
-            || str::from_utf8(line).is_ok_and(|text| {
-                text.contains(tmpdir) && matches(expected, text.replace(tmpdir, "$TMPDIR").as_bytes())
-            })
-    };
+    let mut checks = Vec::new();
+    let mut updated = Vec::new();
+    let mut copied = 0;
     // The command that asks to skip is not judged, but a mismatch before it stands.
-    let skips_at = asks_to_skip(replies).then(|| replies.len() - 1);
-    for (index, command) in cram.commands.iter().enumerate().take(skips_at.unwrap_or(usize::MAX)) {
-        let (name, asked) =
-            (format!("line {}", command.lines.start + 1), format!("what follows `{}`", command.script.trim_end()));
+    let is_skipped = asks_to_skip(replies);
+    let judged = if is_skipped { replies.len() - 1 } else { cram.commands.len() };
+    for (index, command) in cram.commands.iter().enumerate().take(judged) {
+        let name = format!("line {}", command.lines.start + 1);
+        let asked = format!("what follows `{}`", command.script.trim_end());
         let Some(reply) = replies.get(index) else {
             checks.push(record(name, false, asked, "the shell had ended before it"));
             break;
         };
         let expected: Vec<&str> = command.expected.iter().map(|line| &cram.lines[*line][2..]).collect();
         let lines = reply.lines(reply.output);
-        if lines.len() == expected.len() && expected.iter().zip(&lines).all(|(expected, line)| fits(expected, line)) {
+        if lines.len() == expected.len()
+            && expected.iter().zip(&lines).all(|(expected, line)| fits(expected, line, tmpdir))
+        {
             checks.push(record(name, true, asked, "the same"));
             continue;
         }
-        // A pattern that still fits is kept, so that neither the diff nor the patch touches it.
-        let mut unused = &expected[..];
-        let seen = reply.lines(&mask(reply.output)).into_iter().map(|line| {
-            match unused.iter().take(8).position(|expected| fits(expected, &line)) {
-                Some(at) => {
-                    let kept = unused[at].to_owned();
-                    unused = &unused[at + 1..];
-                    kept
-                }
-                None => escaped(&line),
-            }
-        });
-        let seen: Vec<String> = seen.collect();
+        let seen = updated_lines(&expected, reply.lines(&mask(reply.output)), tmpdir);
         let (old, new) = (joined(&expected), joined(&seen));
         checks.push(CheckRecord {
             diff: Some(short_diff(&mask(old.as_bytes()), new.as_bytes())),
@@ -123,23 +121,52 @@ pub fn judge(cram: &Cram, replies: &[Reply], tmpdir: &str, mask: Mask) -> (Vec<C
         updated.extend(comments.map(|line| cram.lines[line].clone()));
     }
     if let Some(Reply { exit: code @ 1.., .. }) = replies.get(cram.commands.len())
-        && skips_at.is_none()
+        && !is_skipped
     {
         checks.push(crate::check_exit(ExpectedExit::Code(0), *code));
     }
     (checks, joined(&updated) + &joined(&cram.lines[copied..]))
 }
 
+/// Whether a line of output is the expected one, either as it is or with `$TMPDIR` in place of that folder's path.
+fn fits(expected: &str, line: &[u8], tmpdir: &str) -> bool {
+    if matches(expected, line) {
+        return true;
+    }
+    str::from_utf8(line)
+        .is_ok_and(|text| text.contains(tmpdir) && matches(expected, text.replace(tmpdir, "$TMPDIR").as_bytes()))
+}
+
+/// Returns the lines that the file would have to expect for a command that printed `printed`.
+///
+/// A pattern that still fits is kept, so that neither the diff nor the patch touches it.
+fn updated_lines(mut expected: &[&str], printed: Vec<Vec<u8>>, tmpdir: &str) -> Vec<String> {
+    const LOOK_AHEAD: usize = 8;
+    let mut lines = Vec::new();
+    for line in printed {
+        match expected.iter().take(LOOK_AHEAD).position(|expected| fits(expected, &line, tmpdir)) {
+            Some(at) => {
+                lines.push(expected[at].to_owned());
+                expected = &expected[at + 1..];
+            }
+            None => lines.push(escaped(&line)),
+        }
+    }
+    lines
+}
+
 fn joined(lines: &[impl AsRef<str>]) -> String {
     lines.iter().flat_map(|line| [line.as_ref(), "\n"]).collect()
 }
 
-/// For `git apply` or `patch -p1`. Empty where nothing differs.
+/// Returns a patch for `git apply` or `patch -p1`. It is empty where nothing differs.
 pub fn patch(cram: &Cram, updated: &str) -> String {
-    let (old, names) = (joined(&cram.lines), ["a", "b"].map(|side| format!("{side}/{}", cram.path)));
+    let old = joined(&cram.lines);
+    let names = ["a", "b"].map(|side| format!("{side}/{}", cram.path));
     similar::TextDiff::from_lines(old.as_str(), updated).unified_diff().header(&names[0], &names[1]).to_string()
 }
 
+/// Writes a line of output as a cram file holds it, with `(esc)` unless it is plain ASCII.
 fn escaped(line: &[u8]) -> String {
     let is_plain = |byte: &u8| (b' '..0x7f).contains(byte) || *byte == b'\t';
     if line.iter().all(is_plain) {
@@ -151,13 +178,14 @@ fn escaped(line: &[u8]) -> String {
             b'\\' => text.push_str("\\\\"),
             b'\r' => text.push_str("\\r"),
             b'\t' => text.push_str("\\t"),
-            _ if is_plain(byte) => text.push(char::from(*byte)),
+            b' '..0x7f => text.push(char::from(*byte)),
             _ => write!(text, "\\x{byte:02x}").unwrap_or(()),
         }
     }
     text + ESC
 }
 
+/// Whether `line` is the expected line, which may end in `(esc)`, `(re)` or `(glob)`.
 fn matches(expected: &str, line: &[u8]) -> bool {
     let fits = |pattern: String| {
         let texts = [String::from_utf8_lossy(line).into_owned(), escaped(line)];
@@ -170,15 +198,19 @@ fn matches(expected: &str, line: &[u8]) -> bool {
         || expected.strip_suffix(" (glob)").map(from_glob).is_some_and(fits)
 }
 
+/// Returns a regex that matches only this character.
 fn literal(character: char) -> String {
     format!(r"\x{{{:x}}}", u32::from(character))
 }
 
-/// In Perl's syntax a backslash makes any punctuation literal, `<` and `>` included.
+/// Translates the pattern of a `(re)` line. In Perl's syntax a backslash makes any punctuation literal, `<` and `>`
+/// included.
 fn from_perl(pattern: &str) -> String {
-    let (mut regex, mut rest) = (String::new(), pattern.chars());
+    let mut regex = String::new();
+    let mut rest = pattern.chars();
     while let Some(character) = rest.next() {
-        match (character == '\\').then(|| rest.next()).flatten() {
+        let escaped = if character == '\\' { rest.next() } else { None };
+        match escaped {
             Some(next) if next.is_ascii_alphanumeric() => regex.extend(['\\', next]),
             Some(next) => regex += &literal(next),
             None => regex.push(character),
@@ -187,8 +219,10 @@ fn from_perl(pattern: &str) -> String {
     regex
 }
 
+/// Translates the pattern of a `(glob)` line into a regex.
 fn from_glob(glob: &str) -> String {
-    let (mut regex, mut rest) = (String::new(), glob.chars().peekable());
+    let mut regex = String::new();
+    let mut rest = glob.chars().peekable();
     while let Some(character) = rest.next() {
         regex += &match character {
             '*' => ".*".into(),

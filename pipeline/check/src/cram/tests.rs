@@ -4,7 +4,8 @@ use super::*;
 
 /// A file with one command for each list of expected lines.
 fn file(expectations: &[&[&str]]) -> Cram {
-    let (mut lines, mut commands) = (Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut commands = Vec::new();
     for expected in expectations {
         let start = lines.len();
         lines.push("  $ tool".to_owned());

@@ -10,18 +10,19 @@ use serde_json::map::Entry;
 use serde_json::{Map, Value};
 use serde_json_path::JsonPath;
 
-/// Strings are matched too, so that digits within them are passed over.
+/// Matches a JSON number. Strings are matched too, so that digits within them are passed over.
 static STRING_OR_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?s-u)"(?:[^"\\]|\\.)*"|-?[0-9][-+.0-9eE]*"#).expect("it is valid"));
 
+/// A parsed JSON document.
 pub(super) struct Document {
-    /// Long numbers are rounded here. A JSONPath's filters need them as numbers.
+    /// The document with long numbers rounded. A JSONPath's filters need them as numbers.
     pub rounded: Value,
-    /// The same with long numbers marked, if it has any.
+    /// The document with long numbers marked, if it has any.
     exact: Option<Value>,
 }
 
-/// The numbers that stand in JSON text or in a JSONPath, as they are written.
+/// Returns the numbers that stand in JSON text or in a JSONPath, as they are written.
 pub(super) fn numbers_in(text: &[u8]) -> impl Iterator<Item = &str> {
     let tokens = STRING_OR_NUMBER.find_iter(text).map(|token| token.as_bytes());
     tokens.filter(|token| token[0] != b'"').filter_map(|token| str::from_utf8(token).ok())
@@ -51,6 +52,7 @@ impl Document {
         self.exact.unwrap_or(self.rounded)
     }
 
+    /// Returns the values that `path` selects, with all their digits.
     pub fn select(&self, path: &JsonPath) -> Vec<Value> {
         let Some(exact) = &self.exact else { return path.query(&self.rounded).into_iter().cloned().collect() };
         let places = path.query_located(&self.rounded);

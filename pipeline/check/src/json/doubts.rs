@@ -26,7 +26,7 @@ static STRING_OR_DELIMITER: LazyLock<Regex> =
 static FUNCTION_PATTERN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(&format!(r"(?:match|search)\([^,]*,\s*({STRING})")).expect("it is valid"));
 
-/// A filter takes an invalid regex for one that matches nothing. Says so if the path has one.
+/// Describes the first invalid regex in the path's filters. A filter would take it for one that matches nothing.
 pub(super) fn invalid_regex(path: &str) -> Option<String> {
     let literals = FUNCTION_PATTERN.captures_iter(path).map(|groups| groups.extract::<1>().1[0]);
     // Only an escaped backslash means something else to the regex than it does in the string.
@@ -37,14 +37,15 @@ pub(super) fn invalid_regex(path: &str) -> Option<String> {
         .map(|literal| format!("a filter whose regex {literal} is not valid, so it matches nothing"))
 }
 
-/// For a path that selects nothing: says so if that is because a name is nowhere, as when it is misspelt.
-/// An empty list is a fair result only of a wildcard, a slice or a filter that had something to look at.
+/// Explains why a path selects nothing, if that is because a name is nowhere, as when it is misspelt. An empty list is
+/// a fair result only of a wildcard, a slice or a filter that had something to look at.
 pub(super) fn unknown_name(path: &str, document: &Value) -> Option<String> {
     let select = |path: &str| JsonPath::parse(path).map(|path| path.query(document).all()).unwrap_or_default();
     let ends = segment_ends(path);
     let (start, end) =
         ends.windows(2).map(|ends| (ends[0], ends[1])).find(|(_, end)| select(&path[..*end]).is_empty())?;
-    let (before, segment) = (&path[..start], path[start..end].trim());
+    let before = &path[..start];
+    let segment = path[start..end].trim();
     let selector = segment.trim_start_matches('.').trim_start_matches('[').trim_start();
 
     let is_name = selector.starts_with(['\'', '"']) || !segment.ends_with([']', '*']);
@@ -71,13 +72,14 @@ pub(super) fn unknown_name(path: &str, document: &Value) -> Option<String> {
     Some(format!("nothing at `{unknown}` for the filter to compare. To check that it is absent, use `[?{unknown}]`"))
 }
 
-/// Where `$` and each segment after it end.
+/// Returns the offsets at which `$` and each segment after it end.
 fn segment_ends(path: &str) -> Vec<usize> {
-    let (mut ends, mut depth, mut after_dots) = (Vec::new(), 0, None);
+    let mut ends = Vec::new();
+    let mut depth = 0;
+    let mut after_dots = None;
     for token in STRING_OR_DELIMITER.find_iter(path) {
-        match token.as_str() {
-            "." | ".." | "[" if depth == 0 && after_dots != Some(token.start()) => ends.push(token.start()),
-            _ => {}
+        if matches!(token.as_str(), "." | ".." | "[") && depth == 0 && after_dots != Some(token.start()) {
+            ends.push(token.start());
         }
         match token.as_str() {
             "[" => depth += 1,
@@ -98,27 +100,19 @@ fn compared_queries(segment: &str) -> impl Iterator<Item = &str> {
         .find_iter(segment)
         .filter(move |found| found.start() < nested && found.as_str().starts_with(['@', '$']));
     let is_compared = |query: &regex::Match| {
-        let (before, after) = (segment[..query.start()].trim_end(), segment[query.end()..].trim_start());
+        let before = segment[..query.start()].trim_end();
+        let after = segment[query.end()..].trim_start();
         let is_argument = ["length(", "match(", "search("].iter().any(|function| before.ends_with(function));
         is_argument || after.starts_with(COMPARISON) || before.ends_with(['=', '<', '>'])
     };
     queries.filter(is_compared).map(|query| query.as_str())
 }
 
-/// Filters compare numbers as `f64`. Says so if one would take two different numbers for the same.
+/// Describes two different numbers that a filter would take for the same, because filters compare numbers as `f64`.
 pub(super) fn confused_numbers(path: &str, json: &[u8]) -> Option<String> {
     let filters = &path[path.find('?')?..];
     let literals: Vec<&str> = numbers_in(filters.as_bytes()).collect();
-    let compares_two_values = STRING_OR_QUERY.find_iter(filters).any(|query| {
-        let before = filters[..query.start()].trim_end();
-        let operand = before.trim_end_matches(COMPARISON).trim_end();
-        operand.len() < before.len()
-            && query.as_str().starts_with(['@', '$'])
-            && STRING_OR_QUERY
-                .find_iter(operand)
-                .last()
-                .is_some_and(|left| left.end() == operand.len() && left.as_str().starts_with(['@', '$']))
-    });
+    let compares_two_values = compares_two_queries(filters);
     if literals.is_empty() && !compares_two_values {
         return None;
     }
@@ -138,4 +132,18 @@ pub(super) fn confused_numbers(path: &str, json: &[u8]) -> Option<String> {
         }
     }
     None
+}
+
+/// Whether the filters compare one query with another, as in `@.id == @.twin`.
+fn compares_two_queries(filters: &str) -> bool {
+    STRING_OR_QUERY.find_iter(filters).any(|query| {
+        let before = filters[..query.start()].trim_end();
+        let operand = before.trim_end_matches(COMPARISON).trim_end();
+        operand.len() < before.len()
+            && query.as_str().starts_with(['@', '$'])
+            && STRING_OR_QUERY
+                .find_iter(operand)
+                .last()
+                .is_some_and(|left| left.end() == operand.len() && left.as_str().starts_with(['@', '$']))
+    })
 }

@@ -9,20 +9,21 @@ use serde_json::Value;
 
 use self::document::Document;
 use crate::Mask;
-use crate::assertions::{EXCERPT, record};
+use crate::record::{EXCERPT, record};
 use crate::snapshot::Format;
 
 fn not_json(error: serde_json::Error, bytes: &[u8], mask: Mask) -> String {
     format!("no JSON ({error}) in {}", quoted(&mask(bytes), EXCERPT))
 }
 
+/// Formats a value for a record: masked, and then cut short.
 pub(crate) fn shown(value: &Value, mask: Mask) -> String {
     let text = mask(with_numbers_unmarked(&value.to_string()).as_bytes());
     let end = boundary(&text, EXCERPT);
     String::from_utf8_lossy(&text[..end]).into_owned() + if end < text.len() { "…" } else { "" }
 }
 
-/// `1` is `1.0`, and every digit counts.
+/// Whether two values are equal. `1` equals `1.0`, and every digit counts.
 fn is_same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b)),
@@ -33,7 +34,7 @@ fn is_same(a: &Value, b: &Value) -> bool {
     }
 }
 
-/// `Err` says what was seen in place of a value.
+/// Returns what the selector selects in the JSON text. `Err` says what was seen in place of a value.
 fn select(selector: &Selector, bytes: &[u8], mask: Mask) -> Result<Value, String> {
     let document = Document::parse(bytes).map_err(|error| not_json(error, bytes, mask))?;
     if let Some(doubt) =
@@ -53,11 +54,13 @@ fn select(selector: &Selector, bytes: &[u8], mask: Mask) -> Result<Value, String
     Ok(values.into())
 }
 
+/// Returns whether the selector selects the expected value, and what was seen.
 pub(crate) fn compare(selector: &Selector, expected: &Value, bytes: &[u8], mask: Mask) -> (bool, String) {
     select(selector, bytes, mask).map_or_else(|why| (false, why), |seen| (is_same(&seen, expected), shown(&seen, mask)))
 }
 
-/// With sorted keys, one value on each line, as a snapshot of this format has it. `Err` is the check that fails.
+/// Formats JSON as a snapshot of this format has it: with sorted keys, and one value on each line. `Err` is the check
+/// that fails.
 pub fn sorted_json(bytes: &[u8], format: Format, mask: Mask) -> Result<Vec<u8>, Box<CheckRecord>> {
     let parsed = match format {
         Format::First => serde_json::from_slice(bytes),
@@ -69,29 +72,17 @@ pub fn sorted_json(bytes: &[u8], format: Format, mask: Mask) -> Result<Vec<u8>, 
     Ok(with_numbers_unmarked(&format!("{value:#}\n")).into())
 }
 
-/// `rows` is `Err` with the reason where there are none to compare.
+/// Judges the rows that a query gave. `rows` is `Err` with the reason where there are none to compare.
 pub fn check_rows(query: &Query, rows: Result<Value, String>, mask: Mask) -> CheckRecord {
     let (passed, seen) = rows.map_or_else(|why| (false, why), |rows| (is_same(&rows, &query.rows), shown(&rows, mask)));
     record("sqlite", passed, format!("{} from `{}` in {}", shown(&query.rows, mask), query.sql, query.db), seen)
 }
 
-/// An empty value is refused, because any output would contain it.
+/// Takes the value of the variable `name` from a step's output. An empty value is refused, because any output would
+/// contain it.
 pub fn capture(name: &str, from: &Capture, stdout: &[u8], mask: Mask) -> (CheckRecord, Option<String>) {
     let (source, value) = match from {
-        Capture::Json(selector) => {
-            let text = |value: Value| match value {
-                _ if value.is_boolean() || Decimal::of(&value).is_some() => {
-                    Ok(with_numbers_unmarked(&value.to_string()))
-                }
-                Value::String(text) => Ok(text),
-                other => Err(shown(&other, mask)),
-            };
-            let only = |value: Value| match value {
-                Value::Array(mut all) if !selector.is_singular && all.len() == 1 => all.remove(0),
-                other => other,
-            };
-            (selector.text.clone(), select(selector, stdout, mask).map(only).and_then(text))
-        }
+        Capture::Json(selector) => (selector.text.clone(), capture_json(selector, stdout, mask)),
         Capture::Regex(regex) => {
             let found = regex.captures(stdout).and_then(|groups| groups.get(usize::from(groups.len() > 1)));
             let text = found.and_then(|found| String::from_utf8(found.as_bytes().into()).ok());
@@ -104,6 +95,21 @@ pub fn capture(name: &str, from: &Capture, stdout: &[u8], mask: Mask) -> (CheckR
     // The value itself could be part of a secret, which the gate would no longer know for one.
     let seen = value.as_ref().map_or_else(String::clone, |text| format!("{} bytes", text.len()));
     (record(format!("capture.{name}"), value.is_ok(), format!("one text or number at {source}"), seen), value.ok())
+}
+
+/// Returns the one string, number or boolean that `selector` selects, as text. `Err` says what was seen instead.
+fn capture_json(selector: &Selector, stdout: &[u8], mask: Mask) -> Result<String, String> {
+    let value = match select(selector, stdout, mask)? {
+        Value::Array(mut all) if !selector.is_singular && all.len() == 1 => all.remove(0),
+        other => other,
+    };
+    if value.is_boolean() || Decimal::of(&value).is_some() {
+        return Ok(with_numbers_unmarked(&value.to_string()));
+    }
+    match value {
+        Value::String(text) => Ok(text),
+        other => Err(shown(&other, mask)),
+    }
 }
 
 #[cfg(test)]

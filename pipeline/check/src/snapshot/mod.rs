@@ -13,7 +13,8 @@ use crate::diff::short_diff;
 
 const NO_NEWLINE: &str = "\\ no newline";
 
-/// The two formats have the same syntax, and differ in what a `"json"` or a `"tree"` snapshot records.
+/// The version of a snapshot file. The two formats have the same syntax, and differ in what a `"json"` or a `"tree"`
+/// snapshot records.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
     /// Numbers are rounded to `f64`, and files have no modes. It is still written where neither matters.
@@ -29,7 +30,7 @@ impl Format {
         }
     }
 
-    /// `None` for a file that is no snapshot of proofrun's.
+    /// Reads the format from a file's first line. It is `None` for a file that is not a snapshot of proofrun's.
     pub fn of(file: &[u8]) -> Option<Format> {
         let text = String::from_utf8_lossy(file);
         let first = lines(&text).next()?;
@@ -43,18 +44,20 @@ pub struct Section {
     pub exit: i32,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
-    /// Of a step on a terminal, in order.
+    /// The screens of a step on a terminal, in order.
     pub screens: Vec<Vec<u8>>,
 }
 
 impl Section {
-    /// The same with `change` applied to each screen and then to each stream. Placeholders are numbered in that order.
+    /// Returns a copy with `change` applied to each screen and then to each stream. Placeholders are numbered in that
+    /// order.
     pub fn map(&self, mut change: impl FnMut(&[u8]) -> Vec<u8>) -> Section {
         let screens = self.screens.iter().map(|screen| change(screen)).collect();
         Section { exit: self.exit, screens, stdout: change(&self.stdout), stderr: change(&self.stderr) }
     }
 }
 
+/// A line of a snapshot file that cannot be read.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {problem}")]
 pub struct ParseError {
@@ -62,27 +65,29 @@ pub struct ParseError {
     problem: &'static str,
 }
 
-/// Takes each step's name and command, which are there for the reader and are not compared.
+/// Writes the text of a snapshot file. Each step's name and command are there for the reader, and are not compared.
 pub fn render<'a>(format: Format, steps: impl IntoIterator<Item = (&'a str, String, &'a Section)>) -> String {
     let mut text = format!("{}\n", format.header());
     for (name, command, section) in steps {
         let mut line = |line: &str| writeln!(text, "{}", line.trim_end()).unwrap_or(());
         line("");
         line(&format!("step {}", one_line(if name == UNNAMED_STEP { "" } else { name })));
-        command.lines().for_each(|command| line(&format!("$ {}", one_line(command))));
+        for command_line in command.lines() {
+            line(&format!("$ {}", one_line(command_line)));
+        }
         line(&format!("exit {}", section.exit));
         for screen in &section.screens {
             line("screen");
-            screen.split_inclusive(|byte| *byte == b'\n').for_each(|row| line(&encode(row.trim_ascii_end())));
+            for row in screen.split_inclusive(|byte| *byte == b'\n') {
+                line(&encode(row.trim_ascii_end()));
+            }
         }
         for (stream, bytes) in [("stdout", &section.stdout), ("stderr", &section.stderr)] {
             if !bytes.is_empty() {
                 line(stream);
-                bytes
-                    .strip_suffix(b"\n")
-                    .unwrap_or(bytes)
-                    .split(|byte| *byte == b'\n')
-                    .for_each(|output| line(&encode(output)));
+                for output in bytes.strip_suffix(b"\n").unwrap_or(bytes).split(|byte| *byte == b'\n') {
+                    line(&encode(output));
+                }
                 if !bytes.ends_with(b"\n") {
                     line(NO_NEWLINE);
                 }
@@ -92,7 +97,8 @@ pub fn render<'a>(format: Format, steps: impl IntoIterator<Item = (&'a str, Stri
     text
 }
 
-/// `| ` and the line as it is or, where that would not survive, `~ ` and the line with escapes.
+/// Writes one line of output: `| ` and the line as it is or, where that would not survive, `~ ` and the line with
+/// escapes.
 fn encode(line: &[u8]) -> String {
     let hidden = |character| is_invisible(character) && character != '\t';
     let visible = match line.utf8_chunks().last() {
@@ -107,6 +113,7 @@ fn encode(line: &[u8]) -> String {
     }
 }
 
+/// Turns the escapes in a line back into bytes. An unknown escape gives `None`.
 pub(crate) fn unescaped(mut text: &str) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some((plain, rest)) = text.split_once('\\') {
@@ -130,10 +137,12 @@ fn lines(file: &str) -> impl Iterator<Item = &str> {
     file.strip_prefix('\u{feff}').unwrap_or(file).lines().map(str::trim_end)
 }
 
+/// Whether a stored file has the rendered text, apart from what an editor may have changed.
 pub fn is_same_text(stored: &[u8], rendered: &str) -> bool {
     str::from_utf8(stored).is_ok_and(|stored| lines(stored).eq(lines(rendered)))
 }
 
+/// Reads a snapshot file into one section for each step.
 pub fn parse(file: &[u8]) -> Result<(Format, Vec<Section>), ParseError> {
     let text = str::from_utf8(file).map_err(|error| {
         let line = 1 + memchr::memchr_iter(b'\n', &file[..error.valid_up_to()]).count();
@@ -175,7 +184,8 @@ pub fn parse(file: &[u8]) -> Result<(Format, Vec<Section>), ParseError> {
     Ok((format, sections))
 }
 
-/// `stored` is `Err` with the reason where there is nothing to compare with. `seen` is compared, and `shown` is drawn in the diff.
+/// Judges a step's result against its snapshot. `stored` is `Err` with the reason where there is nothing to compare
+/// with. `seen` is compared, and `shown` is drawn in the diff.
 pub fn check(path: &str, stored: Result<&Section, &str>, seen: &Section, shown: &Section, mask: Mask) -> CheckRecord {
     let record = |passed, seen: String, diff| CheckRecord {
         check: "snapshot".into(),
@@ -190,7 +200,8 @@ pub fn check(path: &str, stored: Result<&Section, &str>, seen: &Section, shown: 
         Ok(stored) => stored,
         Err(why) => return record(false, format!("{why}; record it with --update"), None),
     };
-    let (mut parts, mut diff) = (Vec::new(), String::new());
+    let mut parts = Vec::new();
+    let mut diff = String::new();
     if stored.exit != seen.exit {
         parts.push(format!("exit {} instead of {}", seen.exit, stored.exit));
     }
@@ -200,7 +211,7 @@ pub fn check(path: &str, stored: Result<&Section, &str>, seen: &Section, shown: 
     ];
     for (name, stored, seen, shown) in streams {
         if stored != seen {
-            parts.push(format!("another {name}"));
+            parts.push(format!("different {name}"));
             diff += &short_diff(&mask(stored), &mask(shown)).replacen("+++ seen", &format!("+++ {name}"), 1);
         }
     }
@@ -211,14 +222,11 @@ pub fn check(path: &str, stored: Result<&Section, &str>, seen: &Section, shown: 
         if stored == seen {
             continue;
         }
-        parts.push(format!("another screen {number}"));
+        parts.push(format!("a different screen {number}"));
         diff += &short_diff(&mask(stored), &mask(shown)).replacen("+++ seen", &format!("+++ screen {number}"), 1);
     }
-    record(
-        false,
-        format!("{}; if that is right, accept it with --update", parts.join(", ")),
-        (!diff.is_empty()).then_some(diff),
-    )
+    let diff = if diff.is_empty() { None } else { Some(diff) };
+    record(false, format!("{}; if that is right, accept it with --update", parts.join(", ")), diff)
 }
 
 #[cfg(test)]

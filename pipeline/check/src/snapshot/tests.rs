@@ -60,7 +60,9 @@ fn a_failure_names_each_part_that_differs() {
     let seen =
         Section { exit: 1, stdout: b"x\n".into(), screens: vec![b"y\n".into(), b"z\n".into()], ..stored.clone() };
     let record = check("", Ok(&stored), &seen, &seen, &<[u8]>::to_vec);
-    assert!(record.seen.starts_with("exit 1 instead of 0, another stdout, 2 screens instead of 1, another screen 1;"));
+    assert!(
+        record.seen.starts_with("exit 1 instead of 0, different stdout, 2 screens instead of 1, a different screen 1;")
+    );
     assert!(record.diff.unwrap().contains("-a\n+x\n"));
     assert_eq!(
         stored.map(|bytes| bytes[..1].into()),

@@ -1,6 +1,6 @@
 //! `proofrun attest`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use proofrun_attest::{Kind, PACKED, PrivateKey, SUFFIX, attestable, checksums, seal, statements};
 use proofrun_evidence::Publishable;
@@ -17,11 +17,13 @@ use crate::terminal::{Terminal, gate_near, shown};
 const PREDICATE: &str = ".predicate.json";
 const CHECKSUMS: &str = "subject.sha256";
 
+/// Packs a proven bundle, and writes the statements about it. They are signed if there is a key.
 pub fn attest(start: Option<PathBuf>, Attest { bundle, key, subjects, out, .. }: Attest) -> Result<Exit, Failure> {
     let key = key.map(|place| read_key(&place, PrivateKey::from_pem)).transpose()?;
     let (policy, _) = proofrun_config::policy_near(start.as_deref())?;
     let bundle = Publishable::check(&bundle, policy)?;
-    let (commit, run) = (attestable(&bundle)?, &bundle.manifest().run);
+    let commit = attestable(&bundle)?;
+    let run = &bundle.manifest().run;
     let mut attested = released_files(&bundle, &subjects)?;
     let packed = out.join(PACKED);
     proofrun_publish::publish(&bundle, &Store::Archive(packed.clone()))?;
@@ -34,13 +36,11 @@ pub fn attest(start: Option<PathBuf>, Attest { bundle, key, subjects, out, .. }:
     let mut files = vec![(CHECKSUMS.to_owned(), checksums(listed))];
     for (kind, statement) in statements(run, &commit, &attested) {
         files.push((format!("{}{PREDICATE}", kind.name()), format!("{:#}\n", statement.predicate)));
-        files.extend(key.iter().map(|key| (format!("{}{SUFFIX}", kind.name()), seal(&statement, key))));
+        if let Some(key) = &key {
+            files.push((format!("{}{SUFFIX}", kind.name()), seal(&statement, key)));
+        }
     }
-    // What an earlier call signed must not stay beside this proof.
-    for name in Kind::ALL.iter().flat_map(|kind| [SUFFIX, PREDICATE].map(|ending| format!("{}{ending}", kind.name()))) {
-        let path = out.join(name);
-        path.exists().then(|| std::fs::remove_file(&path)).transpose().doing("remove", &path)?;
-    }
+    remove_earlier_statements(&out)?;
     for (name, text) in &files {
         proofrun_system::replace_file(&out.join(name), text.as_bytes()).doing("write", out.join(name))?;
     }
@@ -61,7 +61,20 @@ pub fn attest(start: Option<PathBuf>, Attest { bundle, key, subjects, out, .. }:
     Ok(Exit::Passed)
 }
 
-/// The files that `--subject` names, each by its own name, or else all those of the subject.
+/// Removes the statements in `out`. What an earlier call signed must not stay beside this proof.
+fn remove_earlier_statements(out: &Path) -> Result<(), Failure> {
+    for kind in Kind::ALL {
+        for ending in [SUFFIX, PREDICATE] {
+            let path = out.join(format!("{}{ending}", kind.name()));
+            if path.exists() {
+                std::fs::remove_file(&path).doing("remove", &path)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Returns the files that `--subject` names, each by its own name, or else all those of the subject.
 fn released_files(bundle: &Publishable, named: &[PathBuf]) -> Result<Vec<Artifact>, Failure> {
     let manifest = bundle.manifest();
     if named.is_empty() {

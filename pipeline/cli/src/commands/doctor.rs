@@ -13,6 +13,7 @@ use crate::arguments::Doctor;
 use crate::failure::Failure;
 use crate::terminal::{Terminal, gate_near};
 
+/// Prints what would stop a run, without starting one.
 pub fn doctor(start: Option<PathBuf>, Doctor { engine, out, strict, json }: Doctor) -> Result<Exit, Failure> {
     let gate = gate_near(start.as_deref());
     let plan = Plan::new(Request {
@@ -29,13 +30,13 @@ pub fn doctor(start: Option<PathBuf>, Doctor { engine, out, strict, json }: Doct
         Ok(_) | Err(Error::NoProject(_)) => Exit::Passed,
         Err(_) => Exit::Usage,
     };
-    checks.extend(plan.err().map(|error| {
+    if let Err(error) = plan {
         let (level, help) = match error {
             Error::NoProject(_) => (Level::Warning, "run this in a project to check that too"),
             _ => (Level::Problem, "mend this, and run `proofrun doctor` again"),
         };
-        Check { topic: "project", level, message: error.to_string(), help: Some(help.into()) }
-    }));
+        checks.push(Check { topic: "project", level, message: error.to_string(), help: Some(help.into()) });
+    }
 
     let terminal = Terminal::new(&gate);
     if json {
@@ -48,8 +49,10 @@ pub fn doctor(start: Option<PathBuf>, Doctor { engine, out, strict, json }: Doct
             Level::Warning => terminal.styled("warning", &Style::new().yellow()),
             Level::Problem => terminal.styled("PROBLEM", &Style::new().red().bold()),
         };
-        let text = terminal
-            .safe(&format!("{message}{}", help.as_ref().map(|help| format!("\ncure: {help}")).unwrap_or_default()));
+        let text = match help {
+            Some(help) => terminal.safe(&format!("{message}\nhelp: {help}")),
+            None => terminal.safe(message),
+        };
         terminal.write(&format!("{badge} {topic:<8} {}", text.replace('\n', &format!("\n{:17}", ""))));
     }
     Ok(exit)

@@ -6,6 +6,7 @@ use crate::arguments::Gc;
 use crate::failure::Failure;
 use crate::terminal::{Terminal, gate_near};
 
+/// Shrinks the cache, and says how much that freed.
 pub fn gc(Gc { max_size, dry_run }: Gc) -> Result<Exit, Failure> {
     let cache = proofrun_config::cache_folder()?;
     let collected = proofrun_cache::collect_garbage(&cache, max_size.0, dry_run)?;

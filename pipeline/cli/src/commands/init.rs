@@ -1,10 +1,10 @@
 //! `proofrun init`.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use proofrun_config::Starter;
+use proofrun_config::{Starter, StarterFile};
 use proofrun_model::{Doing, Exit};
 use proofrun_source::Repository;
 
@@ -12,6 +12,7 @@ use crate::arguments::{Init, UNNAMED_ACTION};
 use crate::failure::Failure;
 use crate::terminal::{Terminal, gate_near, shown};
 
+/// Writes a project's first files. It never replaces one that exists.
 pub fn init(start: Option<PathBuf>, Init { image, workflow }: Init) -> Result<Exit, Failure> {
     let folder = start.as_deref().unwrap_or(Path::new("."));
     let folder = folder
@@ -22,33 +23,51 @@ pub fn init(start: Option<PathBuf>, Init { image, workflow }: Init) -> Result<Ex
         let root = Repository::around(&folder).map_or(folder.clone(), |repository| repository.root);
         starter.add_workflow(action, &root, &proofrun_config::relative_to(&root, &folder))?;
     }
-    let is_there = |path: &Path| path.symlink_metadata().is_ok();
     // A project that is set up already has its own scenarios, and can only want the workflow.
-    let is_set_up = is_there(&starter.files[0].0);
-    let (mut lines, mut has_written) =
-        (vec![format!("found    a {} project", starter.kind).replace("a npm", "an npm")], false);
-    for (index, (path, text)) in starter.files.iter().enumerate() {
-        if is_there(path) {
-            lines.push(format!("kept     {}, which is there already", shown(path)));
-        } else if !is_set_up || index > 1 {
-            let created = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create_new(path));
-            created
-                .and_then(|mut file| file.write_all(text.as_bytes()).inspect_err(|_| _ = fs::remove_file(path)))
-                .doing("write", path)?;
-            lines.push(format!("wrote    {}", shown(path)));
+    let is_set_up = exists(&starter.project.path);
+    let article = if starter.kind == "npm" { "an" } else { "a" };
+    let mut lines = vec![format!("found    {article} {} project", starter.kind)];
+    let mut has_written = false;
+    let mut offers = vec![(&starter.project, !is_set_up), (&starter.scenario, !is_set_up)];
+    if let Some(workflow) = &starter.workflow {
+        offers.push((workflow, true));
+    }
+    for (file, is_wanted) in offers {
+        if exists(&file.path) {
+            lines.push(format!("kept     {}, which is there already", shown(&file.path)));
+        } else if is_wanted {
+            create(file).doing("write", &file.path)?;
+            lines.push(format!("wrote    {}", shown(&file.path)));
             has_written = true;
         }
     }
     if !has_written {
-        return Err(Failure::new(
-            Exit::Usage,
-            format!("{} is there already, and nothing was written; run `proofrun run`", shown(&starter.files[0].0)),
-        ));
+        let (file, help) = match &starter.workflow {
+            Some(workflow) => (workflow, "remove it to get a new one"),
+            None => (&starter.project, "run `proofrun run`"),
+        };
+        let message = format!("{} is there already, and nothing was written", shown(&file.path));
+        return Err(Failure::new(Exit::Usage, message).with_help(help));
     }
     if workflow.as_deref() == Some(UNNAMED_ACTION) {
-        lines.push("edit     OWNER and COMMIT in the workflow: the repository that you have proofrun from".into());
+        lines.push(
+            "edit     OWNER and COMMIT in the workflow: they name the repository that you got proofrun from".into(),
+        );
     }
     lines.push("next     proofrun run".into());
     Terminal::new(&gate_near(Some(&folder))).line(&lines.join("\n"));
     Ok(Exit::Passed)
+}
+
+/// Whether anything is at `path`, even a broken link.
+fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+/// Writes a new file with its folders. A file that could not be written whole is removed.
+fn create(StarterFile { path, text }: &StarterFile) -> io::Result<()> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    File::create_new(path)?.write_all(text.as_bytes()).inspect_err(|_| _ = fs::remove_file(path))
 }

@@ -11,16 +11,18 @@ use crate::arguments::Keygen;
 use crate::failure::Failure;
 use crate::terminal::{Terminal, gate_near};
 
-/// Far above any key.
+/// The most bytes that are read of a key file. It is far above the size of any key.
 const MAX_SIZE: u64 = 64 << 10;
 
+/// Writes a new key pair.
 pub fn keygen(Keygen { name, algorithm }: Keygen) -> Result<Exit, Failure> {
     let [private, public] = ["key", "pub"].map(|ending| name.with_added_extension(ending));
     if let Some(existing) = [&private, &public].into_iter().find(|path| path.symlink_metadata().is_ok()) {
         return Err(Failure::new(
             Exit::Usage,
-            format!("{} exists, and a key is never overwritten; choose another name", existing.display()),
-        ));
+            format!("{} exists, and a key is never overwritten", existing.display()),
+        )
+        .with_help("choose another name"));
     }
     let key = PrivateKey::generate(if algorithm == "ed25519" { Algorithm::Ed25519 } else { Algorithm::P256 });
     for (path, mode, pem) in [(&private, 0o600, key.to_pem()), (&public, 0o644, key.public().to_pem())] {
@@ -39,19 +41,20 @@ pub fn keygen(Keygen { name, algorithm }: Keygen) -> Result<Exit, Failure> {
     Ok(Exit::Passed)
 }
 
-/// No message repeats `place`, which may be the key itself, given by mistake.
+/// Reads the key in a file, or in the variable of an `env://` address. No message repeats `place`, which may be the key
+/// itself, given by mistake.
 pub fn read_key<K>(place: &str, parse: impl Fn(&str) -> Result<K, &'static str>) -> Result<K, Failure> {
-    let from_file = || {
-        let mut pem = String::new();
-        File::open(place).and_then(|file| file.take(MAX_SIZE).read_to_string(&mut pem)).map(|_| pem)
-    };
-    let pem = match place.strip_prefix("env://") {
-        Some(name) => {
-            std::env::var(name).ok().filter(|pem| !pem.is_empty()).ok_or("its variable is not set".to_owned())
+    let refused = |problem: &str| Failure::new(Exit::Usage, format!("--key: {problem}"));
+    let mut pem = String::new();
+    if let Some(name) = place.strip_prefix("env://") {
+        pem = std::env::var(name).unwrap_or_default();
+        if pem.is_empty() {
+            return Err(refused("its variable is not set"));
         }
-        None => {
-            from_file().map_err(|error| format!("cannot read that file ({error}); name a PEM file, or env://VARIABLE"))
-        }
-    };
-    pem.and_then(|pem| Ok(parse(&pem)?)).map_err(|problem| Failure::new(Exit::Usage, format!("--key: {problem}")))
+    } else if let Err(error) = File::open(place).and_then(|file| file.take(MAX_SIZE).read_to_string(&mut pem)) {
+        return Err(
+            refused(&format!("cannot read that file ({error})")).with_help("name a PEM file, or env://VARIABLE")
+        );
+    }
+    parse(&pem).map_err(refused)
 }

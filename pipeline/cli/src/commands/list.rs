@@ -11,10 +11,12 @@ use crate::arguments::List;
 use crate::failure::Failure;
 use crate::terminal::Terminal;
 
+/// Prints the pairs that the selection would run.
 pub fn list(start: Option<PathBuf>, List { selection, json }: List) -> Result<Exit, Failure> {
     let overrides = Overrides::from(selection);
     let run = Run::new(Plan::new(Request { start, overrides, ..Request::default() })?)?;
-    let (terminal, pairs) = (Terminal::new(run.gate()), run.plan().selected());
+    let terminal = Terminal::new(run.gate());
+    let pairs = run.plan().selected();
     if json {
         let describe = |pair: &Pair| {
             let scenario = &pair.scenario;

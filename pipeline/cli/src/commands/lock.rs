@@ -11,16 +11,21 @@ use crate::failure::Failure;
 use crate::reporter::Reporter;
 use crate::terminal::{Terminal, gate_near};
 
+/// Pins the named images, or all, and says what changed.
 pub fn lock(start: Option<PathBuf>, Lock { names }: Lock) -> Result<Exit, Failure> {
-    let (setup, gate) = (Setup::read(start.as_deref(), None)?, gate_near(start.as_deref()));
+    let setup = Setup::read(start.as_deref(), None)?;
+    let gate = gate_near(start.as_deref());
     if let Some(unknown) = names.iter().find(|name| !setup.images().contains_key(*name)) {
         let declared = setup.images().keys().cloned().collect::<Vec<_>>().join("`, `");
-        return Err(Failure::new(Exit::Usage, format!("there is no image `{unknown}`; the images are `{declared}`")));
+        let failure = Failure::new(Exit::Usage, format!("there is no image `{unknown}`"));
+        return Err(failure.with_help(format!("the images are `{declared}`")));
     }
     let names: Vec<&String> = setup.images().keys().filter(|name| names.is_empty() || names.contains(name)).collect();
     let (flakes, names): (Vec<_>, Vec<_>) =
         names.into_iter().partition(|name| setup.images()[*name].is_pinned_by_flake());
-    flakes.iter().for_each(|name| Terminal::new(&gate).line(&format!("kept     {name}: flake.lock pins it")));
+    for name in flakes {
+        Terminal::new(&gate).line(&format!("kept     {name}: flake.lock pins it"));
+    }
     let reporter = Reporter::without_pairs(Terminal::new(&gate));
     let pins = proofrun_runner::lock(&setup, &names, &gate, Events(&|event| reporter.show(event)))?;
     drop(reporter);

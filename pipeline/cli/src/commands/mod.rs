@@ -17,6 +17,7 @@ mod scan;
 mod schema;
 mod shell;
 mod signatures;
+mod status;
 mod verify;
 mod watch;
 
@@ -25,11 +26,12 @@ use proofrun_model::Exit;
 use crate::arguments::{Arguments, Command};
 use crate::failure::Failure;
 
+/// Runs the command that the arguments name.
 pub fn dispatch(Arguments { start, command, .. }: Arguments) -> Result<Exit, Failure> {
     let exit = match command {
         Command::Init(arguments) => init::init(start, arguments),
         Command::Shell(arguments) => shell::shell(start, arguments),
-        Command::Status(arguments) => history::status(start, arguments),
+        Command::Status(arguments) => status::status(start, arguments),
         Command::History(arguments) => history::history(start, arguments),
         Command::Gc(arguments) => gc::gc(arguments),
         Command::Completions(arguments) => manual::completions(arguments),
@@ -53,7 +55,7 @@ pub fn dispatch(Arguments { start, command, .. }: Arguments) -> Result<Exit, Fai
         Command::Schema(arguments) => schema::schema(arguments),
     }?;
     if exit == Exit::Passed && crate::terminal::has_lost_output() {
-        return Err(Failure::new(Exit::Blocked, "cannot write to standard output; is its disk full?"));
+        return Err(Failure::new(Exit::Blocked, "cannot write to standard output").with_help("is its disk full?"));
     }
     Ok(exit)
 }

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use proofrun_config::{Plan, Request};
 use proofrun_evidence::{Absent, Demands, differing_inputs, differing_pairs, verify};
-use proofrun_model::{Doing, Exit, Overrides, RunRecord, SubjectMode};
+use proofrun_model::{Doing, Exit, Manifest, Overrides, RunRecord, SubjectMode, Verdict};
 use proofrun_source::Repository;
 
 use crate::arguments::{Replay, Workers};
@@ -14,6 +14,7 @@ use crate::terminal::{Terminal, gate_near};
 
 const MAX_LISTED: usize = 30;
 
+/// Runs a proof again, and compares the new evidence with the old.
 pub fn replay(
     start: Option<PathBuf>,
     Replay { bundle, workers: Workers { engine, jobs }, out }: Replay,
@@ -30,7 +31,9 @@ pub fn replay(
     let repository = Repository::around(&here)
         .ok_or_else(|| usage("run this in a clone of the proof's repository, or name one with -C"))?;
     if repository.commit(commit)?.is_none() {
-        return Err(usage(&format!("this repository lacks the proof's commit; run `git fetch origin {commit}`")));
+        return Err(
+            usage("this repository lacks the proof's commit").with_help(format!("run `git fetch origin {commit}`"))
+        );
     }
     let project =
         was.run.project.as_ref().map_or_else(|| proofrun_config::relative_to(&repository.root, &here), PathBuf::from);
@@ -39,7 +42,7 @@ pub fn replay(
     }
     let out = out.unwrap_or_else(|| here.join(".proofrun/replay"));
     if out.canonicalize().ok() == bundle.canonicalize().ok() {
-        return Err(usage("the replay would replace the proof itself; name another folder with --out"));
+        return Err(usage("the replay would replace the proof itself").with_help("name another folder with --out"));
     }
 
     let clone = tempfile::tempdir().doing("create", std::env::temp_dir())?;
@@ -47,10 +50,12 @@ pub fn replay(
     let Overrides { filters, fixtures, tags, expect, images, shard, live, .. } = was.run.overrides.clone();
     if live.is_some() {
         Terminal::new(&gate_near(start.as_deref()))
-            .line("note     the proof ran live lanes, and a replay never does: they would get your secrets");
+            .line("note     the proof ran live scenarios, and a replay never does: they would get your secrets");
     }
     let rev = was.run.source.commit.clone().filter(|source| source != commit);
-    rev.iter().try_for_each(|source| repository.fetch_files_of(source))?;
+    if let Some(source) = &rev {
+        repository.fetch_files_of(source)?;
+    }
     let overrides = Overrides {
         filters,
         fixtures,
@@ -85,39 +90,48 @@ pub fn replay(
     }
     let gate = gate_near(start.as_deref());
     let terminal = Terminal::new(&gate);
+    Ok(report_outcome(&was, &now, commit, &terminal))
+}
+
+/// Says whether the replay gave the same evidence as the proof, and lists what differs.
+fn report_outcome(was: &Manifest, now: &Manifest, commit: &str, terminal: &Terminal) -> Exit {
     if now.evidence_digest == was.evidence_digest && now.verdict == was.verdict {
         terminal.line(&format!(
             "\nthe same: commit {commit} gives {} again, and the verdict `{}`",
             was.evidence_digest, was.verdict
         ));
-        return Ok(Exit::Passed);
+        return Exit::Passed;
     }
-    let is_open = now.counts.blocked > was.counts.blocked && now.verdict != proofrun_model::Verdict::Failed;
+    let is_undecided = now.counts.blocked > was.counts.blocked && now.verdict != Verdict::Failed;
     let lines = [differing_inputs(&was.run, &now.run, Absent::Differs), differing_pairs(&was.run, &now.run)].concat();
-    let heading = if is_open { "not found out: some of it could not run here" } else { "not the same" };
+    let heading = if is_undecided { "not found out: some of it could not run here" } else { "not the same" };
     terminal.line(&format!("\n{heading}. The verdict was `{}`, and is `{}`", was.verdict, now.verdict));
     if was.run.has_quick_build() {
         terminal.line("  the proof is of a quick build, and a replay makes a fresh one; prove with --fresh");
     }
-    lines.iter().take(MAX_LISTED).for_each(|line| terminal.line(&format!("  {line}")));
-    lines.get(MAX_LISTED).inspect(|_| terminal.line(&format!("  and {} more", lines.len() - MAX_LISTED)));
-    Ok(if is_open { Exit::Blocked } else { Exit::Failed })
+    for line in lines.iter().take(MAX_LISTED) {
+        terminal.line(&format!("  {line}"));
+    }
+    if lines.len() > MAX_LISTED {
+        terminal.line(&format!("  and {} more", lines.len() - MAX_LISTED));
+    }
+    if is_undecided { Exit::Blocked } else { Exit::Failed }
 }
 
-/// Gives the suite's commit.
+/// Returns the commit of the proof's suite, or the reason why the proof cannot be replayed.
 fn replayable(run: &RunRecord) -> Result<&str, &'static str> {
-    match &run.suite.commit {
-        None => Err("it is bound to no commit"),
-        _ if run.source.dirty != Some(false) || run.suite.dirty != Some(false) => {
-            Err("it had changes that no commit holds")
-        }
-        _ if run.subject.as_ref().is_some_and(|subject| subject.mode == SubjectMode::Candidate) => {
-            Err("its subject was not built from the commit")
-        }
-        _ if run.not_required.is_some() || run.interrupted || !run.snapshots_changed.is_empty() => {
-            Err("it ran nothing, was interrupted, or changed snapshots")
-        }
-        _ if run.overrides.failed => Err("--failed chose its pairs from a history"),
-        Some(commit) => Ok(commit),
+    let Some(commit) = &run.suite.commit else { return Err("it is bound to no commit") };
+    if run.source.dirty != Some(false) || run.suite.dirty != Some(false) {
+        return Err("it had changes that no commit holds");
     }
+    if run.subject.as_ref().is_some_and(|subject| subject.mode == SubjectMode::Candidate) {
+        return Err("its subject was not built from the commit");
+    }
+    if run.not_required.is_some() || run.interrupted || !run.snapshots_changed.is_empty() {
+        return Err("it ran nothing, was interrupted, or changed snapshots");
+    }
+    if run.overrides.failed {
+        return Err("--failed chose its pairs from a history");
+    }
+    Ok(commit)
 }

@@ -82,7 +82,7 @@ pub fn build(
     execute(plan, Vec::new(), false, &catch_interrupts()?, |run, caller| proofrun_runner::build(run, caller, &to))
 }
 
-/// Also gives whether to print JSON.
+/// Adds the flags that `run` and `compare` share to a request. Also returns whether to print JSON.
 fn with_common(request: Request, common: arguments::Common) -> (Request, bool) {
     let overrides = Overrides {
         filters: common.selection.filters,

@@ -17,13 +17,16 @@ use crate::terminal::Terminal;
 
 const STDIN: &str = "-";
 
+/// One thing to scan.
 struct Input {
     path: PathBuf,
     /// What allow entries are matched against.
     policy_path: String,
-    /// It is not in a bundle, where the run has judged whether the names of its own machine count.
+    /// Whether this machine's names count as findings. In a bundle they do not, because its run has judged the names of
+    /// its own machine.
     sees_host: bool,
-    /// What lies above the path that was named is not part of the input.
+    /// The last part of the path, which is scanned too. What lies above the path that was named is not part of the
+    /// input.
     own_name: PathBuf,
     kind: io::Result<Kind>,
 }
@@ -37,6 +40,7 @@ enum Kind {
     Other,
 }
 
+/// Scans the paths for secrets, and prints the findings.
 pub fn scan(start: Option<PathBuf>, Scan { paths, json, sarif }: Scan) -> Result<Exit, Failure> {
     let (mut policy, project) = proofrun_config::policy_near(start.as_deref())?;
     // The entries of a bundle's scenarios are not in `proofrun.toml`.
@@ -64,15 +68,13 @@ pub fn scan(start: Option<PathBuf>, Scan { paths, json, sarif }: Scan) -> Result
     } else {
         for (input, findings) in inputs.iter().zip(&results) {
             for finding in findings {
-                let entry = report::allow_entry(&Finding { path: input.policy_path.clone(), ..finding.clone() });
-                terminal.line(&format!(
-                    "{finding}{}",
-                    entry
-                        .map(|entry| format!(
-                            "\n    if that is safe to show, add to `allow = [ ]` under [scan]:  {entry}"
-                        ))
-                        .unwrap_or_default()
-                ));
+                let mut text = finding.to_string();
+                if let Some(entry) =
+                    report::allow_entry(&Finding { path: input.policy_path.clone(), ..finding.clone() })
+                {
+                    text += &format!("\n    if that is safe to show, add to `allow = [ ]` under [scan]:  {entry}");
+                }
+                terminal.line(&text);
             }
         }
         let allowed = if allowed > 0 { format!(", and {allowed} allowed") } else { String::new() };
@@ -85,7 +87,7 @@ pub fn scan(start: Option<PathBuf>, Scan { paths, json, sarif }: Scan) -> Result
     })
 }
 
-/// A link is followed only where it is named itself.
+/// Lists what to scan at and under `root`. A link is followed only where it is named itself.
 fn inputs_in(root: &Path, project: Option<&Path>) -> Result<Vec<Input>, Failure> {
     if root == Path::new(STDIN) {
         return Ok(vec![Input {
@@ -96,9 +98,9 @@ fn inputs_in(root: &Path, project: Option<&Path>) -> Result<Vec<Input>, Failure>
             kind: Ok(Kind::Stdin),
         }]);
     }
-    if let Err(error) = root
-        .symlink_metadata()
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Err(error) } else { Path::new(".").metadata() })
+    // Any other error is reported as a finding, when the input is read.
+    if let Err(error) = root.symlink_metadata()
+        && error.kind() == io::ErrorKind::NotFound
     {
         return Err(Failure::new(Exit::Usage, format!("cannot scan {}: {error}", root.display())));
     }
@@ -133,6 +135,7 @@ fn inputs_in(root: &Path, project: Option<&Path>) -> Result<Vec<Input>, Failure>
     Ok(entries.collect())
 }
 
+/// Scans one input's name and content. An input that cannot be read is a finding.
 fn search(gate: &Gate, Input { path, policy_path, own_name, sees_host, kind }: &Input) -> Vec<Finding> {
     let place = Place { sees_host: *sees_host, ..Place::output(policy_path) };
     let in_text = |text: &Path, detail: &str| -> Vec<proofrun_scan::Finding> {
@@ -158,6 +161,9 @@ fn search(gate: &Gate, Input { path, policy_path, own_name, sees_host, kind }: &
         }]
     };
     let found = [in_text(own_name, IN_NAME), content.unwrap_or_else(unreadable)].concat();
-    let shown = found.first().map(|_| gate.mask_message(&path.to_string_lossy()).into_owned()).unwrap_or_default();
+    if found.is_empty() {
+        return Vec::new();
+    }
+    let shown = gate.mask_message(&path.to_string_lossy()).into_owned();
     found.into_iter().map(|found| placed(&shown, found)).collect()
 }

@@ -22,33 +22,37 @@ const TICK: Duration = Duration::from_millis(5);
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
 /// Output that never pauses is shown in blocks of this size.
 const MOST_UNSHOWN: usize = 1 << 20;
-/// Of output that is held back until the shell ends, so that the gate sees it whole.
+/// The most output that a script may print. It is held back until the shell ends, so that the gate sees it whole.
 const MAX_HELD: usize = 64 << 20;
 
-struct Person<'a> {
+/// Connects the shell in a sandbox to the user's terminal, or feeds it a script.
+struct UserShell<'a> {
     terminal: Terminal<'a>,
     reporter: &'a Reporter<'a>,
     interrupt: &'a Interrupt,
-    /// Standard input, where that is no terminal.
+    /// All of standard input, where that is not a terminal.
     script: Option<String>,
     exit: OnceLock<i32>,
 }
 
+/// Runs a pair up to a step, and then opens a shell in its sandbox.
 pub fn shell(start: Option<PathBuf>, Shell { pair, before, live, engine }: Shell) -> Result<Exit, Failure> {
     // The project's latest proof stays as it is.
     let aside = tempfile::tempdir().doing("create", std::env::temp_dir())?;
-    let overrides = Overrides { filters: vec![pair], live: live.then(Vec::new), engine, ..Overrides::default() };
+    let live = if live { Some(Vec::new()) } else { None };
+    let overrides = Overrides { filters: vec![pair], live, engine, ..Overrides::default() };
     let request = Request { start, out: Some(aside.path().join("proof")), overrides, ..Request::default() };
     let (plan, step) = Plan::for_shell(request, &before)?;
     let run = Run::new(plan)?;
     crate::log::use_gate(run.gate());
-    let script = (!io::stdin().is_terminal())
-        .then(|| io::read_to_string(io::stdin()))
-        .transpose()
-        .doing("read", "standard input")?;
-    let (interrupt, reporter) =
-        (crate::execute::catch_interrupts()?, Reporter::without_pairs(Terminal::new(run.gate())));
-    let person = Person {
+    let script = if io::stdin().is_terminal() {
+        None
+    } else {
+        Some(io::read_to_string(io::stdin()).doing("read", "standard input")?)
+    };
+    let interrupt = crate::execute::catch_interrupts()?;
+    let reporter = Reporter::without_pairs(Terminal::new(run.gate()));
+    let user_shell = UserShell {
         terminal: Terminal::new(run.gate()),
         reporter: &reporter,
         interrupt: &interrupt,
@@ -57,21 +61,23 @@ pub fn shell(start: Option<PathBuf>, Shell { pair, before, live, engine }: Shell
     };
     let show = |event: &Event| match event {
         Event::Pair { entry, .. }
-            if entry.status != Status::Skip || entry.path.is_some() && person.exit.get().is_none() =>
+            if entry.status != Status::Skip || entry.path.is_some() && user_shell.exit.get().is_none() =>
         {
             reporter.show(event)
         }
         Event::Build { build, .. } if build.status != Status::Pass => reporter.show(event),
-        Event::Note { .. } | Event::Working { .. } | Event::Progress { .. } if person.script.is_none() => {
+        Event::Note { .. } | Event::Working { .. } | Event::Progress { .. } if user_shell.script.is_none() => {
             reporter.show(event)
         }
         _ => {}
     };
-    let exit = proofrun_runner::shell(&run, Caller::new(Events(&show), &interrupt), step, &person)
+    let exit = proofrun_runner::shell(&run, Caller::new(Events(&show), &interrupt), step, &user_shell)
         .map_err(|error| Failure::from(error).masked(run.gate()))?;
     reporter.show_details();
-    match person.exit.get() {
-        _ if exit == Exit::Interrupted => Ok(exit),
+    if exit == Exit::Interrupted {
+        return Ok(exit);
+    }
+    match user_shell.exit.get() {
         Some(0) => Ok(Exit::Passed),
         Some(_) => Ok(Exit::Failed),
         None => {
@@ -81,32 +87,38 @@ pub fn shell(start: Option<PathBuf>, Shell { pair, before, live, engine }: Shell
     }
 }
 
-impl ShellHandler for Person<'_> {
+impl ShellHandler for UserShell<'_> {
     fn screen(&self) -> Option<ScreenSize> {
         let size = termios::tcgetwinsize(io::stdin()).ok()?;
         Some(if size.ws_col == 0 { ScreenSize::USUAL } else { ScreenSize { columns: size.ws_col, rows: size.ws_row } })
     }
 
     fn run_shell(&self, sandbox: &mut dyn Sandbox, shell: Process) -> proofrun_sandbox::Result<()> {
-        self.reporter.step_aside();
+        self.reporter.end_progress();
         sandbox.start(Process { stdin: self.script.clone().unwrap_or_default(), ..shell })?;
-        let raw = self.script.is_none().then(|| (RawMode::enter(), keys()));
-        let exit = match raw {
-            Some((_mode, keys)) => self.converse(sandbox, &keys)?,
-            None => self.run_script(sandbox)?,
+        let exit = if self.script.is_some() {
+            self.run_script(sandbox)?
+        } else {
+            let _raw_mode = RawMode::enter();
+            self.run_interactively(sandbox, &keys())?
         };
         self.exit.get_or_init(|| exit.unwrap_or(1));
         Ok(())
     }
 }
 
-impl Person<'_> {
-    fn converse(
+impl UserShell<'_> {
+    /// Passes keys in and output out until the shell ends. Returns its exit code, or `None` on an interrupt.
+    fn run_interactively(
         &self,
         sandbox: &mut dyn Sandbox,
         keys: &mpsc::Receiver<String>,
     ) -> proofrun_sandbox::Result<Option<i32>> {
-        let (mut output, mut exit, mut heard, mut echo) = (self.terminal.live(), None, Instant::now(), 0);
+        let mut output = self.terminal.live();
+        let mut exit = None;
+        let mut last_output = Instant::now();
+        // The number of bytes typed on this line whose echo has not been shown yet.
+        let mut echo = 0;
         while exit.is_none() && !self.interrupt.is_raised() {
             for typed in keys.try_iter() {
                 echo = if typed.contains(['\r', '\n']) { 0 } else { echo + typed.len() };
@@ -115,13 +127,13 @@ impl Person<'_> {
             let before = output.pending();
             exit = sandbox.wait(TICK, &mut |_, bytes| output.push(bytes))?;
             if output.pending() > before {
-                heard = Instant::now();
+                last_output = Instant::now();
             }
             if output.pending() > before && output.pending() < MOST_UNSHOWN {
                 continue;
             }
             // What is typed must show at once, also in the middle of a word.
-            let is_due = echo > 0 || heard.elapsed() >= LONGEST_HOLD;
+            let is_due = echo > 0 || last_output.elapsed() >= LONGEST_HOLD;
             if output.pending() > 0 {
                 echo = 0;
                 print(&if is_due { output.take_all() } else { output.take_finished() });
@@ -131,8 +143,10 @@ impl Person<'_> {
         Ok(exit)
     }
 
+    /// Waits for the shell to end, and then prints its output. Returns its exit code, or `None` if it was stopped.
     fn run_script(&self, sandbox: &mut dyn Sandbox) -> proofrun_sandbox::Result<Option<i32>> {
-        let (mut output, mut exit) = (Vec::new(), None);
+        let mut output = Vec::new();
+        let mut exit = None;
         while exit.is_none() && !self.interrupt.is_raised() && output.len() < MAX_HELD {
             exit = sandbox.wait(TICK, &mut |_, bytes| output.extend_from_slice(bytes))?;
         }
@@ -149,11 +163,12 @@ impl Person<'_> {
     }
 }
 
-/// What is typed, in whole characters.
+/// Starts a thread that reads what is typed, and sends it on in whole characters.
 fn keys() -> mpsc::Receiver<String> {
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || {
-        let (mut buffer, mut pending) = ([0; 4096], Vec::new());
+        let mut buffer = [0; 4096];
+        let mut pending = Vec::new();
         while let Ok(count @ 1..) = io::stdin().read(&mut buffer) {
             pending.extend(&buffer[..count]);
             let is_cut = str::from_utf8(&pending).is_err_and(|error| error.error_len().is_none());

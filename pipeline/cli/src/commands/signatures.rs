@@ -22,24 +22,27 @@ fn file_of(folder: &Path, kind: Kind) -> PathBuf {
     folder.join(format!("{}{SUFFIX}", kind.name()))
 }
 
+/// Whether `attest` has written a signed statement into this folder.
 pub(super) fn holds_statements(folder: &Path) -> bool {
     Kind::ALL.iter().any(|kind| file_of(folder, *kind).exists())
 }
 
-/// `place` is one statement, or a folder that must have the test result and may have the provenance. Gives the lines to print.
+/// Checks the statements at `place`, and returns the lines to print. `place` is one statement, or a folder that must
+/// have the test result and may have the provenance.
 pub(super) fn check(place: &Path, key: &PublicKey, wanted: &Wanted) -> Result<Vec<String>, Failure> {
     let in_folder = Kind::ALL.map(|kind| file_of(place, kind));
-    let files = match &in_folder {
-        _ if !place.is_dir() => vec![place],
-        [tests, ..] if !tests.exists() => {
-            return Err(Failure::new(
-                Exit::Failed,
-                format!("there is no {}; name the statements with --attestation", tests.display()),
-            ));
+    let files = if place.is_dir() {
+        let [tests, ..] = &in_folder;
+        if !tests.exists() {
+            let failure = Failure::new(Exit::Failed, format!("there is no {}", tests.display()));
+            return Err(failure.with_help("name the statements with --attestation"));
         }
-        all => all.iter().filter(|file| file.exists()).map(PathBuf::as_path).collect(),
+        in_folder.iter().filter(|file| file.exists()).map(PathBuf::as_path).collect()
+    } else {
+        vec![place]
     };
-    let (mut claims, mut problems) = (Vec::new(), Vec::new());
+    let mut claims = Vec::new();
+    let mut problems = Vec::new();
     for file in files {
         let missing = |error| Failure::new(Exit::Usage, format!("cannot read {}: {error}", file.display()));
         let expected = Kind::ALL.into_iter().find(|kind| file.ends_with(file_of(Path::new(""), *kind)));
@@ -61,6 +64,7 @@ pub(super) fn check(place: &Path, key: &PublicKey, wanted: &Wanted) -> Result<Ve
     if problems.is_empty() { Ok(in_words(&claims, key, wanted)) } else { Err(Error::Rejected(problems).into()) }
 }
 
+/// Checks that a statement is about the files, the bundle and the commit that are wanted.
 fn meets(claim: &Claim, wanted: &Wanted) -> Result<(), String> {
     if let Some((file, digest)) = wanted.files.iter().find(|(_, digest)| claim.name_of(*digest).is_none()) {
         return Err(format!(
@@ -80,6 +84,7 @@ fn meets(claim: &Claim, wanted: &Wanted) -> Result<(), String> {
     }
 }
 
+/// Lists what the statements establish, and what they do not.
 fn in_words(claims: &[Claim], key: &PublicKey, wanted: &Wanted) -> Vec<String> {
     let [mut said, mut open] =
         [0, 1].map(|side| claims.iter().flat_map(|claim| claim.in_words()[side].clone()).collect::<Vec<_>>());
@@ -87,7 +92,9 @@ fn in_words(claims: &[Claim], key: &PublicKey, wanted: &Wanted) -> Vec<String> {
         format!("{} is its subject {}", file.display(), claims[0].name_of(*digest).unwrap_or_default())
     };
     said.extend(wanted.files.iter().map(is));
-    said.extend(wanted.manifest.map(|_| "this bundle is the evidence".into()));
+    if wanted.manifest.is_some() {
+        said.push("this bundle is the evidence".into());
+    }
     let lacks = |kind| claims.iter().all(|claim| claim.kind != kind);
     let gaps = [
         (lacks(Kind::Tests), "that any test passed"),

@@ -17,6 +17,7 @@ use crate::arguments::Verify;
 use crate::failure::Failure;
 use crate::terminal::{Terminal, gate_near};
 
+/// Checks a bundle, its signed statements or both, and says what that establishes.
 pub fn verify(start: Option<PathBuf>, arguments: Verify) -> Result<Exit, Failure> {
     let Verify { bundle: path, commit, suite, integrity_only, key, attestation, subjects } = arguments;
     let in_full = |revision: Option<String>| {
@@ -27,15 +28,7 @@ pub fn verify(start: Option<PathBuf>, arguments: Verify) -> Result<Exit, Failure
     let files =
         subjects.into_iter().map(|file| Ok((file.clone(), digest_of(&file)?))).collect::<Result<Vec<_>, Failure>>()?;
 
-    let is_statement = path.is_file() && path.extension().is_some_and(|ending| ending == "json" || ending == "jsonl");
-    let (bundle, statements) = if is_statement && (key.is_some() || path.to_string_lossy().ends_with(SUFFIX)) {
-        (None, path)
-    } else if signatures::holds_statements(&path) && !path.join(MANIFEST_FILE).exists() {
-        (Some(path.join(PACKED)).filter(|packed| packed.exists()), path)
-    } else {
-        let beside = path.canonicalize().ok().and_then(|path| Some(path.parent()?.to_owned()));
-        (Some(path), beside.unwrap_or_default())
-    };
+    let (bundle, statements) = locate(path, key.is_some());
     let verified = bundle.map(|bundle| proofrun_evidence::verify(&bundle, &demands)).transpose()?;
     let mut lines = Vec::from_iter(verified.as_ref().map(|verified| described(&verified.manifest)));
     match (key, verified) {
@@ -45,20 +38,36 @@ pub fn verify(start: Option<PathBuf>, arguments: Verify) -> Result<Exit, Failure
             lines.extend(signatures::check(&attestation.unwrap_or(statements), &key, &wanted)?);
         }
         (None, Some(verified)) => {
-            files.iter().try_for_each(|(file, digest)| {
-                listed_as(&verified.manifest, file, *digest)
-                    .map(|listed| lines.push(format!("subject  {} is {}", file.display(), listed.path)))
-            })?;
+            for (file, digest) in &files {
+                let listed = listed_as(&verified.manifest, file, *digest)?;
+                lines.push(format!("subject  {} is {}", file.display(), listed.path));
+            }
             lines.push("basis    hashes alone: they show damage and careless edits, not who ran what".into());
         }
         (None, None) => {
-            return Err(Failure::new(Exit::Usage, "a statement means nothing without its signer's key; give --key"));
+            return Err(
+                Failure::new(Exit::Usage, "a statement means nothing without its signer's key").with_help("give --key")
+            );
         }
     }
     Terminal::new(&gate_near(start.as_deref())).line(&lines.join("\n"));
     Ok(Exit::Passed)
 }
 
+/// Works out from the path that the user gave where the bundle is, if there is one, and where its statements are.
+fn locate(path: PathBuf, has_key: bool) -> (Option<PathBuf>, PathBuf) {
+    let is_statement = path.is_file() && path.extension().is_some_and(|ending| ending == "json" || ending == "jsonl");
+    if is_statement && (has_key || path.to_string_lossy().ends_with(SUFFIX)) {
+        (None, path)
+    } else if signatures::holds_statements(&path) && !path.join(MANIFEST_FILE).exists() {
+        (Some(path.join(PACKED)).filter(|packed| packed.exists()), path)
+    } else {
+        let beside = path.canonicalize().ok().and_then(|path| Some(path.parent()?.to_owned()));
+        (Some(path), beside.unwrap_or_default())
+    }
+}
+
+/// Sums up a bundle that has been verified.
 fn described(manifest: &Manifest) -> String {
     let source = match (&manifest.run.source.commit, manifest.run.source.dirty) {
         (None, _) => "no commit".into(),
@@ -77,6 +86,7 @@ fn described(manifest: &Manifest) -> String {
     )
 }
 
+/// Hashes a file that `--subject` names.
 pub(super) fn digest_of(file: &Path) -> Result<Digest, Failure> {
     let mut digesting = Digesting::new(io::sink());
     let read =
@@ -85,7 +95,7 @@ pub(super) fn digest_of(file: &Path) -> Result<Digest, Failure> {
     Ok(digesting.finish().0)
 }
 
-/// The file of the subject that has this digest.
+/// Returns the file of the subject that has this digest.
 pub(super) fn listed_as<'a>(manifest: &'a Manifest, file: &Path, digest: Digest) -> Result<&'a Artifact, Failure> {
     match manifest.run.subject.iter().flat_map(|subject| &subject.files).find(|listed| listed.sha256 == digest.hex()) {
         Some(listed) => Ok(listed),
@@ -96,7 +106,8 @@ pub(super) fn listed_as<'a>(manifest: &'a Manifest, file: &Path, digest: Digest)
     }
 }
 
-/// A full name needs no repository. Anything else is looked up, so that a short one cannot match by chance.
+/// Resolves a revision into a commit's full name. A full name needs no repository. Anything else is looked up, so that
+/// a short one cannot match by chance.
 fn full_name(folder: &Path, revision: &str) -> Result<String, Failure> {
     if matches!(revision.len(), 40 | 64) && revision.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Ok(revision.to_lowercase());
@@ -106,6 +117,8 @@ fn full_name(folder: &Path, revision: &str) -> Result<String, Failure> {
         .map(|repository| repository.commit(revision))
         .transpose()
         .map_err(|error| Failure::new(Exit::Usage, error))?;
-    let unknown = format!("`{revision}` names no commit here; give its full name, or run this in its repository");
-    commit.flatten().ok_or_else(|| Failure::new(Exit::Usage, unknown))
+    commit.flatten().ok_or_else(|| {
+        Failure::new(Exit::Usage, format!("`{revision}` names no commit here"))
+            .with_help("give its full name, or run this in its repository")
+    })
 }

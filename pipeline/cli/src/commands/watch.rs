@@ -5,38 +5,44 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::thread::sleep;
+
 use std::time::{Duration, Instant};
 
 use proofrun_config::{Plan, Request};
 use proofrun_model::Exit;
 use proofrun_runner::InputsFingerprint;
-use proofrun_system::Stamp;
+use proofrun_system::{Interrupt, Stamp};
 
 use crate::execute::{catch_interrupts, command_to_repeat, execute};
 use crate::failure::Failure;
 use crate::terminal::{Terminal, has_lost_reader, shown};
 
 const TICK: Duration = Duration::from_millis(100);
-/// A file in a folder that held no input, or a commit, changes nothing that is watched. So the plan is also made anew this often.
+/// How often the plan is made anew even though no watched file has changed. A commit, or a file in a folder that held
+/// no input, changes nothing that is watched.
 const REPLAN: Duration = Duration::from_secs(2);
 
-/// File times only say when to look. Whether to run is decided by the inputs' fingerprint.
+/// Runs the plan again whenever its inputs change, until it is interrupted. File times only say when to look. Whether
+/// to run is decided by the inputs' fingerprint.
 pub(super) fn watch(request: Request, json: bool) -> Result<Exit, Failure> {
-    let (interrupt, mut watched, mut last) = (catch_interrupts()?, BTreeSet::new(), None);
+    let interrupt = catch_interrupts()?;
+    let mut watched = BTreeSet::new();
+    let mut last = None;
     while !interrupt.is_raised() && !has_lost_reader() {
-        let (started, stamp) = (Instant::now(), Stamp::of(watched.iter().cloned()));
+        let started = Instant::now();
+        let stamp = Stamp::of(watched.iter().cloned());
         let plan = match Plan::new(request.clone()) {
             Err(error) if last.is_none() => return Err(error.into()),
             plan => plan,
         };
         let cost = started.elapsed();
-        if let Some(log) = plan.as_ref().ok().filter(|_| last.is_none()).and_then(own_log_among_inputs) {
-            let problem = format!(
-                "--watch: its own output, {}, is an input, so it would never rest; have git ignore that file",
-                shown(&log)
-            );
-            return Err(Failure::new(Exit::Usage, problem));
+        if last.is_none()
+            && let Ok(plan) = &plan
+            && let Some(log) = own_log_among_inputs(plan)
+        {
+            let message =
+                format!("--watch: its own output, {}, is an input, so every run would start another", shown(&log));
+            return Err(Failure::new(Exit::Usage, message).with_help("have git ignore that file"));
         }
         let (state, paths) = match &plan {
             Ok(plan) => {
@@ -59,22 +65,29 @@ pub(super) fn watch(request: Request, json: bool) -> Result<Exit, Failure> {
             watched = paths;
             continue;
         }
-        // A large tree is looked at less often, so that watching stays cheap.
-        let (deadline, mut next_look) = (Instant::now() + REPLAN.max(cost * 30), Instant::now());
-        while Instant::now() < deadline && !interrupt.is_raised() {
-            let looked = Instant::now();
-            let has_changed = looked >= next_look && !stamp.is_current();
-            next_look = next_look.max(looked + looked.elapsed() * 10);
-            // After a change too: an editor may save in several steps.
-            sleep(TICK);
-            if has_changed {
-                break;
-            }
-        }
+        // A large tree is planned less often, so that watching stays cheap.
+        wait_for_change(&stamp, REPLAN.max(cost * 30), &interrupt);
     }
     Ok(Exit::Interrupted)
 }
 
+/// Waits until a watched file changes, the timeout has passed or the run is interrupted.
+fn wait_for_change(stamp: &Stamp, timeout: Duration, interrupt: &Interrupt) {
+    let deadline = Instant::now() + timeout;
+    let mut next_look = Instant::now();
+    while Instant::now() < deadline && !interrupt.is_raised() {
+        let looked = Instant::now();
+        let has_changed = looked >= next_look && !stamp.is_current();
+        // A large tree is looked at less often, so that watching stays cheap.
+        next_look = next_look.max(looked + looked.elapsed() * 10);
+        // It sleeps after a change too, because an editor may save in several steps.
+        if interrupt.sleep(TICK).is_err() || has_changed {
+            return;
+        }
+    }
+}
+
+/// Returns the input file that standard output or standard error is redirected to, if there is one.
 fn own_log_among_inputs(plan: &Plan) -> Option<PathBuf> {
     let identity = |file: rustix::fs::Stat| (file.st_dev, file.st_ino);
     let streams = [rustix::fs::fstat(std::io::stdout()), rustix::fs::fstat(std::io::stderr())]

@@ -12,20 +12,22 @@ use proofrun_source::{Frozen, Repository};
 use crate::formats::Format;
 use crate::{Plan, Result};
 
+/// The differences between the plan's suite and that of an earlier commit.
 pub(crate) struct Edits<'a> {
     plan: &'a Plan,
     since: String,
-    /// By absolute path. `proofrun.toml` is not among them.
+    /// The edited files by absolute path. `proofrun.toml` is not among them.
     files: BTreeMap<PathBuf, Edit>,
     settings: Vec<SuiteEdit>,
     /// What each scenario that was removed used to say.
     removed_scenarios: Vec<String>,
-    /// A setting has changed on which every pair's expectations rest.
+    /// Whether a setting has changed on which every pair's expectations rest.
     affects_every_pair: bool,
 }
 
 impl<'a> Edits<'a> {
-    /// `suite` holds the suite's files and folders, and `project_text` is that of today's `proofrun.toml`.
+    /// Finds the edits since `commit`. `suite` holds the suite's files and folders, and `project_text` is the text of
+    /// today's `proofrun.toml`.
     pub fn since(
         plan: &'a Plan,
         repository: &Repository,
@@ -51,6 +53,7 @@ impl<'a> Edits<'a> {
         Ok(Edits { plan, since: commit, files, settings, removed_scenarios, affects_every_pair })
     }
 
+    /// Lists the edits as the manifest stores them.
     pub fn record(&self) -> SuiteEdits {
         let of_files = self.files.iter().map(|(path, edit)| self.describe(path, *edit));
         let mut edits: Vec<SuiteEdit> = of_files.collect();
@@ -73,7 +76,7 @@ impl<'a> Edits<'a> {
     }
 
     fn is_edited(&self, pair: &Pair) -> bool {
-        let (scenario, places) = (&pair.scenario.origin, &self.plan.places);
+        let scenario = &pair.scenario.origin;
         match self.files.get(&scenario.path) {
             Some(Edit::Added) => return self.is_renamed(&scenario.path),
             Some(_) => return true,
@@ -91,7 +94,7 @@ impl<'a> Edits<'a> {
         }
         match pair.fixture.as_deref().and_then(|name| self.edit_of_fixture(name)) {
             Some(edit) => edit != Edit::Added,
-            None => has_edit(&places.snapshots.join(pair.snapshot_file())),
+            None => has_edit(&self.plan.places.snapshots.join(pair.snapshot_file())),
         }
     }
 
@@ -104,32 +107,39 @@ impl<'a> Edits<'a> {
         self.removed_scenarios.iter().map(|text| lines(text)).any(|old| 2 * old.intersection(&own).count() > old.len())
     }
 
+    /// Returns the edits of the files at or under `place`.
     fn under(&self, place: &Path) -> impl Iterator<Item = (&PathBuf, &Edit)> {
         self.files.range(place.to_owned()..).take_while(move |(path, _)| path.starts_with(place))
     }
 
-    /// Of its folder and its recipe together.
+    /// Returns what happened to a fixture, taking its folder and its recipe together.
     fn edit_of_fixture(&self, name: &str) -> Option<Edit> {
         let fixtures = &self.plan.suite.fixtures;
         let parts = [name.to_owned(), format!("{name}.toml")];
         let present: usize = parts.iter().map(|part| fixtures.below(part.as_ref()).len()).sum();
         let places = parts.map(|part| fixtures.root().join(part));
         let edits: Vec<Edit> = places.iter().flat_map(|place| self.under(place)).map(|(_, edit)| *edit).collect();
-        match edits[..] {
-            [] => None,
-            _ if present == 0 => Some(Edit::Removed),
-            _ if edits.len() == present && edits.iter().all(|edit| *edit == Edit::Added) => Some(Edit::Added),
-            _ => Some(Edit::Changed),
+        if edits.is_empty() {
+            None
+        } else if present == 0 {
+            Some(Edit::Removed)
+        } else if edits.len() == present && edits.iter().all(|edit| *edit == Edit::Added) {
+            Some(Edit::Added)
+        } else {
+            Some(Edit::Changed)
         }
     }
 
+    /// Says which part of the suite an edited file is.
     fn describe(&self, path: &Path, edit: Edit) -> SuiteEdit {
         let places = &self.plan.places;
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let stem_in =
             |folder: &Path| Some(path.strip_prefix(folder).ok()?.with_extension("").to_string_lossy().into_owned());
         let fixture = path.strip_prefix(&places.fixtures).ok().and_then(|within| within.iter().next()?.to_str());
-        let (part, name) = if let Some(stem) = stem_in(&places.snapshots).filter(|_| extension == "snap") {
+        let (part, name) = if extension == "snap"
+            && let Some(stem) = stem_in(&places.snapshots)
+        {
             let (scenario, fixture) = stem.rsplit_once('/').unwrap_or((&stem, proofrun_model::NO_FIXTURE));
             let id = if fixture == proofrun_model::NO_FIXTURE {
                 scenario.to_owned()

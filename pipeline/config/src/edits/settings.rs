@@ -8,10 +8,10 @@ use toml::{Table, Value};
 
 use crate::PROJECT_FILE;
 
-/// By table and key, the value of each setting.
+/// The value of each setting, by table and key.
 type Settings = BTreeMap<(String, String), Value>;
 
-/// Also says whether one of the edits can change what any pair expects.
+/// Returns the edits between two texts of the file, and whether one of them can change what any pair expects.
 pub(super) fn edits(earlier: Option<&str>, now: &str) -> (Vec<SuiteEdit>, bool) {
     let whole_file = |edit| vec![SuiteEdit { edit, part: SuitePart::File, name: PROJECT_FILE.into() }];
     let Some(earlier) = earlier else { return (whole_file(Edit::Added), false) };
@@ -20,19 +20,22 @@ pub(super) fn edits(earlier: Option<&str>, now: &str) -> (Vec<SuiteEdit>, bool) 
     };
 
     let keys: BTreeSet<&(String, String)> = earlier.keys().chain(now.keys()).collect();
-    let (mut edits, mut affects_every_pair) = (Vec::new(), false);
+    let mut edits = Vec::new();
+    let mut affects_every_pair = false;
     for place in keys.into_iter().filter(|place| earlier.get(place) != now.get(place)) {
-        let (table, key, old, new) = (place.0.as_str(), place.1.as_str(), earlier.get(place), now.get(place));
+        let (table, key) = (place.0.as_str(), place.1.as_str());
+        let old = earlier.get(place);
+        let new = now.get(place);
         affects_every_pair |=
             matches!((table, key), ("run", "env" | "shell") | ("paths", "scenarios" | "fixtures" | "snapshots"));
         edits.extend(match (table, key) {
-            ("scan", "allow") => of_items(old, new, SuitePart::AllowEntry, |entry| {
+            ("scan", "allow") => edits_of_items(old, new, SuitePart::AllowEntry, |entry| {
                 let field = |name| entry.get(name).and_then(Value::as_str).unwrap_or_default();
                 format!("{} in {}", field("rule"), field("path"))
             }),
-            ("scan", "deny") => of_denied_terms(old, new),
+            ("scan", "deny") => edits_of_denied_terms(old, new),
             ("changes" | "paths", _) | ("doctor", "allow" | "forbid") => {
-                of_items(old, new, SuitePart::PathRule, |rule| {
+                edits_of_items(old, new, SuitePart::PathRule, |rule| {
                     format!("{table}.{key} = {}", rule.as_str().unwrap_or_default())
                 })
             }
@@ -60,8 +63,8 @@ fn settings_in(text: &str) -> Option<Settings> {
     Some(settings)
 }
 
-/// For a setting that holds one item or a list: which were removed, and which added.
-fn of_items(
+/// Returns the items that were removed from and added to a setting, which holds one item or a list.
+fn edits_of_items(
     old: Option<&Value>,
     new: Option<&Value>,
     part: SuitePart,
@@ -79,9 +82,10 @@ fn of_items(
     removed.chain(added).map(|(edit, name)| SuiteEdit { edit, part, name: name.clone() }).collect()
 }
 
-/// These are only counted, because a term that is no longer denied would otherwise be published.
-fn of_denied_terms(old: Option<&Value>, new: Option<&Value>) -> Vec<SuiteEdit> {
-    let terms = of_items(old, new, SuitePart::Setting, Value::to_string);
+/// Counts the edits of `scan.deny`. The terms are not named, because one that is no longer denied would then be
+/// published.
+fn edits_of_denied_terms(old: Option<&Value>, new: Option<&Value>) -> Vec<SuiteEdit> {
+    let terms = edits_of_items(old, new, SuitePart::Setting, Value::to_string);
     let groups = terms.chunk_by(|a, b| a.edit == b.edit);
     groups
         .map(|group| SuiteEdit { name: format!("{} of scan.deny", counted(group.len(), "term")), ..group[0] })

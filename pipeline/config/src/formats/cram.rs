@@ -14,6 +14,7 @@ use super::source::ScenarioSource;
 use crate::Result;
 use crate::document::Document;
 
+/// A cram file, ready to run.
 #[derive(Debug)]
 struct CramSession {
     file: Cram,
@@ -24,15 +25,19 @@ struct CramSession {
     mentioned_paths: Vec<PathBuf>,
 }
 
+/// Whether any line of the text is a cram command.
 pub(super) fn has_command(text: &str) -> bool {
     text.lines().any(|line| line.starts_with("  $ "))
 }
 
+/// Turns a cram file into a scenario.
 pub(super) fn read(file: &ScenarioSource) -> Result<Scenario> {
     let ScenarioSource { document, project, places, path, .. } = *file;
     let within = |folder: &Path| Some(path.strip_prefix(folder).ok()?.to_string_lossy().into_owned());
     let Some(place) = within(&places.source) else {
-        return Err(document.whole_error("a cram file must lie in the source; widen `source` under [paths]"));
+        return Err(
+            document.whole_error_with_help("a cram file must lie in the source", "widen `source` under [paths]")
+        );
     };
     let cram = parse(document, within(&places.project).unwrap_or_else(|| place.clone()))?;
     let shell = match &project.shell {
@@ -41,7 +46,7 @@ pub(super) fn read(file: &ScenarioSource) -> Result<Scenario> {
         _ => None,
     };
     let session = CramSession { mentioned_paths: mentioned_paths(&cram, path), file: cram, place, shell };
-    let ambiguous = || document.whole_error("there are several images; set `image = \"NAME\"` under [run]");
+    let ambiguous = || document.whole_error_with_help("there are several images", "set `image = \"NAME\"` under [run]");
     Ok(Scenario {
         name: file.name.into(),
         image: project.image_named(document, None)?.ok_or_else(ambiguous)?,
@@ -123,9 +128,11 @@ impl Session for CramSession {
     }
 }
 
+/// Splits a cram file into its commands and their expected output.
 fn parse(document: &Document, path: String) -> Result<Cram> {
     let lines: Vec<String> = document.text().lines().map(str::to_owned).collect();
-    let (mut commands, mut offset) = (Vec::<CramCommand>::new(), 0);
+    let mut commands: Vec<CramCommand> = Vec::new();
+    let mut offset = 0;
     for (index, line) in lines.iter().enumerate() {
         match (line.strip_prefix("  $ "), line.strip_prefix("  > "), commands.last_mut()) {
             (Some(script), ..) => commands.push(CramCommand {
@@ -162,7 +169,7 @@ fn parse(document: &Document, path: String) -> Result<Cram> {
     Ok(Cram { path, lines, commands })
 }
 
-/// For a line that would be taken for a comment: says so if it looks like a part of the test.
+/// Describes the mistake in a line that would be taken for a comment, but looks like a part of the test.
 fn wrong_indent(line: &str, follows_command: bool) -> Option<&'static str> {
     let text = line.trim_start();
     if text.strip_prefix('$').is_some_and(|rest| rest.starts_with(char::is_whitespace)) {

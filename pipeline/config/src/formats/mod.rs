@@ -16,6 +16,7 @@ use proofrun_model::Scenario;
 pub(crate) use self::source::ScenarioSource;
 use crate::{Result, scenario};
 
+/// The format of a scenario file.
 #[derive(Clone, Copy)]
 pub(crate) enum Format {
     Toml,

@@ -1,24 +1,29 @@
 //! The build systems that `init` knows.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use proofrun_model::{Problem, shell_words};
 use proofrun_source::{Frozen, Tree};
 use toml::Table;
 
-use super::Recipe;
+use super::template::Template;
 use crate::{Error, Result};
 
 /// A project's files that git does not ignore.
 struct Files(Tree);
 
-/// The first kind that has a program wins. Make comes last, because the others often have a Makefile too.
-pub(super) fn recognise(folder: &Path) -> Result<Recipe> {
+/// Finds out how to build the project in `folder`. The first kind that has a program wins. Make comes last, because the
+/// others often have a Makefile too.
+pub(super) fn recognise(folder: &Path) -> Result<Template> {
     let repository = proofrun_source::Repository::around(folder);
     let files = Files(Frozen::new(repository, &[folder], &[])?.tree(folder));
     [cargo, go, npm, python, make].iter().find_map(|kind| kind(&files)).ok_or_else(|| {
-        Error::Invalid(Problem::new(format!("{} has no command-line program that proofrun knows how to build: a Cargo binary, a Go `main` package, `bin` in package.json, \
-             a Python script entry, or a Makefile. Write proofrun.toml by hand, as its README shows", folder.display())))
+        let problem = Problem::new(format!(
+            "{} has no command-line program that proofrun knows how to build: a Cargo binary, a Go `main` package, \
+             `bin` in package.json, a Python script entry, or a Makefile",
+            folder.display()
+        ));
+        Error::Invalid(problem.with_help("write proofrun.toml by hand, as proofrun's docs/configuration.md describes"))
     })
 }
 
@@ -36,7 +41,7 @@ impl Files {
         self.text(path)?.parse::<Table>().ok().map(Into::into)
     }
 
-    /// The shallowest first, and none that is only an example or a helper.
+    /// Returns the files with a wanted name, the shallowest first. Those of examples, tests and tools are left out.
     fn named(&self, wanted: impl Fn(&str) -> bool) -> Vec<&Path> {
         let aside = [
             "example", "examples", "test", "tests", "testdata", "fixtures", "vendor", "xtask", "fuzz", "benches",
@@ -56,39 +61,51 @@ impl Files {
         paths
     }
 
+    /// Returns those of `paths` that exist.
     fn present(&self, paths: &[&str]) -> Vec<String> {
         paths.iter().filter(|path| self.has(path)).map(|path| path.to_string()).collect()
     }
 }
 
+/// Looks up a dotted key, such as `package.name`.
 fn at<'a>(value: &'a toml::Value, keys: &str) -> Option<&'a toml::Value> {
     keys.split('.').try_fold(value, |value, key| value.get(key))
 }
 
+/// Writes a relative folder as a shell word that starts with `.`.
 fn as_argument(folder: &Path) -> String {
-    shell_words(&[Path::new(".").iter().chain(folder).collect::<std::path::PathBuf>().to_string_lossy()])
+    shell_words(&[Path::new(".").iter().chain(folder).collect::<PathBuf>().to_string_lossy()])
 }
 
-fn cargo(files: &Files) -> Option<Recipe> {
-    let binary_of = |manifest: &Path| {
-        let (table, folder) = (files.table(manifest)?, manifest.parent()?);
-        let package = at(&table, "package.name")?.as_str();
-        let declared = table.get("bin").and_then(|all| all.get(0)?.get("name")?.as_str());
-        let in_bin = files.0.below(&folder.join("src/bin")).first().and_then(|entry| {
-            Path::new(entry.path.strip_prefix(folder.join("src/bin")).ok()?.iter().next()?).file_stem()?.to_str()
-        });
-        let name = declared.or(package.filter(|_| files.0.get(folder.join("src/main.rs")).is_some())).or(in_bin)?;
-        Some((folder.to_owned(), name.to_owned()))
-    };
-    files.has("Cargo.toml").then_some(())?;
-    let (folder, program) = files.named(|name| name == "Cargo.toml").into_iter().find_map(binary_of)?;
+/// Returns the folder of the package that `manifest` describes, and the name of its first binary if it has one.
+fn cargo_binary(files: &Files, manifest: &Path) -> Option<(PathBuf, String)> {
+    let table = files.table(manifest)?;
+    let folder = manifest.parent()?;
+    let package = at(&table, "package.name")?.as_str();
+    let declared = table.get("bin").and_then(|all| all.get(0)?.get("name")?.as_str());
+    let in_main = if files.0.get(folder.join("src/main.rs")).is_some() { package } else { None };
+    let in_bin = files.0.below(&folder.join("src/bin")).first().and_then(|entry| {
+        Path::new(entry.path.strip_prefix(folder.join("src/bin")).ok()?.iter().next()?).file_stem()?.to_str()
+    });
+    Some((folder.to_owned(), declared.or(in_main).or(in_bin)?.to_owned()))
+}
+
+fn cargo(files: &Files) -> Option<Template> {
+    if !files.has("Cargo.toml") {
+        return None;
+    }
+    let (folder, program) =
+        files.named(|name| name == "Cargo.toml").into_iter().find_map(|manifest| cargo_binary(files, manifest))?;
     let channel = files
         .table("rust-toolchain.toml")
         .and_then(|table| Some(at(&table, "toolchain.channel")?.as_str()?.to_owned()));
     let version = channel.filter(|channel| channel.starts_with("1.")).unwrap_or("1".into());
     // rustup cannot add to a read-only image what a toolchain file asks for.
-    let toolchain = (!files.present(&["rust-toolchain.toml", "rust-toolchain"]).is_empty())
-        .then(|| "export RUSTUP_TOOLCHAIN=$(ls \"$RUSTUP_HOME/toolchains\" 2>/dev/null) # the image's own".to_owned());
+    let mut toolchain = Vec::new();
+    if files.has("rust-toolchain.toml") || files.has("rust-toolchain") {
+        toolchain
+            .push("export RUSTUP_TOOLCHAIN=$(ls \"$RUSTUP_HOME/toolchains\" 2>/dev/null) # the image's own".to_owned());
+    }
     let with_toolchain = |command: String| toolchain.iter().cloned().chain([command]).collect();
     let locked = if files.has("Cargo.lock") { " --locked" } else { "" };
     let install = |profile: &str| {
@@ -97,7 +114,7 @@ fn cargo(files: &Files) -> Option<Recipe> {
             as_argument(&folder)
         ))
     };
-    Some(Recipe {
+    Some(Template {
         kind: "Cargo",
         image_name: "rust",
         image: format!("rust:{version}"),
@@ -108,11 +125,11 @@ fn cargo(files: &Files) -> Option<Recipe> {
         quick_build: install(" --debug"),
         cache: Some("target"),
         program: Some(program),
-        ..Recipe::default()
+        ..Template::default()
     })
 }
 
-fn go(files: &Files) -> Option<Recipe> {
+fn go(files: &Files) -> Option<Template> {
     let module = files.text("go.mod")?;
     let module =
         module.lines().find_map(|line| line.strip_prefix("module"))?.split_whitespace().next()?.trim_matches('"');
@@ -131,12 +148,12 @@ fn go(files: &Files) -> Option<Recipe> {
         .min_by_key(|folder| (!folder.ends_with(own_name) && folder.parent().is_some(), !folder.starts_with("cmd")))?;
     let is_vendored = !files.0.below("vendor".as_ref()).is_empty();
     let program = folder.file_name().and_then(|name| name.to_str()).unwrap_or(own_name);
-    Some(Recipe {
+    Some(Template {
         kind: "Go",
         image_name: "go",
         image: "golang:1".into(),
         env: &[("GOPATH", "/deps/go"), ("GOFLAGS", "-modcacherw")],
-        fetch: Vec::from_iter((!is_vendored).then(|| "go mod download".into())),
+        fetch: if is_vendored { Vec::new() } else { vec!["go mod download".into()] },
         fetch_inputs: files.present(if is_vendored { &[] } else { &["go.mod", "go.sum"] }),
         build: vec![format!(
             "GOCACHE=$PWD/.go-cache go build{} -o $PREFIX/bin/{} {}",
@@ -152,7 +169,7 @@ fn go(files: &Files) -> Option<Recipe> {
     })
 }
 
-fn npm(files: &Files) -> Option<Recipe> {
+fn npm(files: &Files) -> Option<Template> {
     let package: serde_json::Value = serde_json::from_str(&files.text("package.json")?).ok()?;
     let name = package["name"].as_str()?;
     let program = match &package["bin"] {
@@ -165,7 +182,7 @@ fn npm(files: &Files) -> Option<Recipe> {
         format!("npm {}{}", if lock.is_empty() { "install" } else { "ci" }, if builds { "" } else { " --omit=dev" });
     let folder = format!("$PREFIX/lib/{}", shell_words(&[program]));
     let target = package["bin"].as_str().or(package["bin"][program].as_str())?;
-    Some(Recipe {
+    Some(Template {
         kind: "npm",
         image_name: "node",
         image: "node:lts".into(),
@@ -183,32 +200,34 @@ fn npm(files: &Files) -> Option<Recipe> {
             format!("ln -s {folder}/{} $PREFIX/bin/{}", shell_words(&[target]), shell_words(&[program])),
         ],
         program: Some(program.into()),
-        ..Recipe::default()
+        ..Template::default()
     })
 }
 
 const MORE_REQUIREMENTS: &str = r#"import build; print(*build.ProjectBuilder("copy").get_requires_for_build("wheel"), sep=chr(10), file=open("more.txt", "w"))"#;
 
-fn python(files: &Files) -> Option<Recipe> {
+/// Finds the name of the first `console_scripts` entry of setuptools.
+const ENTRY_POINT: &str = r#"console_scripts[\s\S]*?([\w.-]+)[ \t]*=[ \t]*[\w.]+:\w"#;
+/// Finds the file name of the first of setuptools' `scripts`.
+const FIRST_SCRIPT: &str = r#"\bscripts\s*=\s*\[?\s*["']?(?:[\w.-]+/)*([\w.-]+)(["']|\s*$|\s*\n)"#;
+
+/// Returns the first group of `pattern` in `setup.cfg`, or else in `setup.py`.
+fn in_setup_files(files: &Files, pattern: &str) -> Option<String> {
+    let regex = regex::Regex::new(pattern).expect("a fixed pattern");
+    ["setup.cfg", "setup.py"].iter().find_map(|file| Some(regex.captures(&files.text(file)?)?[1].to_owned()))
+}
+
+fn python(files: &Files) -> Option<Template> {
     let table = files.table("pyproject.toml");
     let declared = ["project.scripts", "tool.poetry.scripts"]
         .iter()
         .find_map(|keys| at(table.as_ref()?, keys)?.as_table()?.keys().next().cloned());
-    let in_setup = || {
-        let entry =
-            regex::Regex::new(r#"console_scripts[\s\S]*?([\w.-]+)[ \t]*=[ \t]*[\w.]+:\w"#).expect("a fixed pattern");
-        ["setup.cfg", "setup.py"].iter().find_map(|file| Some(entry.captures(&files.text(file)?)?[1].to_owned()))
-    };
-    let script_in_setup = || {
-        let first = regex::Regex::new(r#"\bscripts\s*=\s*\[?\s*["']?(?:[\w.-]+/)*([\w.-]+)(["']|\s*$|\s*\n)"#)
-            .expect("a fixed pattern");
-        ["setup.cfg", "setup.py"].iter().find_map(|file| Some(first.captures(&files.text(file)?)?[1].to_owned()))
-    };
-    let program = declared.or_else(in_setup).or_else(script_in_setup)?;
+    let program =
+        declared.or_else(|| in_setup_files(files, ENTRY_POINT)).or_else(|| in_setup_files(files, FIRST_SCRIPT))?;
     let requires = table.as_ref().and_then(|table| at(table, "build-system.requires")?.as_array());
     let requires =
         shell_words(&requires.map_or(vec!["setuptools"], |all| all.iter().filter_map(toml::Value::as_str).collect()));
-    Some(Recipe {
+    Some(Template {
         kind: "Python",
         image_name: "python",
         image: "python:3".into(),
@@ -229,33 +248,34 @@ fn python(files: &Files) -> Option<Recipe> {
             "$python -m pip --python $PREFIX/bin/python install --no-index --find-links /deps/wheels .".into(),
         ],
         program: Some(program),
-        ..Recipe::default()
+        ..Template::default()
     })
 }
 
-fn make(files: &Files) -> Option<Recipe> {
+fn make(files: &Files) -> Option<Template> {
     let rules = ["GNUmakefile", "makefile", "Makefile"].iter().find_map(|name| files.text(name));
-    let configure = files.text("configure").filter(|_| rules.is_none());
+    let configure = if rules.is_none() { files.text("configure") } else { None };
     let configure = configure
         .map(|script| if script.contains("--prefix") { "./configure --prefix=$PREFIX" } else { "./configure" });
     let is_install = |line: &str| line.strip_prefix("install").is_some_and(|rest| rest.trim_start().starts_with(':'));
-    let build = match configure.is_some() || rules?.lines().any(is_install) {
-        true => configure
+    let build = if configure.is_some() || rules?.lines().any(is_install) {
+        configure
             .into_iter()
             .chain(["make PREFIX=$PREFIX prefix=$PREFIX", "make install PREFIX=$PREFIX prefix=$PREFIX"])
-            .collect(),
-        false => vec![
+            .collect()
+    } else {
+        vec![
             "touch /tmp/before",
             "make",
             "find . -type f -perm -u+x -newer /tmp/before ! -name '*.so*' -exec install -D -t $PREFIX/bin {} +",
-        ],
+        ]
     };
-    Some(Recipe {
+    Some(Template {
         kind: "Make",
         image_name: "gcc",
         image: "gcc:14".into(),
         usage_exit: 2,
         build: build.into_iter().map(String::from).collect(),
-        ..Recipe::default()
+        ..Template::default()
     })
 }

@@ -8,10 +8,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Value;
 
-use super::{Needles, Regexes, Size, inner_path, items, line_regex, regex, string, table, telling_regex, word};
-use crate::document::suggest;
+use super::general::{Needles, Regexes, Size};
+use super::readers::{inner_path, is_identifier, items, plain_name, string, table, word};
+use super::regexes::{line_regex, nontrivial_regex, regex};
+use crate::suggest::suggest;
 
-/// Times and durations are not numbered, because whether two are equal is chance.
+/// The built-in `normalize` rules: each one's name, its pattern, and whether its values are numbered. Times and
+/// durations are not, because whether two are equal is chance.
 pub(crate) const NORMALIZERS: [(&str, &str, bool); 4] = [
     ("uuid", r"(?-u)\b[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}\b", true),
     ("time", r"(?-u)\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d([.,]\d+)?(Z| ?[+-]\d\d:?\d\d)?", false),
@@ -31,7 +34,7 @@ fn json(value: Value) -> serde_json::Value {
     }
 }
 
-/// A value to compare with.
+/// Reads a value that a check compares with.
 fn expected_json(value: Value) -> Result<serde_json::Value, String> {
     fn is_finite(value: &Value) -> bool {
         match value {
@@ -48,13 +51,7 @@ fn expected_json(value: Value) -> Result<serde_json::Value, String> {
     }
 }
 
-/// It becomes a file's name.
-pub(super) fn plain_name(name: String) -> Result<String, String> {
-    let is_plain = name.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && name.chars().all(|character| character.is_ascii_alphanumeric() || "._+-".contains(character));
-    if is_plain { Ok(name) } else { Err(format!("`{name}` cannot be a name; use letters, digits and `-`")) }
-}
-
+/// Reads a `normalize` rule: the name of a built-in one, or a table.
 fn normalizer(value: Value) -> Result<Normalizer, String> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
@@ -73,11 +70,34 @@ fn normalizer(value: Value) -> Result<Normalizer, String> {
     Ok(Normalizer { name: name.to_uppercase(), pattern: regex(pattern)?, numbered })
 }
 
+/// Reads one entry of `stub`: a tool, and the path of its simulator if it has one.
+fn stub(tool: String, value: Value) -> Result<(String, Option<String>), String> {
+    if tool == "sh" {
+        return Err("`sh` runs the steps, and cannot be a stub".into());
+    }
+    match value {
+        Value::Boolean(false) => Ok((plain_name(tool)?, None)),
+        Value::String(path) => Ok((plain_name(tool)?, Some(inner_path(&path)?))),
+        _ => Err(format!("`{tool}`: expected false, or the path of a simulator")),
+    }
+}
+
+/// Reads one entry of `capture`: a variable, and the JSONPath or regex that gives its value.
+fn capture(name: String, from: Value) -> Result<(String, Capture), String> {
+    if name.is_empty() || !is_identifier(&name) {
+        return Err(format!("`{name}` cannot be the name of a variable; use letters, digits and `_`"));
+    }
+    let from = string(from)?;
+    let capture =
+        if from.starts_with('$') { Capture::Json(Selector::new(&from)?) } else { Capture::Regex(regex(&from)?) };
+    Ok((name, capture))
+}
+
 value!(AnyTable(serde_json::Value) = |value| table(value).map(|table| json(table.into())));
 value!(Name(String) = |value| plain_name(string(value)?));
 value!(OneRegex(Regex) = |value| regex(&string(value)?));
 value!(LineRegex(Regex) = |value| line_regex(&string(value)?));
-value!(NoiseRegex(Regex) = |value| telling_regex(&string(value)?));
+value!(NoiseRegex(Regex) = |value| nontrivial_regex(&string(value)?));
 value!(Normalizers(Vec<Normalizer>) = |value| items(value, normalizer));
 
 value!(
@@ -103,13 +123,13 @@ value!(
     Awaited(Wait) = |value| match &Vec::from_iter(table(value)?)[..] {
         [(key, Value::Integer(port @ 1..=65535))] if key == "port" => Ok(Wait::Port(*port as u16)),
         [(key, path)] if key == "file" => word(path.clone()).map(Wait::File),
-        [(key, Value::String(pattern))] if key == "line" => telling_regex(pattern).map(Wait::Line),
+        [(key, Value::String(pattern))] if key == "line" => nontrivial_regex(pattern).map(Wait::Line),
         _ => Err("expected one of { port = 8080 }, { file = \"PATH\" } and { line = 'REGEX' }".into()),
     }
 );
 
 value!(Snapshot(Option<SnapshotKind>) = |value| match (value.as_bool(), value.as_str()) {
-    (Some(wanted), _) => Ok(wanted.then_some(SnapshotKind::Text)),
+    (Some(wanted), _) => Ok(if wanted { Some(SnapshotKind::Text) } else { None }),
     (_, Some("json")) => Ok(Some(SnapshotKind::Json)),
     (_, Some("tree")) => Ok(Some(SnapshotKind::Tree)),
     _ => Err("expected true, \"json\" or \"tree\"".into()),
@@ -123,24 +143,11 @@ value!(
 );
 
 value!(Stubs(BTreeMap<String, Option<String>>) = |value| {
-    let read = |(tool, value): (String, Value)| match value {
-        _ if tool == "sh" => Err("`sh` runs the steps, and cannot be a stub".into()),
-        Value::Boolean(false) => Ok((plain_name(tool)?, None)),
-        Value::String(path) => Ok((plain_name(tool)?, Some(inner_path(&path)?))),
-        _ => Err(format!("`{tool}`: expected false, or the path of a simulator")),
-    };
-    table(value)?.into_iter().map(read).collect()
+    table(value)?.into_iter().map(|(tool, value)| stub(tool, value)).collect()
 });
 
 value!(Captures(BTreeMap<String, Capture>) = |value| {
-    let read = |(name, from): (String, Value)| {
-        if name.starts_with(|first: char| first.is_ascii_digit()) || name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-            return Err(format!("`{name}` cannot be the name of a variable; use letters, digits and `_`"));
-        }
-        let from = string(from)?;
-        Ok((name, if from.starts_with('$') { Capture::Json(Selector::new(&from)?) } else { Capture::Regex(regex(&from)?) }))
-    };
-    table(value)?.into_iter().map(read).collect()
+    table(value)?.into_iter().map(|(name, from)| capture(name, from)).collect()
 });
 
 value!(JsonChecks(Vec<TextCheck>) = |value| {

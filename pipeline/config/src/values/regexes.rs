@@ -3,18 +3,21 @@
 use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::hir::{Hir, HirKind, Look};
 
+/// Shortens the regex crate's error to its last line.
 pub(super) fn regex_error(error: regex::Error) -> String {
     let text = error.to_string();
     format!("invalid regex: {}", text.lines().last().unwrap_or_default().trim_start_matches("error: "))
 }
 
+/// Compiles a regex in which `^` and `$` match at each line.
 pub(crate) fn regex(pattern: &str) -> Result<Regex, String> {
     RegexBuilder::new(pattern).multi_line(true).build().map_err(regex_error)
 }
 
-/// For a regex that must find something in a text.
-pub(super) fn telling_regex(pattern: &str) -> Result<Regex, String> {
-    let (regex, tree) = (regex(pattern)?, syntax_tree(pattern));
+/// Compiles a regex that must find something in a text, and refuses one that any text matches.
+pub(super) fn nontrivial_regex(pattern: &str) -> Result<Regex, String> {
+    let regex = regex(pattern)?;
+    let tree = syntax_tree(pattern);
     let places = [[Look::Start, Look::StartLF, Look::StartCRLF], [Look::End, Look::EndLF, Look::EndCRLF]];
     if places.iter().any(|anchors| matches_nothing_at(&tree, anchors)) || tree == syntax_tree("^.*$") {
         return Err(format!(
@@ -24,7 +27,7 @@ pub(super) fn telling_regex(pattern: &str) -> Result<Regex, String> {
     Ok(regex)
 }
 
-/// For a regex that is tried on one line at a time.
+/// Compiles a regex that is tried on one line at a time, and refuses one that needs a line break.
 pub(super) fn line_regex(pattern: &str) -> Result<Regex, String> {
     let regex = regex(pattern)?;
     if needs_line_break(&syntax_tree(pattern)) {
@@ -35,7 +38,7 @@ pub(super) fn line_regex(pattern: &str) -> Result<Regex, String> {
     Ok(regex)
 }
 
-/// `pattern` has been compiled already.
+/// Parses a pattern that has been compiled already.
 fn syntax_tree(pattern: &str) -> Hir {
     let parsed = regex_syntax::ParserBuilder::new().multi_line(true).utf8(false).build().parse(pattern);
     parsed.unwrap_or_else(|_| Hir::fail())
@@ -72,10 +75,10 @@ mod tests {
     #[test]
     fn a_regex_that_any_text_matches_is_refused() {
         for pattern in ["", ".*", "^", "$", r"\d*", "^a?", "ok|", "(a*)+$", "^.*$", "(?s).*"] {
-            assert!(telling_regex(pattern).is_err(), "{pattern}");
+            assert!(nontrivial_regex(pattern).is_err(), "{pattern}");
         }
         for pattern in [".+", "^$", r"^\d*$", r"\A\s*\z", r"\b", "a|b", r"(?-u)\xff"] {
-            assert!(telling_regex(pattern).is_ok(), "{pattern}");
+            assert!(nontrivial_regex(pattern).is_ok(), "{pattern}");
         }
     }
 

@@ -1,13 +1,14 @@
 //! The values of a step on a terminal, and its pictures.
 
 use proofrun_model::{Input, PictureFormat, ScreenSize, TextCheck, Visual};
-use serde::Deserialize;
+
 use toml::Value;
 
-use super::{items, plain_name, some_items, string, table, telling_regex, word};
-use crate::document::suggest;
+use super::readers::{items, plain_name, some_items, string, table, word};
+use super::regexes::nontrivial_regex;
+use crate::suggest::suggest;
 
-/// More than this could fill the buffers between proofrun and a program that does not read.
+/// The most bytes that a step may type. More could fill the buffers between proofrun and a program that does not read.
 const MAX_TYPED: usize = 64 << 10;
 const KINDS: [&str; 5] = ["wait", "send", "key", "snapshot", "visual"];
 
@@ -29,12 +30,13 @@ fn awaited(value: Value) -> Result<TextCheck, String> {
     match (value.as_str(), value.get("matches").and_then(Value::as_str)) {
         (Some(text), _) if !text.trim().is_empty() => Ok(TextCheck::Contains(text.into())),
         (_, Some(pattern)) if value.as_table().is_some_and(|table| table.len() == 1) => {
-            telling_regex(pattern).map(TextCheck::Matches)
+            nontrivial_regex(pattern).map(TextCheck::Matches)
         }
         _ => Err("`wait` takes a text that the screen will show, or { matches = 'REGEX' }".into()),
     }
 }
 
+/// Reads one item of `input`.
 fn input(value: Value) -> Result<Vec<Input>, String> {
     // A table has no order, so two keys in one could mean either.
     let [(kind, value)] = <[_; 1]>::try_from(Vec::from_iter(table(value)?))
@@ -54,7 +56,7 @@ fn input(value: Value) -> Result<Vec<Input>, String> {
 }
 
 value!(Tty(Option<ScreenSize>) = |value| match value.as_bool() {
-    Some(wanted) => Ok(wanted.then_some(ScreenSize::USUAL)),
+    Some(wanted) => Ok(if wanted { Some(ScreenSize::USUAL) } else { None }),
     None => Ok(Some(value.as_str().unwrap_or_default().parse()?)),
 });
 

@@ -1,26 +1,9 @@
 //! From outcomes to a verdict and an exit code. `run` and `verify` share this, so they cannot disagree.
 
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-
 use crate::text::counted;
-use crate::{RunRecord, Status};
+use crate::{Counts, RunRecord, Status, Verdict};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    Proven,
-    Failed,
-    Unproven,
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
+/// The exit codes of proofrun itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Passed = 0,
@@ -30,20 +13,7 @@ pub enum Exit {
     Interrupted = 130,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Counts {
-    pub pass: usize,
-    pub fail: usize,
-    pub skip: usize,
-    pub blocked: usize,
-}
-
-impl fmt::Display for Counts {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} passed, {} failed, {} skipped, {} blocked", self.pass, self.fail, self.skip, self.blocked)
-    }
-}
-
+/// All that is derived from a run's record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Conclusion {
     pub verdict: Verdict,
@@ -53,6 +23,7 @@ pub struct Conclusion {
     pub open: Vec<String>,
 }
 
+/// Derives the verdict, the exit code and the counts from what a run measured.
 pub fn conclude(run: &RunRecord) -> Conclusion {
     let count = |status| run.pairs.iter().filter(|pair| pair.status == status).count();
     let counts = Counts {
@@ -88,7 +59,7 @@ pub fn conclude(run: &RunRecord) -> Conclusion {
     ];
     let failed = failures.iter().any(|(applies, _)| *applies);
     let open: Vec<String> =
-        failures.into_iter().chain(gaps).filter_map(|(applies, why)| applies.then_some(why)).collect();
+        failures.into_iter().chain(gaps).filter(|(applies, _)| *applies).map(|(_, why)| why).collect();
 
     let verdict = if failed {
         Verdict::Failed
