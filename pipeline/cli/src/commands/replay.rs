@@ -122,7 +122,7 @@ fn report_outcome(was: &Manifest, now: &Manifest, commit: &str, terminal: &Termi
 fn replayable(run: &RunRecord) -> Result<&str, &'static str> {
     let Some(commit) = &run.suite.commit else { return Err("it is bound to no commit") };
     if run.source.dirty != Some(false) || run.suite.dirty != Some(false) {
-        return Err("it had changes that no commit holds");
+        return Err("its working tree had uncommitted changes");
     }
     if run.subject.as_ref().is_some_and(|subject| subject.mode == SubjectMode::Candidate) {
         return Err("its subject was not built from the commit");

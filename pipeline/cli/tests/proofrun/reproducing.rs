@@ -70,5 +70,5 @@ fn a_replay_names_the_input_or_pair_that_differs() {
     project.run(&[]).proves();
     project.proofrun(&["replay", ".proofrun/proof", "--engine", "native"]).exits(1).says("the pair `case` was pass");
     project.write("notes", "").run(&[]).proves();
-    project.proofrun(&["replay", ".proofrun/proof"]).exits(2).says("changes that no commit holds");
+    project.proofrun(&["replay", ".proofrun/proof"]).exits(2).says("uncommitted changes");
 }

@@ -75,7 +75,7 @@ fn explain_findings(findings: &[Finding], blocks: &mut Vec<Block>) {
     let entries: BTreeSet<String> = findings.iter().filter_map(allow_entry).collect();
     if !entries.is_empty() {
         blocks.push(Block::plain(
-            "if that is safe to show, add to `allow = [ ]` under [scan], or without its `path` in the scenario, with a reason",
+            "if that is safe to show, give a reason and add this to `allow = [ ]` under [scan] (in a scenario, leave out `path`)",
             &Vec::from_iter(entries).join("\n"),
         ));
     }

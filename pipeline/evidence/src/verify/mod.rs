@@ -186,8 +186,10 @@ fn unmet(manifest: &Manifest, demands: &Demands) -> Vec<String> {
         None => problems.push(format!("the proof is bound to no commit, so not to {wanted}")),
         Some(commit) if commit != wanted => problems.push(format!("the proof is of commit {commit}, not {wanted}")),
         Some(_) if run.source.dirty != Some(false) || run.suite.dirty != Some(false) => {
-            problems
-                .push(with_help(format!("the run had changes on top of commit {wanted}"), "commit them and run again"));
+            problems.push(with_help(
+                format!("the run had uncommitted changes on top of commit {wanted}"),
+                "commit them and run again",
+            ));
         }
         Some(_) => {}
     }
