@@ -3,11 +3,11 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use proofrun_cache::{Cache, Scratch};
+use proofrun_cache::Scratch;
 use proofrun_config::{Origin, Source};
 use proofrun_model::{Events, Problem};
 use proofrun_source::{Frozen, Repository};
-use proofrun_step::StageError;
+use proofrun_step::{Executor, StageError};
 
 /// A copy of another commit, which is removed when this is dropped.
 pub struct Checkout {
@@ -21,13 +21,14 @@ pub struct Checkout {
 pub fn check_out(
     origin: &Origin,
     working_tree: &Source,
-    cache: &Cache,
+    executor: Executor,
     events: Events,
 ) -> Result<Option<Checkout>, StageError> {
     let Some(local) = &working_tree.repository else { return Ok(None) };
+    let local = &local.with_interrupt(executor.interrupt);
     let begin = || {
         events.working("checking out the source");
-        cache.scratch()
+        executor.cache.scratch()
     };
     let (clone, scratch) = match origin {
         Origin::WorkingTree | Origin::Candidate(_) => return Ok(None),
@@ -70,7 +71,7 @@ fn clone_remote(
     revision: Option<&str>,
     into: &Path,
 ) -> Result<Repository, StageError> {
-    let clone = Repository::clone_of(url, &local.root, into)?;
+    let clone = local.clone_remote(url, into)?;
     let commit = if let Some(revision) = revision {
         clone.commit_of_remote(revision)?
     } else if let Some(branch) = local.branch()?

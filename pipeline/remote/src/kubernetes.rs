@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use proofrun_evidence::Publishable;
 use proofrun_model::{Cluster, Doing, HostRecord, Pair, Problem, inside};
 use proofrun_step::{BundleError, StageError, or_blocked};
+use proofrun_system::{Interrupt, wait_for_child};
 use serde_json::{Value, json};
 
 use crate::connection::{Connection, ConnectionError};
@@ -53,7 +54,9 @@ pub(crate) fn run(
         seen: Mutex::default(),
     };
     sender.events.working(&format!("submitting the Job {}", job.name));
-    let submitted = job.kubectl(&["create", "--filename", "-"], &job.manifest(pods).to_string());
+    // A Job that may have been created must be removed again, so neither of those two calls is cut short.
+    let never = Interrupt::default();
+    let submitted = job.kubectl(&["create", "--filename", "-"], &job.manifest(pods).to_string(), &never);
     let submitted = or_blocked(submitted, sender.bundle.gate, sender.interrupt)?;
     let shares = side_by_side(0..pods, |index| {
         let name = format!("pod-{index}");
@@ -69,7 +72,7 @@ pub(crate) fn run(
     if submitted.is_err() {
         return shares;
     }
-    let removed = job.kubectl(&["delete", "job", &job.name, "--cascade=foreground", "--timeout=60s"], "");
+    let removed = job.kubectl(&["delete", "job", &job.name, "--cascade=foreground", "--timeout=60s"], "", &never);
     let mut shares = shares?;
     if let Err(error) = removed {
         let problem = error.into_problem(sender.bundle.gate);
@@ -139,13 +142,14 @@ impl Job<'_> {
         kubectl
     }
 
-    fn kubectl(&self, arguments: &[&str], input: &str) -> Result<Vec<u8>, StageError> {
+    /// Runs kubectl until it ends, or until `interrupt` is raised.
+    fn kubectl(&self, arguments: &[&str], input: &str, interrupt: &Interrupt) -> Result<Vec<u8>, StageError> {
         let run = || {
             let mut child =
                 self.command(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
             // If it stops reading, its exit code says why.
             let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
-            child.wait_with_output()
+            wait_for_child(child, interrupt)
         };
         let ran = run().doing("start", "kubectl")?;
         if ran.status.success() {
@@ -159,11 +163,11 @@ impl Job<'_> {
     }
 
     /// The Job and its pods, as they were at most one poll ago.
-    fn look(&self) -> Result<Value, StageError> {
+    fn look(&self, interrupt: &Interrupt) -> Result<Value, StageError> {
         let mut seen = self.seen.lock().expect("looking does not panic");
         if seen.as_ref().is_none_or(|(when, _)| when.elapsed() >= POLL) {
             let selector = format!("--selector=app.kubernetes.io/instance={}", self.name);
-            let listed = self.kubectl(&["get", "jobs,pods", &selector, "--output=json"], "")?;
+            let listed = self.kubectl(&["get", "jobs,pods", &selector, "--output=json"], "", interrupt)?;
             *seen =
                 Some((Instant::now(), serde_json::from_slice::<Value>(&listed).unwrap_or_default()["items"].take()));
         }
@@ -202,13 +206,16 @@ impl Job<'_> {
                         .events
                         .note(&format!("the pod {pod} was lost; waiting for the cluster to replace it"));
                     // One that has only lost its connection would wait for ever.
-                    let _ = self.kubectl(&["delete", "pod", &pod, "--wait=false"], "");
+                    let _ = self.kubectl(&["delete", "pod", &pod, "--wait=false"], "", connection.sender.interrupt);
                     tried.push(pod);
                 }
                 settled => {
                     // This frees its room for a pod that is still waiting.
-                    let _ = self
-                        .kubectl(&["exec", "--container=share", &pod, "--", SHELL, "-c", &format!(": >{DONE}")], "");
+                    let _ = self.kubectl(
+                        &["exec", "--container=share", &pod, "--", SHELL, "-c", &format!(": >{DONE}")],
+                        "",
+                        connection.sender.interrupt,
+                    );
                     return Ok(settled?);
                 }
             }
@@ -221,7 +228,7 @@ impl Job<'_> {
         let mut last_note = String::new();
         loop {
             sender.interrupt.check()?;
-            let items = self.look()?;
+            let items = self.look(sender.interrupt)?;
             let of_kind =
                 |kind: &'static str| items.as_array().into_iter().flatten().filter(move |item| item["kind"] == kind);
             let is_running =

@@ -195,7 +195,7 @@ impl<'a> Stages<'a> {
     /// Checks out the source, unless it is the working tree.
     fn source(self, origin: &Origin, record: &mut RunRecord) -> Result<Option<Checkout>, StageError> {
         debug!("stage: the source");
-        let Some(checkout) = check_out(origin, &self.plan.working_tree, self.executor.cache, self.events)? else {
+        let Some(checkout) = check_out(origin, &self.plan.working_tree, self.executor, self.events)? else {
             return Ok(None);
         };
         record.source = source_record(&checkout.source);

@@ -13,11 +13,11 @@ use crate::{Repository, Result};
 const PLAIN: [&str; 4] = ["-c", "core.autocrlf=false", "-c", "core.hooksPath=/dev/null"];
 
 impl Repository {
-    /// Clones `url` without checking anything out. A relative `url` is taken from `from`.
-    pub fn clone_of(url: &OsStr, from: &Path, into: &Path) -> Result<Repository> {
+    /// Clones `url` without checking anything out. A relative `url` is taken from this repository's root.
+    pub fn clone_remote(&self, url: &OsStr, into: &Path) -> Result<Repository> {
         let words = PLAIN.iter().chain(&["clone", "--quiet", "--no-checkout", "--template=", "--"]).map(OsStr::new);
-        Repository { root: from.into() }.run(&words.chain([url, into.as_os_str()]).collect::<Vec<_>>(), &[])?;
-        Ok(Repository { root: into.into() })
+        self.run(&words.chain([url, into.as_os_str()]).collect::<Vec<_>>(), &[])?;
+        Ok(self.beside(into))
     }
 
     /// Makes a repository with `commit` checked out, which borrows this one's objects. Unlike `git clone`, that also
@@ -27,7 +27,7 @@ impl Repository {
         let format = if commit.len() == 40 { "--object-format=sha1" } else { "--object-format=sha256" };
         let init = ["init", "--quiet", "--template=", format, "--"].map(OsStr::new);
         self.run(&[&init[..], &[into.as_os_str()]].concat(), &[])?;
-        let copy = Repository { root: into.into() };
+        let copy = self.beside(into);
         let borrowed = into.join(".git/objects/info/alternates");
         let lent = self.git_path("objects")?;
         fs::write(&borrowed, lent.as_os_str().as_encoded_bytes()).doing("write", &borrowed)?;
@@ -85,7 +85,7 @@ impl Repository {
             let own = local.and_then(|local| Repository::at(&local.root.join(path)));
             match own.filter(|own| own.commit(&recorded).is_ok_and(|commit| commit.is_some())) {
                 Some(own) => {
-                    own.copy_at(&recorded, &place)?;
+                    self.beside(&own.root).copy_at(&recorded, &place)?;
                 }
                 None => {
                     let update =

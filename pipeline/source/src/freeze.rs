@@ -209,7 +209,7 @@ fn differences(hashed: &[Hashed], mut committed: BTreeMap<PathBuf, Committed>) -
     }
     // A checkout may convert line ends or run filters. Such a file is clean if git converts it back.
     for (root, files) in perhaps_converted {
-        let repository = Repository { root };
+        let repository = Repository::new(&root);
         for batch in files.chunks(256) {
             let paths = batch.iter().map(|(path, _)| path.as_os_str());
             let arguments: Vec<&OsStr> = ["hash-object", "--"].map(OsStr::new).into_iter().chain(paths).collect();

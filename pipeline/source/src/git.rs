@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::thread;
 
+use proofrun_system::{Interrupt, wait_for_child};
+
 use crate::{Error, Result};
 
 /// The variables that git sets for its hooks. In a hook, they would point every call at the hook's repository.
@@ -17,9 +19,24 @@ const REPOSITORY_VARIABLES: [&str; 6] =
 #[derive(Clone, Debug)]
 pub struct Repository {
     pub root: PathBuf,
+    /// Ends a git command that is still running. It is set only where git may wait for a remote.
+    interrupt: Option<Interrupt>,
 }
 
 impl Repository {
+    pub(crate) fn new(root: &Path) -> Repository {
+        Repository { root: root.into(), interrupt: None }
+    }
+
+    /// The same repository, whose commands end on `interrupt`. So do those of its clones and copies.
+    pub fn with_interrupt(&self, interrupt: &Interrupt) -> Repository {
+        Repository { root: self.root.clone(), interrupt: Some(interrupt.clone()) }
+    }
+
+    /// The repository at `root`, with this one's interrupt.
+    pub(crate) fn beside(&self, root: &Path) -> Repository {
+        Repository { root: root.into(), interrupt: self.interrupt.clone() }
+    }
     /// Finds the repository that holds `folder`.
     pub fn around(folder: &Path) -> Option<Repository> {
         folder.ancestors().find_map(Repository::at)
@@ -29,7 +46,7 @@ impl Repository {
     pub(crate) fn at(folder: &Path) -> Option<Repository> {
         let dot_git = folder.join(".git");
         let is_root = dot_git.is_file() || dot_git.join("HEAD").exists();
-        if is_root { Some(Repository { root: folder.into() }) } else { None }
+        if is_root { Some(Repository::new(folder)) } else { None }
     }
 
     /// Returns the commit that `revision` names, if any.
@@ -132,7 +149,10 @@ impl Repository {
                     // If git stops reading, its exit code says why.
                     scope.spawn(move || stdin.write_all(input));
                 }
-                child.wait_with_output()
+                match &self.interrupt {
+                    Some(interrupt) => wait_for_child(child, interrupt),
+                    None => child.wait_with_output(),
+                }
             })
         });
         finished.map_err(|cause| Error::GitNotStarted { command: subcommand(arguments), cause })

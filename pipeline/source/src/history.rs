@@ -45,7 +45,7 @@ impl Repository {
         let mut pack = ["pack-objects", "--quiet", "--window=0", "--compression=1"].map(OsString::from).to_vec();
         pack.push(dot_git.join("objects/pack/pack").into());
         // git stages a pack in the repository that it runs in, and could not move it to another file system.
-        let own = Repository { root: into.into() };
+        let own = self.beside(into);
         write(BORROWED, &self.git_path("objects")?.to_string_lossy())?;
         own.run(&pack, &objects)?;
         fs::remove_file(dot_git.join(BORROWED)).doing("write", &dot_git)?;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 /// A token that says whether the run should stop. Ctrl-C raises it, as do the other signals that end a run and a lost
 /// connection. Its clones are the same token.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Interrupt(Arc<AtomicBool>);
 
 /// The error of a wait that an [`Interrupt`] has ended.

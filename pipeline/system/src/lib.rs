@@ -1,6 +1,7 @@
 //! What proofrun's crates share of the operating system: files, streams, locks, threads, the limits of a sandbox, and
 //! the way to interrupt a wait.
 
+mod child;
 pub mod confinement;
 mod interrupt;
 mod lock;
@@ -11,6 +12,7 @@ mod stamp;
 mod streams;
 mod tar_writer;
 
+pub use child::wait_for_child;
 pub use interrupt::{Interrupt, Interrupted};
 pub use lock::{Access, lock, lock_announcing};
 pub use machine_lock::MachineLock;

@@ -27,7 +27,8 @@ pub fn merge(start: Option<PathBuf>, Merge { bundles, out }: Merge) -> Result<Ex
             Failure::new(Exit::Usage, "--out is one of the shards, or in or around one").with_help("name a new folder")
         );
     }
-    let staging = Staging::claim(&out, &proofrun_config::state_of(&out), &Interrupt::default(), || {})?
+    let announce = || Terminal::new(&Gate::default()).log("waiting for another run to finish with the output folder");
+    let staging = Staging::claim(&out, &proofrun_config::state_of(&out), &Interrupt::default(), announce)?
         .expect("nothing raises that interrupt");
     let run = staging.merge(&bundles, &policy)?;
     allow_as_recorded(&mut policy, &run);

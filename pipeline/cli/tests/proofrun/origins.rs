@@ -157,3 +157,17 @@ fn what_a_cram_file_sees_of_the_working_tree_makes_a_run_of_a_commit_dirty() {
     project.run(&["--rev", "HEAD"]).exits(0);
     project.proofrun(&["verify", ".proofrun/proof", "--commit", "HEAD"]).exits(1);
 }
+
+#[apply(run_once!)]
+fn sigterm_ends_a_clone_whose_remote_never_answers() {
+    let project = monorepo();
+    let sleeper = crate::support::Sleeper::new();
+    let mut command = project.run_command(&["--from", "ssh://remote.invalid/tool.git"]);
+    // This stands in for ssh, so nothing is contacted.
+    command.current_dir(project.path("cli")).env("GIT_SSH_COMMAND", format!("{} #", sleeper.command()));
+    let child = command.env("GIT_SSH_VARIANT", "simple").stdout(std::process::Stdio::piped()).spawn().unwrap();
+    crate::support::wait_until("git waits for the remote", || sleeper.is_alive());
+    rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::TERM).unwrap();
+    project.wait_for(child).exits(130).says("the run was interrupted");
+    assert!(!sleeper.is_alive());
+}
