@@ -10,6 +10,7 @@ use crate::{Mask, record};
 const NO_EOL: &str = " (no-eol)";
 const ESC: &str = " (esc)";
 /// The exit code with which a cram file asks to be skipped.
+const END: &str = " end";
 const SKIP: i32 = 80;
 
 /// A parsed cram file.
@@ -32,16 +33,19 @@ pub struct CramCommand {
 }
 
 /// Returns the script that runs the file. A line with `mark` and the last exit code stands before and after each
-/// command.
+/// command. The last of these lines ends with [`END`].
 pub fn script(cram: &Cram, mark: &str) -> String {
     let commands = cram.commands.iter().map(|command| command.script.as_str());
-    commands.chain([""]).map(|command| format!("echo {mark} $?\n{command}")).collect()
+    let script: String = commands.map(|command| format!("echo {mark} $?\n{command}")).collect();
+    format!("{script}echo {mark} $?{END}\n")
 }
 
 /// What one command printed, and its exit code.
 pub struct Reply<'a> {
     pub output: &'a [u8],
     exit: i32,
+    /// Whether this is what came after the last mark of the script.
+    is_after_end: bool,
 }
 
 /// Splits the shell's output at the marks, into one reply for each command. The last reply is that of the command which
@@ -49,21 +53,24 @@ pub struct Reply<'a> {
 pub fn replies<'a>(output: &'a [u8], mark: &str, shell_exit: i32) -> Vec<Reply<'a>> {
     let mut replies = Vec::new();
     let mut from = None;
+    let mut is_after_end = false;
     for at in memchr::memmem::find_iter(output, mark) {
         let rest = &output[at + mark.len()..];
         let Some(end) = memchr::memchr(b'\n', rest) else { continue };
         // `set -x` and `set -v` repeat the command that prints the mark.
-        let exit = str::from_utf8(&rest[..end]).ok().and_then(|code| code.trim().parse().ok());
+        let text = str::from_utf8(&rest[..end]).unwrap_or_default().trim();
+        let exit = text.trim_end_matches(END).parse().ok();
         if let Some(exit) = exit
             && !output[..at].ends_with(b"echo ")
         {
             if let Some(from) = from {
-                replies.push(Reply { output: &output[from..at], exit });
+                replies.push(Reply { output: &output[from..at], exit, is_after_end: false });
             }
+            is_after_end = text.ends_with(END);
             from = Some(at + mark.len() + end + 1);
         }
     }
-    replies.push(Reply { output: &output[from.unwrap_or(0)..], exit: shell_exit });
+    replies.push(Reply { output: &output[from.unwrap_or(0)..], exit: shell_exit, is_after_end });
     replies
 }
 
@@ -119,6 +126,11 @@ pub fn judge(cram: &Cram, replies: &[Reply], tmpdir: &str, mask: Mask) -> (Vec<C
         copied = command.expected.last().map_or(command.lines.end, |last| last + 1);
         let comments = (command.lines.end..copied).filter(|line| command.expected.binary_search(line).is_err());
         updated.extend(comments.map(|line| cram.lines[line].clone()));
+    }
+    // A command that runs on into the next swallows or repeats a mark, and then no reply is surely its command's.
+    if replies.last().is_some_and(|reply| reply.is_after_end) && replies.len() != cram.commands.len() + 1 {
+        let seen = "one runs on into the next; start the further lines of a command with `> `";
+        checks.push(record("commands", false, "each command ends on its own last line", seen));
     }
     if let Some(Reply { exit: code @ 1.., .. }) = replies.get(cram.commands.len())
         && !is_skipped

@@ -30,7 +30,9 @@ fn results(expectations: &[&[&str]], output: &str, shell_exit: i32) -> Vec<bool>
 
 #[test]
 fn a_mark_stands_before_and_after_each_command() {
-    assert_eq!(script(&file(&[&[], &[]]), "MARK"), "echo MARK $?\ntool\necho MARK $?\ntool\necho MARK $?\n");
+    assert_eq!(script(&file(&[&[], &[]]), "MARK"), "echo MARK $?\ntool\necho MARK $?\ntool\necho MARK $? end\n");
+    assert_eq!(results(&[&[], &[]], "MARK 0\nMARK 0\nMARK 0 end\n", 0), [true, true]);
+    assert_eq!(results(&[&[], &[]], "MARK 0\nMARK 0 end\n", 0), [true, true, false]);
 }
 
 #[test]

@@ -170,3 +170,17 @@ fn a_cram_file_whose_commands_are_not_recognised_is_refused_and_not_skipped() {
         project.write("scenarios/session.t", text).run(&[]).exits(2).says("exactly two spaces");
     }
 }
+
+#[apply(run_once!)]
+fn a_cram_command_that_runs_on_into_the_next_never_passes() {
+    let project = Project::new(&Lane::native());
+    let run =
+        |first: &str, second: &str| project.write("scenarios/case.t", format!("  $ {first}\n  $ {second}\n")).run(&[]);
+    for unfinished in ["false \\", "false &&", "false | # why |", "false\\", "true\n  > false ||"] {
+        run(unfinished, "true").exits(2).says("this command is not finished");
+    }
+    run("if false; then", "true; fi").exits(1).says("runs on into the next");
+    for finished in [r": \\", r": \|", "true &", "true # a |", ": <<'|'\n  > text\n  > |"] {
+        run(finished, "true").proves();
+    }
+}

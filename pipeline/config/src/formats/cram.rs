@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use brush_parser::Token;
 use proofrun_check::Mask;
 use proofrun_check::cram::{self, Cram, CramCommand};
 use proofrun_model::{
@@ -166,7 +167,33 @@ fn parse(document: &Document, path: String) -> Result<Cram> {
             "a command starts with exactly two spaces and `$ `, and its line must end in LF or CRLF, not in CR",
         ));
     }
+    if let Some(command) = commands.iter().find(|command| is_unfinished(&command.script)) {
+        let start: usize = lines[..command.lines.end - 1].iter().map(|line| line.len() + 1).sum();
+        let problem = "this command is not finished; go on with a line that starts with `> `, or remove its last sign";
+        return Err(document.error(start..start + lines[command.lines.end - 1].len(), problem));
+    }
     Ok(Cram { path, lines, commands })
+}
+
+/// Whether a command ends in `\`, `&&` or `|`. The shell would join it with what comes next, and lose its exit code.
+fn is_unfinished(script: &str) -> bool {
+    let text = script.strip_suffix('\n').unwrap_or(script);
+    // The tokenizer recurses into each substitution.
+    let may_nest_deeply = text.matches('$').count() > 200;
+    if may_nest_deeply || !text.trim_end().ends_with(['\\', '&', '|']) {
+        return false;
+    }
+    // A word is added, because only the tokens tell an operator from a sign that is quoted or in a comment.
+    let Ok(tokens) = brush_parser::tokenize_str(&format!("{text}\nnext")) else { return false };
+    let mut last = tokens.iter().rev().skip(1);
+    let is_line_break = |token: &Token| token.to_str() == "\n";
+    match (last.next(), last.next()) {
+        (Some(token), Some(Token::Operator(operator, _))) if is_line_break(token) => {
+            ["&&", "||", "|", "|&"].contains(&operator.as_str())
+        }
+        (Some(token), _) => !is_line_break(token),
+        (None, _) => true,
+    }
 }
 
 /// Describes the mistake in a line that would be taken for a comment, but looks like a part of the test.
