@@ -64,6 +64,7 @@ impl Steps<'_> {
         count: usize,
     ) -> Result<(), StageError> {
         for number in 1..=count {
+            tracing::debug!("step {number}");
             self.run_step(sandbox, recorder, number)?;
             if recorder.has_failed() {
                 break;

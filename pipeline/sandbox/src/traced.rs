@@ -12,8 +12,8 @@ use crate::{Counters, Engine, Handle, OutputSink, Prepared, Process, Result, San
 /// An engine, a prepared image or a sandbox whose calls are logged.
 struct Logged<T>(T);
 
-/// Returns an engine that logs each call and passes it on. Of a process it logs only the program, since its arguments
-/// and variables may hold what the gate has not seen yet.
+/// Returns an engine that logs each call and passes it on. It logs no command and no path, because either
+/// may hold a captured value that only a later step shows to be a secret.
 pub fn with_logging(engine: Box<dyn Engine>) -> Box<dyn Engine> {
     if tracing::enabled!(tracing::Level::DEBUG) { Box::new(Logged(engine)) } else { engine }
 }
@@ -68,7 +68,7 @@ impl Sandbox for Logged<Box<dyn Sandbox + '_>> {
     }
 
     fn start(&mut self, process: Process) -> Result<()> {
-        debug!("engine: start `{}`", process.argv[0]);
+        debug!("engine: start a process");
         self.0.start(process)
     }
 
@@ -81,7 +81,7 @@ impl Sandbox for Logged<Box<dyn Sandbox + '_>> {
     }
 
     fn spawn(&mut self, process: Process, log: &str) -> Result<Handle> {
-        debug!("engine: start `{}` in the background", process.argv[0]);
+        debug!("engine: start a process in the background");
         self.0.spawn(process, log)
     }
 
@@ -109,12 +109,12 @@ impl Sandbox for Logged<Box<dyn Sandbox + '_>> {
     }
 
     fn read(&mut self, path: &str, limit: u64) -> Result<Found> {
-        debug!("engine: read {path}");
+        debug!("engine: read a file");
         self.0.read(path, limit)
     }
 
     fn export(&mut self, path: &str, limit: u64, read: &mut dyn FnMut(&mut dyn Read)) -> Result<()> {
-        debug!("engine: copy {path} out");
+        debug!("engine: copy files out");
         self.0.export(path, limit, read)
     }
 

@@ -19,11 +19,13 @@ fn verbose_shows_the_stages_the_cache_and_the_engine_only_on_standard_error() {
 }
 
 #[apply(run_once!)]
-fn the_log_passes_the_gate() {
-    let token = made_up_token();
-    let checks = format!("file.'${{KEY}}'.exists = false\nfile.'{token}'.exists = false");
-    let project = Project::with(&Lane::native(), &format!("canaries = ['KEY']\n{}", step("true", &checks)));
-    project.run(&["--verbose"]).says("engine: read /work/").never_shows("canary_").never_shows(&token);
+fn the_log_passes_the_gate_and_holds_no_value_that_could_turn_out_to_be_a_secret() {
+    let secret = made_up_token()[4..28].to_owned();
+    let capturing = step("cat given", r"capture.ID = '\w+'");
+    let labelling = step("touch $ID; echo token=$ID", "file.'${ID}'.exists = true");
+    let project = Project::with(&Lane::native(), &format!("fixtures = 'f'\n{capturing}{labelling}"));
+    project.write("fixtures/f/given", &secret).configure("[scan]\ndeny = ['destroy']\n");
+    project.run(&["--verbose"]).fails_for("leak").says("step 2").never_shows(&secret).never_shows("destroy");
 }
 
 #[apply(run_once!)]
