@@ -76,5 +76,6 @@ pub fn catch_interrupts() -> Result<Interrupt, Failure> {
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, interrupt.flag()).doing("catch", "signals")?;
     }
+    crate::stalling::give_up_on(&interrupt);
     Ok(interrupt)
 }

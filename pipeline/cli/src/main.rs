@@ -8,6 +8,7 @@ mod help;
 mod json_events;
 mod log;
 mod reporter;
+mod stalling;
 mod terminal;
 
 use std::process::ExitCode;

@@ -8,6 +8,8 @@ use console::{Style, style};
 use proofrun_model::text::printable;
 use proofrun_scan::{ClearedBytes, Gate, Live, each_string};
 
+use crate::stalling::write_unless_stalled;
+
 static OUTPUT_LOST: AtomicBool = AtomicBool::new(false);
 static READER_GONE: AtomicBool = AtomicBool::new(false);
 
@@ -72,7 +74,7 @@ impl Terminal<'_> {
 
     /// Writes one line of the log to standard error.
     pub fn log(&self, line: &str) {
-        let _ = writeln!(io::stderr(), "{}", self.safe_message(line));
+        let _ = write_unless_stalled(io::stderr().lock(), format!("{}\n", self.safe_message(line)).as_bytes());
     }
 
     /// Writes an error to standard error.
@@ -83,8 +85,7 @@ impl Terminal<'_> {
 
 /// Writes to standard output, which nothing else does. A reader that has gone away is no reason to stop a run.
 pub fn print(cleared: &ClearedBytes) {
-    let mut stdout = io::stdout().lock();
-    if let Err(error) = stdout.write_all(cleared).and_then(|()| stdout.flush()) {
+    if let Err(error) = write_unless_stalled(io::stdout().lock(), cleared) {
         let flag = if error.kind() == io::ErrorKind::BrokenPipe { &READER_GONE } else { &OUTPUT_LOST };
         flag.store(true, Ordering::Relaxed);
     }

@@ -46,3 +46,18 @@ fn a_run_says_that_it_waits_for_anothers_build_and_can_be_ended_meanwhile() {
         project.wait_for(child).exits(130);
     }
 }
+
+#[apply(run_once!)]
+fn sigterm_ends_a_run_whose_output_nobody_reads() {
+    let project = Project::new(&Lane::native());
+    for number in 0..20 {
+        project
+            .scenario(&number.to_string(), &format!("description = '{}'\n{}", "word ".repeat(2000), step("true", "")));
+    }
+    let mut child = project.start(&["--json"]);
+    let unread = child.stdout.take().unwrap();
+    wait_until("the pipe is nearly full", || rustix::io::ioctl_fionread(&unread).unwrap() > 40_000);
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    wait_until("the run has ended", || child.try_wait().unwrap().is_some());
+    project.wait_for(child).exits(130).has_verdict("unproven");
+}
