@@ -374,8 +374,9 @@ fn file_checks(document: &Document, path: String, table: Spanned<FileTable>) -> 
     if exists == Some(false) && (min_size.is_some() || !text.is_empty()) {
         return Err(document.error(span, "a file that must not exist can have no other check"));
     }
-    // Nothing is ever at such a path, so the check could not fail.
-    if exists == Some(false) && (path == "~" || path.starts_with("~/") || path.replace("${", "").contains(['*', '$'])) {
+    // Nothing is ever at such a path, so the check could never pass, or never fail.
+    let is_in_home = path == "~" || path.starts_with("~/");
+    if is_in_home || exists == Some(false) && path.replace("${", "").contains(['*', '$']) {
         return Err(
             document.error(span, "a checked path is literal, with no `~`, `$` or `*`; the home folder is /home/user")
         );

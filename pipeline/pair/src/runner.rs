@@ -60,7 +60,7 @@ impl PairRunner<'_> {
     ) -> Result<Outcome, BundleError> {
         self.run_with(pair, image, turn, |run, sandbox| {
             if let Some(next) = run.run_until(sandbox, number)? {
-                shell::open(handler, sandbox, next)?;
+                shell::open(handler, sandbox, next, &pair.scenario.shell)?;
                 run.skipped = Some("a shell was opened".into());
             }
             Ok(())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use proofrun_check::Placeholders;
 use proofrun_check::snapshot::{self, Format, Section};
-use proofrun_model::{CheckRecord, Events, Pair, StepRecord};
+use proofrun_model::{CheckRecord, Events, Pair, SnapshotKind, StepRecord};
 use proofrun_scan::{ClearedBytes, Gate, Place, Role};
 use proofrun_step::{OwnExamples, StageError, mask_with};
 
@@ -167,6 +167,15 @@ impl<'a> Snapshots<'a> {
                     .note(&format!("{} records more steps than its scenario checks; --update trims it", self.shown()));
             }
             return Ok(None);
+        }
+        for (index, section) in &self.seen {
+            if self.pair.scenario.steps()[*index].snapshot == Some(SnapshotKind::Tree) && section.stdout.is_empty() {
+                events.note(&format!(
+                    "step {} of {} changed nothing in its work folder, which is all that a tree snapshot covers",
+                    index + 1,
+                    self.pair.id
+                ));
+            }
         }
         let sections = self
             .seen

@@ -184,3 +184,21 @@ fn a_cram_command_that_runs_on_into_the_next_never_passes() {
         run(finished, "true").proves();
     }
 }
+
+#[apply(run_once!)]
+fn a_path_in_the_home_folder_and_a_tree_snapshot_of_nothing_are_explained() {
+    let project = Project::with(&Lane::native(), &step("touch ~/made", "file.'~/made'.equals = ''"));
+    project.run(&[]).exits(2).says("the home folder is /home/user");
+    project
+        .scenario("case", &step("touch ~/made", "snapshot = 'tree'"))
+        .run(&["--update"])
+        .says("changed nothing in its work folder");
+}
+
+#[apply(run_once!)]
+fn a_shell_is_the_scenarios_own() {
+    let project = Project::with(&Lane::native(), &format!("shell = 'bash'\n{}", step("true", "")));
+    project.write("proofrun.toml", "[image.host]\ntools = ['bash']").write("../script", "[[ -n $BASH_VERSION ]]");
+    let script = std::fs::File::open(project.beside("script")).unwrap();
+    project.finish(project.command(&["shell", "case"]).stdin(script)).exits(0);
+}

@@ -111,3 +111,12 @@ fn a_python_package_is_proven_and_fails_when_it_cannot_be_imported() {
         .proves();
     project.write("greet.py", "import absent\n").run(&[]).fails_for("exit");
 }
+
+#[apply(run_once!)]
+fn the_first_scenario_fails_on_a_script_that_cannot_be_parsed() {
+    let project = project_of(&[("Makefile", "install:\n")]);
+    project.proofrun(&["init"]).exits(0);
+    project.configure("[subject]\nbuild = 'install -D tool $PREFIX/bin/tool'\n");
+    project.write("tool", "#!/bin/sh\necho usage >&2; exit 2\n").run(&[]).proves();
+    project.write("tool", "#!/bin/sh\nif then\n").run(&[]).fails_for("check");
+}

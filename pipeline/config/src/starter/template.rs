@@ -79,8 +79,10 @@ impl Template {
             Some(name) => ask(&shell_words(&[name])),
             None => format!("for program in /opt/subject/bin/*; do\n    {}\ndone\n", ask("\"$program\"")),
         };
+        // A script that cannot be parsed exits with 2, as many a program does after printing its usage.
+        let check = if self.usage_exit > 0 { "stderr.no_line = '(?i)syntax error'\n" } else { "" };
         format!(
-            "description = \"the program starts, and does not crash when it is asked for help\"\n\n[[step]]\nrun = {}\n\
+            "description = \"the program starts, and does not crash when it is asked for help\"\n\n[[step]]\nrun = {}\n{check}\
              # Check more with `stdout.contains = \"...\"`, or with `snapshot = true` and `proofrun run --update`.\n",
             quoted(&run)
         )
