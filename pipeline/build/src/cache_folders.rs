@@ -3,7 +3,9 @@
 //! Build tools compare times, not content. So a source file keeps its time for as long as its content is the same as
 //! in the last build, and otherwise gets one that is later than anything in the cache.
 //!
-//! No time can say that a file is gone, or that a link leads elsewhere. After such a change the folders are not used.
+//! No time can say that a file is gone, that a link leads elsewhere, or that a Makefile means something else now. So
+//! each build notes the *shapes* of its files, which are digests of such facts, and the folders are used only if the
+//! next build still has every one of them.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;

@@ -56,7 +56,7 @@ pub fn check_out(
     let source = Source {
         tree: frozen.tree(&folder),
         changed: frozen.differing(&[&folder]),
-        absent_submodules: frozen.absent(&[&folder]),
+        absent_submodules: frozen.absent_submodules(&[&folder]),
         repository: frozen.repository,
         commit: frozen.commit,
         start: working_tree.start.clone(),

@@ -38,9 +38,10 @@ impl<'a> Sources<'a> {
         self.tree.entries().iter().chain(self.history.entries())
     }
 
-    /// The shape of each file of the source. Those in `.git` are left out, because they have new names for each commit.
+    /// What must stay as it is for the `cache` folders to be used again: the path, mode and link target of each file, and
+    /// all Makefiles with their content, because few make their targets depend on themselves.
     ///
-    /// Few Makefiles make their targets depend on the Makefile itself, so all Makefiles together, with their content, are one more shape.
+    /// The files in `.git` are left out, because they have new names for each commit.
     pub fn shapes(&self) -> impl Iterator<Item = Digest> {
         let is_makefile = |path: &Path| {
             let names = ["Makefile", "makefile", "GNUmakefile", "Makefile.in", "Makefile.am"];

@@ -21,7 +21,7 @@ const COPY_EXTENSIONS: [&str; 5] = ["orig", "bak", "rej", "err", "save"];
 
 /// Refuses a suite whose folders lack files that the commit has.
 pub(crate) fn refuse_absent(frozen: &Frozen, places: &Places, suite: &[&Path]) -> Result<()> {
-    let submodules = frozen.absent(suite);
+    let submodules = frozen.absent_submodules(suite);
     if !submodules.is_empty() {
         return Err(Error::Invalid(Problem::new(format!(
             "a part of the suite is in a submodule that is not checked out: {}. Run `git submodule update --init --recursive`",

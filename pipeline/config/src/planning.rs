@@ -103,7 +103,7 @@ fn read(
         repository: frozen.repository.clone(),
         commit: frozen.commit.clone(),
         changed: frozen.differing(&all_places),
-        absent_submodules: frozen.absent(&[&places.source]),
+        absent_submodules: frozen.absent_submodules(&[&places.source]),
         start: places.project.strip_prefix(&places.source).unwrap_or(Path::new("")).into(),
     };
     let origin = Origin::new(&mut overrides, candidate.as_deref(), &working_tree, project.subject.is_some())?;

@@ -86,7 +86,7 @@ impl Staging {
 
     /// Begins to remove the discarded bundle in the background. Call it once no more files are to be recycled from it.
     /// If the removal fails, the next run says why.
-    pub fn start_clearing(&self) {
+    pub fn start_removal(&self) {
         self.removal.get_or_init(|| {
             if !self.discarded.exists() {
                 return None;
@@ -119,7 +119,7 @@ impl Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.folder);
-        self.start_clearing();
+        self.start_removal();
         if let Some(thread) = self.removal.take().flatten() {
             let _ = thread.join();
         }

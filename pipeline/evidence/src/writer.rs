@@ -66,7 +66,7 @@ impl<'a> BundleWriter<'a> {
         raw: &'b [u8],
         limit: usize,
     ) -> Result<Option<ClearedBytes<'b>>, IoFailure> {
-        let cleared = if self.clear_name(name) { self.clear(name, Role::Output, raw, limit) } else { None };
+        let cleared = if self.accepts_name(name) { self.clear(name, Role::Output, raw, limit) } else { None };
         match &cleared {
             Some(bytes) => self.staging.write(self.path(name), bytes)?,
             None => self.list_as_withheld(name),
@@ -80,7 +80,7 @@ impl<'a> BundleWriter<'a> {
         let path = self.path(name);
         let size = raw.metadata().doing("read", name)?.len();
         match Cleared::file(self.gate, self.place(&path, Role::Output), raw, limit).doing("read", name)? {
-            Some(cleared) if self.clear_name(name) => self.staging.copy(path.clone(), cleared)?,
+            Some(cleared) if self.accepts_name(name) => self.staging.copy(path.clone(), cleared)?,
             Some(_) => self.list_as_withheld(name),
             None if size <= MAX_REDACTED => {
                 let mut bytes = Vec::new();
@@ -159,7 +159,7 @@ impl<'a> BundleWriter<'a> {
     }
 
     /// Whether a file may have this name. If not, that is a finding.
-    pub fn clear_name(&mut self, name: &str) -> bool {
+    pub fn accepts_name(&mut self, name: &str) -> bool {
         let findings = findings_in_name(self.gate, &self.path(name));
         let is_clear = findings.is_empty();
         self.scan.findings.extend(findings);

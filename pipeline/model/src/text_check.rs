@@ -1,7 +1,7 @@
 //! The checks on a text: a stream, a file, a screen or a stub's calls.
 //!
 //! A new kind of check is a variant here, a key in `config/src/values/checks.rs`, and its judgement in
-//! `check/src/assertions/mod.rs`. Each of the three matches on every variant, so none can be forgotten.
+//! `check/src/assertions/mod.rs`. Each of the three matches on every variant, so the compiler names the files.
 
 use regex::bytes::Regex;
 use serde_json::Value;

@@ -36,7 +36,7 @@ pub(crate) fn collect(
                 EntryType::Regular => return collector.store(path, entry.size(), entry),
                 EntryType::Link => other_names.push(path.to_owned()),
                 _ => {
-                    if collector.recorder.writer.clear_name(&name_in_bundle(path, work)) {
+                    if collector.recorder.writer.accepts_name(&name_in_bundle(path, work)) {
                         let shown = one_line(path.as_os_str().as_encoded_bytes());
                         notes.push(format!("{shown} is not a regular file, and was not copied"));
                     }

@@ -7,6 +7,7 @@ mod dialogue;
 mod ending;
 mod files;
 mod fixtures;
+mod kept_files;
 mod leftovers;
 mod outcome;
 mod prerequisites;
@@ -26,7 +27,6 @@ mod terminal;
 mod tree;
 mod variables;
 mod visuals;
-mod workspace;
 
 pub use ending::Demand;
 pub use fixtures::Fixtures;

@@ -66,7 +66,7 @@ pub fn run_repeatedly(
 }
 
 impl Attempt {
-    /// Orders runs that did not pass, the worst first.
+    /// Orders runs that did not pass, the worst first: failures in the order of their [`Reason`], then blocks, then skips.
     fn rank(&self) -> (bool, Option<Reason>, bool) {
         let entry = &self.outcome.entry;
         (entry.status != Status::Fail, entry.reason, entry.status != Status::Blocked)

@@ -26,7 +26,7 @@ use crate::snapshots::Snapshots;
 use crate::steps::Steps;
 use crate::stubs::Calls;
 use crate::variables::{GivenValues, Variables};
-use crate::{artifacts, leftovers, workspace};
+use crate::{artifacts, kept_files, leftovers};
 
 /// Runs pairs on this machine.
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ pub struct PairRunner<'a> {
     pub given: GivenValues<'a>,
     pub demand: Demand<'a>,
     /// Under `--keep`, the project beside whose bundle the files of a failed pair are saved.
-    pub saves_failures_in: Option<&'a Places>,
+    pub keeps_files_in: Option<&'a Places>,
 }
 
 impl PairRunner<'_> {
@@ -160,11 +160,11 @@ impl<'a> PairRun<'a> {
             ran = self.collect(&mut *sandbox);
         }
         self.duration = started.elapsed();
-        if let Some(places) = self.runner.saves_failures_in
+        if let Some(places) = self.runner.keeps_files_in
             && stopped.is_ok()
             && self.recorder.has_failed()
         {
-            self.save_workspace(&mut *sandbox, places);
+            self.keep_files(&mut *sandbox, places);
         }
         drop(live_lock);
         turn.end();
@@ -265,12 +265,12 @@ impl<'a> PairRun<'a> {
         Ok(())
     }
 
-    fn save_workspace(&self, sandbox: &mut dyn Sandbox, places: &Places) {
+    fn keep_files(&self, sandbox: &mut dyn Sandbox, places: &Places) {
         let id = &self.pair.id;
         if self.steps.variables.has_secrets() {
             return self.runner.events.note(&format!("the files of {id} are not kept, because it had secrets"));
         }
-        self.runner.events.note(&match workspace::save(sandbox, self.pair, places) {
+        self.runner.events.note(&match kept_files::save(sandbox, self.pair, places) {
             Ok(folder) => format!("kept the files of {id} in {}", places.shown(&folder)),
             Err(error) => format!("the files of {id} are not kept: {}", error.into_problem(self.runner.bundle.gate)),
         });

@@ -73,7 +73,7 @@ fn prove(
     if let Ok(inputs) = &inputs {
         memory.reuse_passed(inputs, &mut selection, stages.bundle, stages.events)?;
     }
-    stages.bundle.staging.start_clearing();
+    stages.bundle.staging.start_removal();
     memory.put_slowest_first(&mut selection.here);
     let outcomes = run_pairs(stages, selection, inputs, &mut record)?;
     memory.exclude_unsure(&outcomes);

@@ -43,7 +43,7 @@ impl<'a> Output<'a> {
         };
         // `--reuse` first takes what it can from the bundle that is on its way out.
         if !overrides.reuse {
-            staging.start_clearing();
+            staging.start_removal();
         }
         let started = Instant::now();
         caller.events.emit(&Event::Planned { pairs: pairs.len(), selected: run.plan.selected().count() });

@@ -127,6 +127,6 @@ fn pair_runner<'a>(
         snapshots: stages.snapshots(),
         given: GivenValues { host_variables: &plan.host_variables, canaries, commit: inputs.commit.as_deref() },
         demand: Demand { strict: plan.overrides.strict, expectation: plan.expectation.as_ref() },
-        saves_failures_in: if plan.overrides.keep { Some(&plan.places) } else { None },
+        keeps_files_in: if plan.overrides.keep { Some(&plan.places) } else { None },
     }
 }

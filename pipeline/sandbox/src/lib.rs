@@ -1,7 +1,7 @@
 //! The engines. An engine only creates sandboxes, runs processes in them, moves files, reports counters and destroys
 //! the sandboxes again.
 //!
-//! The environment, timeouts, reasons and path safety are the runner's job. `Err` always means that the engine could
+//! The environment, timeouts, reasons and path safety belong to the `step` crate. `Err` always means that the engine could
 //! not find out. What a program does inside, including not starting, is data.
 
 mod docker;

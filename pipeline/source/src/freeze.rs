@@ -123,7 +123,7 @@ impl Frozen {
     }
 
     /// Returns the submodules in or around `places` that are not checked out.
-    pub fn absent(&self, places: &[&Path]) -> Vec<PathBuf> {
+    pub fn absent_submodules(&self, places: &[&Path]) -> Vec<PathBuf> {
         let is_within = |path: &&PathBuf| places.iter().any(|place| path.starts_with(place) || place.starts_with(path));
         self.absent_submodules.iter().filter(is_within).cloned().collect()
     }
