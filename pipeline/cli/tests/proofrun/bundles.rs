@@ -152,7 +152,7 @@ fn verify_refuses_a_filtered_run_another_commit_and_dirty_source() {
     verify(&project, &["--commit", "HEAD"]).exits(1).says(&format!("the proof is of commit {first}"));
 
     project.write("new", "changed").run(&[]).proves();
-    verify(&project, &["--commit", "HEAD"]).exits(1).says("had changes");
+    verify(&project, &["--commit", "HEAD"]).exits(1).says("had uncommitted changes");
     project.run(&["case"]).exits(0).has_verdict("unproven").says("SKIP     other");
     verify(&project, &[]).exits(1).says("1 pair did not run");
     verify(&project, &["--integrity-only"]).exits(0);

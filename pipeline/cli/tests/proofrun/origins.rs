@@ -45,7 +45,7 @@ fn rev_builds_that_commit_whatever_the_working_tree_holds() {
 
     project.write("cli/scenarios/case.toml", step("true", ""));
     run(&project, &["--rev", &first]).proves();
-    project.proofrun(&["verify", BUNDLE, "--commit", &first]).exits(1).says("had changes");
+    project.proofrun(&["verify", BUNDLE, "--commit", &first]).exits(1).says("had uncommitted changes");
 }
 
 #[apply(run_once!)]
