@@ -9,7 +9,9 @@ use crate::support::{Lane, Project, SCRIPT_SUBJECT, Sleeper, made_up_token, step
 #[apply(run_once!)]
 fn verbose_shows_the_stages_the_cache_and_the_engine_only_on_standard_error() {
     let project = Project::with(&Lane::native(), &step("tool", ""));
-    project.configure(SCRIPT_SUBJECT).write("tool.sh", "#!/bin/sh\n");
+    // The tests share a cache, which must not know this source yet.
+    let script = format!("#!/bin/sh\n# {:?}\n", std::time::SystemTime::now());
+    project.configure(SCRIPT_SUBJECT).write("tool.sh", &script);
     let first =
         project.run(&["--verbose", "--json"]).proves().says("stage: the subject").says("engine: create a sandbox");
     assert!(first.stdout.lines().all(|line| line.starts_with('{')), "{}", first.stdout);
