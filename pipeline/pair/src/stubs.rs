@@ -15,11 +15,15 @@ const REFUSED: &str = "refused";
 /// The script that stands in for a tool, and logs each call of it.
 ///
 /// The log holds, for each event, its kind, the number of arguments, the tool and the arguments, each ended by a NUL.
-fn wrapper(tool: &str, has_simulator: bool, layout: &Layout) -> String {
+fn wrapper(tool: &str, simulator: Option<&str>, layout: &Layout) -> String {
     let own = layout.own;
     let log = |event| format!(r#"printf '%s\000' {event} "$#" {tool} "$@" >>{own}/calls"#);
-    let run = if has_simulator {
-        format!(r#"STUB_STATE={own}/state {own}/simulators/{tool} "$@"; code=$?"#)
+    let run = if let Some(simulator) = simulator {
+        let path = format!("{own}/simulators/{tool}");
+        // A shell exits with 2 for a syntax error, which must not pass for the simulated tool's own failure.
+        let syntax_check =
+            shell_of(simulator).map(|shell| format!("[ $code != 2 ] || {shell} -n {path} 2>/dev/null || code=126"));
+        format!("STUB_STATE={own}/state {path} \"$@\"; code=$?\n{}", syntax_check.unwrap_or_default())
     } else {
         format!("echo '{tool}: this scenario forbids calling it' >&2; code=127")
     };
@@ -33,6 +37,14 @@ fn wrapper(tool: &str, has_simulator: bool, layout: &Layout) -> String {
     )
 }
 
+/// The command that starts the shell which reads a simulator, or `None` if another interpreter does.
+fn shell_of(simulator: &str) -> Option<String> {
+    let Some(first_line) = simulator.lines().next()?.strip_prefix("#!") else { return Some("/bin/sh".into()) };
+    let words: Vec<&str> = first_line.split_whitespace().collect();
+    let is_shell = |word: &&str| matches!(word.rsplit('/').next(), Some("sh" | "bash" | "dash"));
+    words.iter().any(is_shell).then(|| shell_words(&words))
+}
+
 /// The docker engine itself calls these, so they stay in the image.
 const NEEDED_BY_ENGINES: [&str; 3] = ["df", "env", "ln"];
 
@@ -43,7 +55,7 @@ pub(crate) fn replacements(scenario: &Scenario, layout: &Layout) -> BTreeMap<Str
         let is_needed = NEEDED_BY_ENGINES.contains(&tool.as_str())
             || simulator.as_ref().is_some_and(|simulator| may_call_the_real(tool, simulator));
         if !is_needed {
-            replacements.insert(tool.clone(), wrapper(tool, simulator.is_some(), layout));
+            replacements.insert(tool.clone(), wrapper(tool, simulator.as_deref(), layout));
         }
     }
     replacements
@@ -74,7 +86,7 @@ pub(crate) fn put(sandbox: &mut dyn Sandbox, scenario: &Scenario) -> Result<(), 
         tar.bytes(own.join("calls"), "")?;
         let mut add_program = |path: PathBuf, text: &str| tar.file(&path, true, text.len() as u64, text.as_bytes());
         for (tool, simulator) in &scenario.stubs {
-            add_program(own.join("bin").join(tool), &wrapper(tool, simulator.is_some(), layout))?;
+            add_program(own.join("bin").join(tool), &wrapper(tool, simulator.as_deref(), layout))?;
             if let Some(simulator) = simulator {
                 add_program(own.join("simulators").join(tool), simulator)?;
             }
