@@ -63,6 +63,9 @@ fn explain(GuardedSite { line, kind }: &GuardedSite) -> String {
         SiteKind::Condition => format!(
             "A command before `&&` on line {line} of the script crashed or never ran. If that is meant, write `if A; then B; fi`."
         ),
+        SiteKind::Redirection => format!(
+            "A command on line {line} of the script never ran, because the file after its `<` or the folder after its `>` does not exist. Correct the path."
+        ),
         SiteKind::AndList => format!(
             "A command before `&&` on line {line} of the script failed. If it is a condition, write `if A; then B; fi`."
         ),

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use crate::Result;
 use crate::document::{Document, Spanned};
-use crate::script::with_shell;
+use crate::script::with_shell_expecting;
 use crate::shared::Shared;
 use crate::suggest::suggest;
 use crate::values::*;
@@ -161,9 +161,10 @@ impl Reader<'_> {
             return Err(refuse("`shell` needs a `run` that is a string"));
         }
         let shell = table.shell.as_ref().map_or(&self.scenario.shell, |shell| &shell.0);
+        let exit = table.exit.map_or(ExpectedExit::Code(0), |exit| exit.0);
         let run = table.run.map(|run| {
             let span = run.span();
-            with_shell(run.into_inner().0, shell).map_err(|problem| document.error(span, problem))
+            with_shell_expecting(run.into_inner().0, shell, exit).map_err(|problem| document.error(span, problem))
         });
         let action = match (run.transpose()?, table.service, table.signal) {
             (Some(run), None, None) if table.wait.is_none() => Action::Run(run),
@@ -196,7 +197,7 @@ impl Reader<'_> {
         let calls =
             table.calls.into_iter().flatten().map(|(tool, checks)| Ok((tool, checks.into_checks().map_err(refuse)?)));
         let input = table.input.map(|input| input.0).unwrap_or_default();
-        let checks = stream(table.screen)?;
+        let checks = for_a_screen(stream(table.screen)?).map_err(|problem| refuse(&problem))?;
         let queries = table.sqlite.into_iter().flatten();
         let mut stdout = stream(table.stdout)?;
         if size.is_some() {
@@ -211,7 +212,7 @@ impl Reader<'_> {
             cwd: table.cwd.map(|cwd| cwd.0).unwrap_or_default(),
             env: table.env.map_or_else(Environment::new, |env| env.0),
             timeout: table.timeout.map_or(self.scenario.limits.timeout, |timeout| timeout.0),
-            exit: table.exit.map_or(ExpectedExit::Code(0), |exit| exit.0),
+            exit,
             stdout,
             stderr: stream(table.stderr)?,
             files: table
@@ -234,12 +235,21 @@ impl Reader<'_> {
     /// Returns a variable that a JSONPath or an SQL query of the step names. It would stay as it is there, and so match
     /// nothing.
     fn variable_in_a_query(&self, step: &Step) -> Option<&String> {
-        let of_files = step.files.iter().flat_map(|file| &file.text);
-        let checks = step.stdout.iter().chain(&step.stderr).chain(of_files).chain(step.calls.values().flatten());
-        let paths = checks
+        let paths = text_checks(step)
             .filter_map(|check| if let TextCheck::Json(selector, _) = check { Some(&selector.text) } else { None });
         let queries: Vec<&String> = paths.chain(step.sqlite.iter().map(|query| &query.sql)).collect();
         self.variables.keys().find(|name| queries.iter().any(|query| query.contains(&format!("${{{name}}}"))))
+    }
+
+    /// Returns a variable that an `excludes` of the step names as `$NAME`. Only `${NAME}` is replaced.
+    fn variable_without_braces(&self, step: &Step) -> Option<&String> {
+        let excluded =
+            text_checks(step).filter_map(|check| if let TextCheck::Excludes(text) = check { Some(text) } else { None });
+        let mut after_dollars = excluded.flat_map(|text| text.split('$').skip(1));
+        after_dollars.find_map(|rest| {
+            let name = rest.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').next()?;
+            self.variables.get_key_value(name).map(|(name, _)| name)
+        })
     }
 
     /// Adds a step, after checking the names that it uses against what comes before it.
@@ -258,6 +268,11 @@ impl Reader<'_> {
         if let Some(name) = self.variable_in_a_query(&step) {
             return Err(format!(
                 "`${{{name}}}` is not replaced in a JSONPath or in SQL; select more, and put it in the expected value"
+            ));
+        }
+        if let Some(name) = self.variable_without_braces(&step) {
+            return Err(format!(
+                "`${name}` is not replaced in a check; write `${{{name}}}`, or use `no_line` for the text itself"
             ));
         }
         if let Some(tool) = step.calls.keys().find(|tool| !self.scenario.stubs.contains_key(*tool)) {
@@ -338,6 +353,13 @@ impl StepTable {
             }
         )
     }
+}
+
+/// Every check that the step makes on a text.
+fn text_checks(step: &Step) -> impl Iterator<Item = &TextCheck> {
+    let of_files = step.files.iter().flat_map(|file| &file.text);
+    let of_screen = step.terminal.iter().flat_map(|terminal| &terminal.checks);
+    step.stdout.iter().chain(&step.stderr).chain(of_files).chain(of_screen).chain(step.calls.values().flatten())
 }
 
 /// Reads the checks of `stdout`, `stderr` or `screen`.

@@ -74,6 +74,8 @@ pub enum SiteKind {
     Argument,
     /// An `a && b` that stands for an `if`, where `a` may fail but must run and not crash.
     Condition,
+    /// A command whose input file, or the folder of whose output file, must exist for it to run at all.
+    Redirection,
 }
 
 impl Command {

@@ -20,6 +20,12 @@ fn a_check_that_cannot_fail_is_refused() {
         (r"stdout.no_line = 'ERROR\n'", "can match no single line"),
         ("stdout.json = { '$.a' = nan }", "JSON has no such numbers"),
         ("file.'~'.exists = false", "is literal"),
+        ("tty = true\nscreen.excludes = \"\\u001b[\"", "could never fail"),
+        ("tty = true\nscreen.no_line = 'a\\tb'", "could never fail"),
+        ("capture.ID = '.+'\n[[step]]\nrun = 'true'\nstdout.excludes = '$ID'", "write `${ID}`"),
+        ("[[step]]\nrun = '# To do.'", "only comments"),
+        ("[[step]]\nrun = '! true'\nexit = 'nonzero'", "cancel each other"),
+        ("[[step]]\nrun = \"echo 'a\"\nexit = 2", "not a valid shell script"),
     ] {
         project
             .scenario("case", &format!("stub.git = false\n{}", step("true", check)))
@@ -116,6 +122,9 @@ fn a_forbidden_text_is_seen_after_it_has_scrolled_away_but_not_after_it_was_eras
     let run = |script: &str, check: &str| {
         Project::with(&Lane::native(), &step(script, &format!("tty = '20x5'\n{check}"))).run(&[])
     };
+    run("printf 'Password: '", "screen.excludes = 'Password: '").fails_for("check");
+    run("echo 'Warning: '", "screen.no_line = 'Warning: '").fails_for("check");
+    run("echo Warning:none", "screen = { no_line = 'Warning: ', excludes = 'Warning: ' }").proves();
     run("echo PANIC; seq 5000", "screen.excludes = 'PANIC'").fails_for("check");
     run("echo 123456789012345678PANIC; seq 4", "screen.no_line = '8PANIC$'").fails_for("check");
     run(r"printf 'Loading\r\033[K'; seq 50; printf 'Loading\033[H\033[2Jdone'", "screen.excludes = 'Loading'").proves();
@@ -178,4 +187,21 @@ fn a_variable_in_a_query_and_a_receipt_of_any_line_are_refused() {
     ] {
         Project::with(&Lane::native(), &(capturing.clone() + &step("true", check))).run(&[]).exits(2).says(message);
     }
+}
+
+#[apply(run_once!)]
+fn the_shells_own_complaint_is_no_refusal_of_the_program() {
+    let project = Project::new(&Lane::native());
+    for script in ["cat < misspelt.txt", "echo a > no-folder/out"] {
+        project
+            .scenario("case", &step(script, "exit = 'nonzero'"))
+            .run(&[])
+            .exits(1)
+            .says("never ran, because the file");
+    }
+    project.scenario("case", &step("echo a > ./in; grep b < in", "exit = 'nonzero'")).run(&[]).proves();
+
+    project.scenario("case", &format!("stub.gh = 'stubs/gh'\n{}", step("! gh pr view", "")));
+    project.write("stubs/gh", "#!/bin/sh\ncase $1 in\n").run(&[]).fails_for("stub");
+    project.write("stubs/gh", "#!/usr/bin/env sh\nexit 2\n").run(&[]).proves();
 }

@@ -2,7 +2,7 @@
 //!
 //! These are a substitution in an argument, as in `[ "$(grep -c a file)" = 0 ]`, and what stands after `!` or before `||`.
 
-use brush_parser::ast::{Command, CompoundListItem, Pipeline, SeparatorOperator};
+use brush_parser::ast::{Command, CompoundList, CompoundListItem, Pipeline, SeparatorOperator};
 use proofrun_model::SiteKind;
 
 use super::editor::{Editor, HANDLED, call, call_keeping_status};
@@ -54,6 +54,44 @@ impl Editor<'_> {
             self.insert(span.start, format!(" {{ {}; {watch}; ", call_keeping_status("remember")));
             self.watch_command(command, notes);
             self.insert(span.end, format!("; {}; }} ", call("crash \"$?\"")));
+        }
+    }
+
+    /// Notes a crash in a function's body, for a caller that watches for one. `set -e` is off where such a caller stands,
+    /// so the next command would hide the exit code. That of the last command is the function's own.
+    pub(super) fn watch_function(&mut self, body: &CompoundList) {
+        for (item, number) in body.0.iter().zip(1..) {
+            if number < body.0.len() {
+                self.note_crash_after(item);
+            }
+            self.watch_nested_in_function(item);
+        }
+    }
+
+    fn watch_nested_in_function(&mut self, item: &CompoundListItem) {
+        let unhandled = alternatives(&item.0).pop().expect("a list has a pipeline");
+        for command in unhandled.iter().flat_map(|pipeline| &pipeline.seq) {
+            let Command::Compound(compound, _) = command else { continue };
+            for inner in bodies_of(compound).into_iter().flat_map(|list| &list.0) {
+                self.note_crash_after(inner);
+                self.watch_nested_in_function(inner);
+            }
+        }
+    }
+
+    fn note_crash_after(&mut self, CompoundListItem(commands, separator): &CompoundListItem) {
+        let unhandled = alternatives(commands).pop().expect("a list has a pipeline");
+        let last = unhandled[unhandled.len() - 1];
+        let Some(span) = self.span_of(last) else { return };
+        let is_plain =
+            matches!(last.seq.last(), Some(Command::Simple(_))) && matches!(separator, SeparatorOperator::Sequence);
+        if is_plain
+            && !unhandled.iter().any(|pipeline| idioms::looks_for_a_program(pipeline))
+            && !self.is_left_to_the_script(last, &span)
+        {
+            // bash's `$_` keeps its value by being the last argument.
+            let note = call(r#"crash "$?" "${_-}""#);
+            self.insert(span.end, format!(r#"; {{ {note} && {{ : "${{_-}}"; }} 2>/dev/null; }}"#));
         }
     }
 

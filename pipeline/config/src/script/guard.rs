@@ -104,7 +104,11 @@ impl Editor<'_> {
             if self.is_left_to_the_script(pipeline, span) {
                 continue;
             }
+            let has_redirections = !is_condition && self.open_redirection_guard(pipeline, span, number);
             has_notes |= self.pipeline(pipeline, number, position);
+            if has_redirections {
+                self.insert(span.end, "; } ".into());
+            }
             // Before `&&`, the shell turns `set -e` off for all the commands within. So the list is cut in two there.
             if span != last
                 && !is_condition
@@ -213,6 +217,9 @@ impl Editor<'_> {
                     self.spans.of(command).is_some_and(|span| idioms::mentions_pipe_status(&self.text[span]));
                 self.additions.functions.insert(function.fname.value.clone(), reads_statuses);
                 self.compound(&function.body.0, Position::Body);
+                for body in bodies_of(&function.body.0) {
+                    self.watch_function(body);
+                }
             }
         }
     }
@@ -227,7 +234,7 @@ impl Editor<'_> {
 
     /// Whether the script reads `PIPESTATUS` in or right after the pipeline at `span`. It then judges the members itself,
     /// and any guard would overwrite what it reads.
-    fn is_left_to_the_script(&self, pipeline: &Pipeline, span: &Range<usize>) -> bool {
+    pub(super) fn is_left_to_the_script(&self, pipeline: &Pipeline, span: &Range<usize>) -> bool {
         let own = &self.text[span.clone()];
         let next = idioms::next_command(&self.text[span.end..]);
         let function = next.split_whitespace().next().and_then(|name| self.additions.functions.get(name));

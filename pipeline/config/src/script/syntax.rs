@@ -53,17 +53,31 @@ pub(super) fn read_subshells<'a>(command: &'a Command) -> Vec<&'a SubshellComman
         }
         _ => None,
     };
+    let mut subshells: Vec<_> = redirections_of(command).into_iter().filter_map(of_redirect).collect();
+    if let Command::Simple(simple) = command {
+        for item in simple.suffix.iter().flat_map(|suffix| &suffix.0) {
+            if let Item::ProcessSubstitution(ProcessSubstitutionKind::Read, subshell) = item {
+                subshells.push(subshell);
+            }
+        }
+    }
+    subshells
+}
+
+/// The redirections of the command itself, without those of commands within it.
+pub(super) fn redirections_of(command: &Command) -> Vec<&IoRedirect> {
     match command {
         Command::Simple(simple) => {
-            let items = simple.suffix.iter().flat_map(|suffix| &suffix.0);
-            let of_item = |item: &'a Item| match item {
-                Item::ProcessSubstitution(ProcessSubstitutionKind::Read, subshell) => Some(subshell),
-                Item::IoRedirect(redirect) => of_redirect(redirect),
-                _ => None,
-            };
-            items.filter_map(of_item).collect()
+            let prefix = simple.prefix.iter().flat_map(|prefix| &prefix.0);
+            let items = prefix.chain(simple.suffix.iter().flat_map(|suffix| &suffix.0));
+            items.filter_map(|item| if let Item::IoRedirect(redirect) = item { Some(redirect) } else { None }).collect()
         }
-        Command::Compound(_, Some(redirects)) => redirects.0.iter().filter_map(of_redirect).collect(),
+        Command::Compound(_, Some(redirects)) => redirects.0.iter().collect(),
         _ => Vec::new(),
     }
+}
+
+/// Whether the whole script is one `! a`.
+pub(super) fn is_one_negation(program: &Program) -> bool {
+    matches!(items_of(program)[..], [only] if only.0.first.bang && only.0.additional.is_empty())
 }

@@ -95,6 +95,13 @@ fn a_failure_that_nothing_handles_ends_the_script() {
         ("for n in 1 2; do no-such-tool | grep -q a && break; done", 127),
         ("for name in $(no-such-tool); do false; done", 127),
         ("case $(no-such-tool) in a) false ;; esac", 127),
+        ("show() { sh -c 'kill -SEGV $$'; echo; }; test \"$(show)\" = \"$(show)\"", 139),
+        ("show() { for n in 1; do no-such-tool; done; return 0; }; test -z \"$(show)\"", 127),
+        ("show() { local text; text=$(no-such-tool); echo $text; }; test -z \"$(show)\"", 127),
+        ("refuses() { no-such-tool; false; }; ! refuses", 127),
+        ("list() { no-such-tool; true; }; list || exit", 127),
+        ("! cat <misspelt", 126),
+        ("name='a b'; ! echo a | cat >\"$name\"/out", 126),
     ] {
         for shell in shells() {
             let (seen, stdout, stderr) = run(&shell, &guarded(&format!("{script}\necho reached\n")));
@@ -140,6 +147,9 @@ fn a_script_whose_failures_are_handled_does_what_it_would_do_unguarded() {
         "set +e; (exit 7); echo \"$(echo $?)\" $?; echo $(no-such-tool 2>/dev/null); a=$(false) b=$(true); echo $?",
         "echo \"$(cat <<END\na $(echo b)\nEND\n)\" \"$(echo c # comment\n)\" $( (echo d) ) $(exit 3)",
         "cat <<END >\"$(echo file)\"\n$(echo a)\nEND\ncat file; each() { return $(echo 0); }; each",
+        "has() { :; \"$1\" 2>/dev/null; }; echo $(has no-such-tool || echo no); show() { false; echo $?; }; show || :",
+        "set +e; (exit 3); echo $? >./code; cat <code | cat; cat 2>/dev/null <missing; name='a b'; : >./$name; cat <$name",
+        "for n in 1 2; do read -r line 2>/dev/null <later && break; echo a >later; done; cat 2>/dev/null <missing || echo no",
         "a=1 b=2 env | grep -c '^[ab]='; env | grep -c proofrun_ || true",
     ] {
         let script = format!("{script}\necho reached\n");
@@ -189,6 +199,7 @@ fn bash_keeps_the_codes_of_a_pipeline_for_a_script_that_reads_them_and_can_expor
         "(exit 3) | cat\n\n# Why.\necho \"${PIPESTATUS[0]}\" | cat",
         "(exit 3) | false || echo ${PIPESTATUS[0]}",
         "show() { echo ${PIPESTATUS[0]}; }; (exit 3) | cat; show",
+        "enter() { mkdir d; cd \"$_\"; true | false; echo ${PIPESTATUS[*]}; }; enter || :",
         "each() { echo a | cat && echo b; }; export -f each; bash -uc each",
         "each() { echo a | cat; ! false; }; bash -ec \"$(declare -f each); each\"",
     ] {

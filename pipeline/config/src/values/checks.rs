@@ -10,7 +10,7 @@ use toml::Value;
 
 use super::general::{Needles, Regexes, Size};
 use super::readers::{inner_path, is_identifier, items, plain_name, string, table, word};
-use super::regexes::{line_regex, nontrivial_regex, regex};
+use super::regexes::{line_regex, needs_a_control_character, nontrivial_regex, regex};
 use crate::suggest::suggest;
 
 /// The built-in `normalize` rules: each one's name, its pattern, and whether its values are numbered. Times and
@@ -246,4 +246,33 @@ pub(crate) fn as_a_terminal_sends_it(check: &TextCheck) -> Option<TextCheck> {
         | TextCheck::Json(..)
         | TextCheck::NoLine(..) => None,
     }
+}
+
+/// Adapts checks to a screen, which holds no control characters, and whose rows have lost the spaces at their ends.
+pub(crate) fn for_a_screen(mut checks: Vec<TextCheck>) -> Result<Vec<TextCheck>, String> {
+    let unseen =
+        "a screen holds no tabs, carriage returns or escape codes, so this check could never fail; check `stdout`";
+    let ends_in_spaces = |text: &str| text.ends_with(' ') && !text.trim().is_empty();
+    let mut at_row_ends = Vec::new();
+    for check in &checks {
+        if let TextCheck::Excludes(text) = check {
+            if text.contains(|character: char| character.is_control() && character != '\n') {
+                return Err(unseen.into());
+            }
+            if ends_in_spaces(text) {
+                at_row_ends.push(TextCheck::Excludes(format!("{}\n", text.trim_end_matches(' '))));
+            }
+        }
+        if let TextCheck::NoLine(pattern, noise) = check {
+            if needs_a_control_character(pattern.as_str()) {
+                return Err(unseen.into());
+            }
+            if ends_in_spaces(pattern.as_str()) {
+                let trimmed = regex(&format!("{}$", pattern.as_str().trim_end_matches(' ')))?;
+                at_row_ends.push(TextCheck::NoLine(trimmed, noise.clone()));
+            }
+        }
+    }
+    checks.extend(at_row_ends);
+    Ok(checks)
 }

@@ -84,6 +84,9 @@ value!(
         },
         _ => match word(value)? {
             script if script.trim().is_empty() => Err("the command is empty".into()),
+            script if script.lines().all(|line| line.trim().is_empty() || line.trim_start().starts_with('#')) => {
+                Err("the command holds only comments, so it would test nothing".into())
+            }
             script => Ok(Command::sh(script)),
         },
     }

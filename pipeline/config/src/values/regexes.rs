@@ -30,7 +30,7 @@ pub(super) fn nontrivial_regex(pattern: &str) -> Result<Regex, String> {
 /// Compiles a regex that is tried on one line at a time, and refuses one that needs a line break.
 pub(super) fn line_regex(pattern: &str) -> Result<Regex, String> {
     let regex = regex(pattern)?;
-    if needs_line_break(&syntax_tree(pattern)) {
+    if needs_a_byte(&syntax_tree(pattern), |byte| *byte == b'\n') {
         return Err(format!(
             "/{pattern}/ needs a line break, so it can match no single line; end it with `$`, or use `excludes`"
         ));
@@ -57,14 +57,19 @@ fn matches_nothing_at(tree: &Hir, anchors: &[Look]) -> bool {
     }
 }
 
-fn needs_line_break(tree: &Hir) -> bool {
+/// Whether every match of the pattern holds a control character, such as a tab or an escape.
+pub(super) fn needs_a_control_character(pattern: &str) -> bool {
+    needs_a_byte(&syntax_tree(pattern), u8::is_ascii_control)
+}
+
+fn needs_a_byte(tree: &Hir, is_such: fn(&u8) -> bool) -> bool {
     match tree.kind() {
         HirKind::Empty | HirKind::Class(_) | HirKind::Look(_) => false,
-        HirKind::Literal(literal) => literal.0.contains(&b'\n'),
-        HirKind::Repetition(repetition) => repetition.min > 0 && needs_line_break(&repetition.sub),
-        HirKind::Capture(group) => needs_line_break(&group.sub),
-        HirKind::Concat(parts) => parts.iter().any(needs_line_break),
-        HirKind::Alternation(choices) => choices.iter().all(needs_line_break),
+        HirKind::Literal(literal) => literal.0.iter().any(is_such),
+        HirKind::Repetition(repetition) => repetition.min > 0 && needs_a_byte(&repetition.sub, is_such),
+        HirKind::Capture(group) => needs_a_byte(&group.sub, is_such),
+        HirKind::Concat(parts) => parts.iter().any(|part| needs_a_byte(part, is_such)),
+        HirKind::Alternation(choices) => choices.iter().all(|choice| needs_a_byte(choice, is_such)),
     }
 }
 
