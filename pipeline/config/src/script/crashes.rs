@@ -126,7 +126,10 @@ impl Editor<'_> {
             {
                 continue;
             }
+            let is_condition = unhandled.len() > 1 && idioms::is_condition(&unhandled);
             for pipeline in &unhandled {
+                let Some(whole) = self.span_of(pipeline) else { continue };
+                let has_redirections = !is_condition && self.open_redirection_guard(pipeline, &whole, None);
                 for (command, member) in pipeline.seq.iter().zip(1..) {
                     let Some(span) = self.spans.of(command) else { continue };
                     let is_early = member < pipeline.seq.len();
@@ -137,6 +140,9 @@ impl Editor<'_> {
                     if is_early {
                         self.insert(span.end, "; } ".into());
                     }
+                }
+                if has_redirections {
+                    self.insert(whole.end, "; } ".into());
                 }
             }
             // Where `set -e` is off, the next command would hide this one's exit code.

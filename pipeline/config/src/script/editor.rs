@@ -69,7 +69,9 @@ impl Editor<'_> {
     /// Whether it is a loop, a group or the like, or may be a call of a function.
     pub(super) fn has_commands_within(&self, command: &Command) -> bool {
         match name_of(command) {
-            Some(name) => self.additions.has_sourced || self.additions.functions.contains_key(name),
+            Some(_) if self.additions.has_sourced => true,
+            Some(name) if name.contains('$') => !self.additions.functions.is_empty(),
+            Some(name) => self.additions.functions.contains_key(name),
             None => matches!(command, Command::Compound(..)),
         }
     }

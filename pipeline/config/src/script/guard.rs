@@ -104,7 +104,7 @@ impl Editor<'_> {
             if self.is_left_to_the_script(pipeline, span) {
                 continue;
             }
-            let has_redirections = !is_condition && self.open_redirection_guard(pipeline, span, number);
+            let has_redirections = !is_condition && self.open_redirection_guard(pipeline, span, Some(number));
             has_notes |= self.pipeline(pipeline, number, position);
             if has_redirections {
                 self.insert(span.end, "; } ".into());

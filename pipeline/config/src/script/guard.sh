@@ -81,12 +81,14 @@ __proofrun_condition() {
     __proofrun_status=$1;
 };
 
-# __proofrun_redirects NEED SITE LIST: notes 126 if `$__proofrun_path` or its folder is missing, as the command cannot run.
+# __proofrun_redirects NEED [SITE LIST]: notes 126 if `$__proofrun_path` or its folder is missing, as the command cannot run.
 __proofrun_redirects() {
     set -- "$?" "$@";
     case $2/$__proofrun_path in folder/*) __proofrun_path=${__proofrun_path%/*}/ ;; esac;
-    case $-:$__proofrun_path in *:/dev/*) ;; *e*:*) [ -e "$__proofrun_path" ] || __proofrun_note 126 "$3" "$4" ;; esac;
-    return "$1";
+    case $__proofrun_path in /dev/*) return "$1" ;; esac;
+    [ ! -e "$__proofrun_path" ] || return "$1";
+    case ${3:+$-} in *e*) __proofrun_note 126 "$3" "$4" ;; esac;
+    __proofrun_crash 126 || return "$1";
 };
 
 # Gives `$?` the value that the last of these functions found.

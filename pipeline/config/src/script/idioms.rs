@@ -33,7 +33,11 @@ pub(super) fn is_condition(pipelines: &[&Pipeline]) -> bool {
 
 /// Whether it asks if a program exists, as `command -v` does. In dash, the answer "no" is 127.
 pub(super) fn looks_for_a_program(pipeline: &Pipeline) -> bool {
-    calls_one_of(pipeline, &["command", "type", "hash"])
+    let [Command::Simple(simple)] = &pipeline.seq[..] else { return false };
+    let arguments = simple.suffix.iter().flat_map(|suffix| &suffix.0).map(ToString::to_string);
+    let mut options = arguments.take_while(|argument| argument.starts_with('-'));
+    calls_one_of(pipeline, &["type", "hash"])
+        || calls_one_of(pipeline, &["command"]) && options.any(|option| option.contains(['v', 'V']))
 }
 
 /// Whether the text uses the array in which bash or zsh keeps the exit codes of the last pipeline's members.

@@ -101,6 +101,13 @@ fn a_failure_that_nothing_handles_ends_the_script() {
         ("refuses() { no-such-tool; false; }; ! refuses", 127),
         ("list() { no-such-tool; true; }; list || exit", 127),
         ("! cat <misspelt", 126),
+        ("test -z \"$(grep ERROR <misspelt)\"", 126),
+        ("! (cd . && grep ERROR <misspelt)", 126),
+        ("search() { grep ERROR <misspelt; }; ! search", 126),
+        ("! command no-such-tool -v", 127),
+        ("test -z \"$(command no-such-tool)\"", 127),
+        ("each() { no-such-tool; echo; }; for name in each; do $name || exit; done", 127),
+        ("not() { ! \"$@\"; }; has() { no-such-tool | grep ERROR; }; not has", 127),
         ("name='a b'; ! echo a | cat >\"$name\"/out", 126),
     ] {
         for shell in shells() {
@@ -150,6 +157,7 @@ fn a_script_whose_failures_are_handled_does_what_it_would_do_unguarded() {
         "has() { :; \"$1\" 2>/dev/null; }; echo $(has no-such-tool || echo no); show() { false; echo $?; }; show || :",
         "set +e; (exit 3); echo $? >./code; cat <code | cat; cat 2>/dev/null <missing; name='a b'; : >./$name; cat <$name",
         "for n in 1 2; do read -r line 2>/dev/null <later && break; echo a >later; done; cat 2>/dev/null <missing || echo no",
+        "not() { ! \"$@\"; }; not false; tool=echo; $tool a && $tool b; $tool c >./d || :; echo \"$(wc -l <d)\"; ! command -pv none",
         "a=1 b=2 env | grep -c '^[ab]='; env | grep -c proofrun_ || true",
     ] {
         let script = format!("{script}\necho reached\n");
