@@ -38,6 +38,11 @@ enum Position {
 pub(super) fn guard(text: &str, tokens: &[Token], program: &Program) -> Option<GuardedScript> {
     let mut additions = Additions::default();
     Editor { text, spans: Spans::new(text, tokens), offset: 0, additions: &mut additions }.program(program);
+    // After an error in arithmetic, bash drops the top-level command and goes on with the next, even under `set -e`.
+    if idioms::needs_to_be_one_command(text) {
+        additions.texts.insert(0, (0, "{ ".into()));
+        additions.texts.push((text.len(), "\n}".into()));
+    }
     if additions.texts.is_empty() {
         return None;
     }
@@ -110,11 +115,15 @@ impl Editor<'_> {
                 self.insert(span.end, "; } ".into());
             }
             // Before `&&`, the shell turns `set -e` off for all the commands within. So the list is cut in two there.
-            if span != last
-                && !is_condition
-                && !pipeline.bang
-                && pipeline.seq.iter().any(|command| self.has_commands_within(command) || self.assigns_output(command))
-            {
+            // The same cut ends the script if `b` fails in `test && b && c`.
+            let must_succeed = if is_condition {
+                !idioms::ends_in_jump(&unhandled)
+                    && !idioms::is_test(pipeline)
+                    && !idioms::looks_for_a_program(pipeline)
+            } else {
+                pipeline.seq.iter().any(|command| self.has_commands_within(command) || self.assigns_output(command))
+            };
+            if span != last && !pipeline.bang && must_succeed {
                 self.site(span.start, SiteKind::GroupBeforeAnd);
                 self.insert(span.end, format!("; {}", call("remember")));
             }

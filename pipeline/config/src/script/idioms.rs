@@ -16,19 +16,33 @@ fn calls_one_of(pipeline: &Pipeline, names: &[&str]) -> bool {
 
 /// Whether `a && b` is a short way to write `if`, as in `[ -d "$name" ] && continue` or `connect && break`.
 pub(super) fn is_condition(pipelines: &[&Pipeline]) -> bool {
-    let is_bash_test = matches!(
-        &pipelines[0].seq[..],
-        [Command::ExtendedTest(..) | Command::Compound(CompoundCommand::Arithmetic(_), _)]
-    );
+    is_test(pipelines[0]) || ends_in_jump(pipelines)
+}
+
+/// Whether it is `test`, `[`, or one of bash's own two forms of them.
+pub(super) fn is_test(pipeline: &Pipeline) -> bool {
+    calls_one_of(pipeline, &["[", "test"])
+        || matches!(
+            &pipeline.seq[..],
+            [Command::ExtendedTest(..) | Command::Compound(CompoundCommand::Arithmetic(_), _)]
+        )
+}
+
+/// Whether `a && b` ends in `break`, `continue`, `return` or `exit`.
+pub(super) fn ends_in_jump(pipelines: &[&Pipeline]) -> bool {
     let jumps = |pipeline: &Pipeline| calls_one_of(pipeline, &["break", "continue", "return", "exit"]);
     let last = pipelines[pipelines.len() - 1];
-    let ends_in_jump = match &last.seq[..] {
+    match &last.seq[..] {
         [Command::Compound(CompoundCommand::BraceGroup(group), _)] => {
             group.list.0.last().is_some_and(|item| jumps(&item.0.first))
         }
         _ => jumps(last),
-    };
-    is_bash_test || calls_one_of(pipelines[0], &["[", "test"]) || ends_in_jump
+    }
+}
+
+/// Whether the script does arithmetic, and means the same if the shell reads all of it before it runs any.
+pub(super) fn needs_to_be_one_command(text: &str) -> bool {
+    text.contains("((") && !text.contains("shopt") && !text.contains("alias")
 }
 
 /// Whether it asks if a program exists, as `command -v` does. In dash, the answer "no" is 127.

@@ -101,6 +101,7 @@ fn a_failure_that_nothing_handles_ends_the_script() {
         ("refuses() { no-such-tool; false; }; ! refuses", 127),
         ("list() { no-such-tool; true; }; list || exit", 127),
         ("! cat <misspelt", 126),
+        ("for n in 1; do [ $n = 1 ] && sh -c 'exit 3' && echo ok; done", 3),
         ("test -z \"$(grep ERROR <misspelt)\"", 126),
         ("! (cd . && grep ERROR <misspelt)", 126),
         ("search() { grep ERROR <misspelt; }; ! search", 126),
@@ -158,6 +159,7 @@ fn a_script_whose_failures_are_handled_does_what_it_would_do_unguarded() {
         "set +e; (exit 3); echo $? >./code; cat <code | cat; cat 2>/dev/null <missing; name='a b'; : >./$name; cat <$name",
         "for n in 1 2; do read -r line 2>/dev/null <later && break; echo a >later; done; cat 2>/dev/null <missing || echo no",
         "not() { ! \"$@\"; }; not false; tool=echo; $tool a && $tool b; $tool c >./d || :; echo \"$(wc -l <d)\"; ! command -pv none",
+        "for n in 1 2; do [ $n = 1 ] && test -n a && echo $n && echo ok; [ $n = 3 ] && false && echo no; done; echo $((n)) # a",
         "a=1 b=2 env | grep -c '^[ab]='; env | grep -c proofrun_ || true",
     ] {
         let script = format!("{script}\necho reached\n");
@@ -172,6 +174,14 @@ fn a_trace_shows_nothing_of_the_guard() {
     for shell in shells() {
         let (code, _, trace) = run(&shell, &guarded("set -x\necho $(echo a | cat; :) | cat\n! false\ntrue && true\n:"));
         assert!(code == 0 && trace.contains("cat") && !trace.contains("proofrun"), "{shell:?}: {trace}");
+    }
+}
+
+#[test]
+fn an_error_in_arithmetic_ends_the_script_in_every_shell() {
+    for shell in shells() {
+        let (code, stdout, _) = run(&shell, &guarded("n='3 items'\ntest $((n + 1)) -eq 99\necho reached\n"));
+        assert!(code != 0 && stdout.is_empty(), "{shell:?}: {code} {stdout}");
     }
 }
 
