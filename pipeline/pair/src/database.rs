@@ -1,6 +1,7 @@
 //! Queries a copy of a SQLite database, so that the sandbox's own is never opened.
 
 use std::fs;
+use std::io::Read;
 use std::path::Path;
 use std::time::Instant;
 
@@ -13,6 +14,9 @@ use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 use serde_json::Value;
+
+/// As many links in a row as Linux follows.
+const MAX_LINKS: usize = 40;
 
 pub(crate) struct Rows {
     columns: Vec<String>,
@@ -36,9 +40,10 @@ pub(crate) fn rows(
     limits: Limits,
 ) -> Result<Result<Rows, String>, StageError> {
     let scratch = cache.scratch()?;
+    let path = follow_links(sandbox, inside::join(cwd, &query.db))?;
     for suffix in ["", "-wal", "-journal"] {
         let copy = scratch.path().join(format!("db{suffix}"));
-        match sandbox.read(&(inside::join(cwd, &query.db) + suffix), limits.disk)? {
+        match sandbox.read(&format!("{path}{suffix}"), limits.disk)? {
             Found::File { content: Some(content), .. } => fs::write(&copy, content).doing("write", &copy)?,
             Found::Nothing if !suffix.is_empty() => {}
             _ => return Ok(Err(format!("there is no database at {}{suffix}", query.db))),
@@ -49,6 +54,26 @@ pub(crate) fn rows(
         Ok(None) => Err("a statement that can give no rows; is it misspelt?".into()),
         Err(error) => Err(format!("SQLite says: {error}")),
     })
+}
+
+/// Returns the path that `path` leads to if it is a link. SQLite keeps the write-ahead log beside that one.
+fn follow_links(sandbox: &mut dyn Sandbox, mut path: String) -> Result<String, StageError> {
+    for _ in 0..MAX_LINKS {
+        let mut target = None;
+        sandbox.export(&path, 0, &mut |stream| target = link_target(stream))?;
+        let Some(target) = target else { break };
+        let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+        path = if target.starts_with('/') { target } else { format!("{folder}/{target}") };
+    }
+    Ok(path)
+}
+
+/// Returns the target of a tar's first entry, if that is a symbolic link.
+fn link_target(stream: &mut dyn Read) -> Option<String> {
+    let mut archive = tar::Archive::new(stream);
+    let entry = archive.entries().ok()?.next()?.ok()?;
+    let target = entry.link_name_bytes().filter(|_| entry.header().entry_type().is_symlink())?;
+    Some(String::from_utf8_lossy(&target).into_owned())
 }
 
 /// Runs the query on a copy of the database. That is the subject's work, so nothing in it may reach the host or run for ever.

@@ -205,3 +205,20 @@ fn the_shells_own_complaint_is_no_refusal_of_the_program() {
     project.write("stubs/gh", "#!/bin/sh\ncase $1 in\n").run(&[]).fails_for("stub");
     project.write("stubs/gh", "#!/usr/bin/env sh\nexit 2\n").run(&[]).proves();
 }
+
+#[apply(run_once!)]
+fn a_query_through_a_link_sees_the_write_ahead_log() {
+    let folder = tempfile::tempdir().unwrap();
+    let database = rusqlite::Connection::open(folder.path().join("real")).unwrap();
+    database.execute_batch("create table t(a); pragma journal_mode = wal; insert into t values(1)").unwrap();
+    for lane in [Lane::native(), Lane::required("docker"), Lane::required("nested")] {
+        let project = Project::new(&lane);
+        project.write("fixtures/f/data/real", "");
+        for name in ["real", "real-wal"] {
+            std::fs::copy(folder.path().join(name), project.path(format!("fixtures/f/data/{name}"))).unwrap();
+        }
+        let check = "sqlite = [{ db = 'links/db', query = 'select a from t', rows = [[1]] }]";
+        let linking = step("mkdir links; ln -s ../data/real links/db", check);
+        project.scenario("case", &format!("fixtures = 'f'\n{linking}")).run(&[]).proves();
+    }
+}
