@@ -72,7 +72,10 @@ fn follow_links(sandbox: &mut dyn Sandbox, mut path: String) -> Result<String, S
 fn link_target(stream: &mut dyn Read) -> Option<String> {
     let mut archive = tar::Archive::new(stream);
     let entry = archive.entries().ok()?.next()?.ok()?;
-    let target = entry.link_name_bytes().filter(|_| entry.header().entry_type().is_symlink())?;
+    if !entry.header().entry_type().is_symlink() {
+        return None;
+    }
+    let target = entry.link_name_bytes()?;
     Some(String::from_utf8_lossy(&target).into_owned())
 }
 

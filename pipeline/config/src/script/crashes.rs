@@ -7,7 +7,7 @@ use proofrun_model::SiteKind;
 
 use super::editor::{Editor, HANDLED, call, call_keeping_status};
 use super::idioms;
-use super::syntax::{alternatives, bodies_of, items_of};
+use super::syntax::{bodies_of, items_of, last_alternative};
 
 /// Who reads the note of a failure. Each holds the number of a list of commands.
 #[derive(Clone, Copy)]
@@ -69,7 +69,7 @@ impl Editor<'_> {
     }
 
     fn watch_nested_in_function(&mut self, item: &CompoundListItem) {
-        let unhandled = alternatives(&item.0).pop().expect("a list has a pipeline");
+        let unhandled = last_alternative(&item.0);
         for command in unhandled.iter().flat_map(|pipeline| &pipeline.seq) {
             let Command::Compound(compound, _) = command else { continue };
             for inner in bodies_of(compound).into_iter().flat_map(|list| &list.0) {
@@ -80,7 +80,7 @@ impl Editor<'_> {
     }
 
     fn note_crash_after(&mut self, CompoundListItem(commands, separator): &CompoundListItem) {
-        let unhandled = alternatives(commands).pop().expect("a list has a pipeline");
+        let unhandled = last_alternative(commands);
         let last = unhandled[unhandled.len() - 1];
         let Some(span) = self.span_of(last) else { return };
         let is_plain =
@@ -120,7 +120,7 @@ impl Editor<'_> {
     /// Notes each crash that nothing handles in these commands. Their ordinary failures are left to the shell.
     fn watch_items(&mut self, items: &[&CompoundListItem], notes: Notes) {
         for CompoundListItem(commands, separator) in items {
-            let unhandled = alternatives(commands).pop().expect("a list has a pipeline");
+            let unhandled = last_alternative(commands);
             if matches!(separator, SeparatorOperator::Async)
                 || unhandled.iter().any(|pipeline| idioms::looks_for_a_program(pipeline))
             {

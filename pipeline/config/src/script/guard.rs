@@ -13,7 +13,7 @@ use super::crashes::Notes;
 use super::editor::{Additions, Editor, HANDLED, call, call_keeping_status};
 use super::idioms::{self, name_of};
 use super::spans::Spans;
-use super::syntax::{alternatives, bodies_of, is_assignment, items_of};
+use super::syntax::{alternatives, bodies_of, is_assignment, items_of, last_alternative};
 
 /// The functions of `guard.sh` as one line.
 static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
@@ -300,7 +300,7 @@ impl Editor<'_> {
         for commands in self.substituted_in(command) {
             self.walk_within(&commands, |inner, program| {
                 let [item] = items_of(program)[..] else { return };
-                let unhandled = alternatives(&item.0).pop().expect("a list has a pipeline");
+                let unhandled = last_alternative(&item.0);
                 for pipeline in unhandled.into_iter().filter(|pipeline| !pipeline.bang) {
                     for member in &pipeline.seq[..pipeline.seq.len() - 1] {
                         let Some(span) = inner.spans.of(member) else { continue };

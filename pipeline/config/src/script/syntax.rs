@@ -23,6 +23,11 @@ pub(super) fn alternatives(list: &AndOrList) -> Vec<Vec<&Pipeline>> {
     all
 }
 
+/// The pipelines after the list's last `||`, whose failure nothing handles.
+pub(super) fn last_alternative(list: &AndOrList) -> Vec<&Pipeline> {
+    alternatives(list).pop().expect("a list has a pipeline")
+}
+
 /// The lists of commands within a group, a loop or a branch, without its conditions.
 pub(super) fn bodies_of(compound: &CompoundCommand) -> Vec<&CompoundList> {
     match compound {
